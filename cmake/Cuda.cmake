@@ -1,0 +1,72 @@
+# Looks for CUDA, cuDNN and NCCL, and sets BATON_HAS_CUDA.
+
+set(BATON_HAS_CUDA OFF)
+
+macro(baton_without_cuda reason)
+  if(BATON_REQUIRE_CUDA)
+    message(FATAL_ERROR "BATON_REQUIRE_CUDA is on, but ${reason}")
+  endif()
+  message(STATUS "Baton: building for the CPU only, because ${reason}")
+  return()
+endmacro()
+
+if(NOT BATON_CUDA)
+  baton_without_cuda("BATON_CUDA is off")
+endif()
+
+find_package(CUDAToolkit QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+  baton_without_cuda("no CUDA toolkit was found (set CUDAToolkit_ROOT if there is one)")
+endif()
+if(CUDAToolkit_VERSION VERSION_LESS 12.4)
+  baton_without_cuda("CUDA ${CUDAToolkit_VERSION} is older than 12.4")
+endif()
+
+foreach(name cudnn nccl)
+  string(TOUPPER ${name} upper)
+  set(roots ${${upper}_ROOT} $ENV{${upper}_ROOT})
+  find_path(${upper}_INCLUDE_DIR ${name}.h
+    HINTS ${roots} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+  find_library(${upper}_LIBRARY ${name}
+    HINTS ${roots} ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
+  if(NOT ${upper}_INCLUDE_DIR OR NOT ${upper}_LIBRARY)
+    baton_without_cuda("${name} was not found (install it, or set ${upper}_ROOT)")
+  endif()
+  add_library(baton::${name} UNKNOWN IMPORTED)
+  set_target_properties(baton::${name} PROPERTIES
+    IMPORTED_LOCATION ${${upper}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${upper}_INCLUDE_DIR})
+endforeach()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE cards RESULT_VARIABLE status ERROR_QUIET)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" cards "${cards}")
+  if(status EQUAL 0 AND cards)
+    string(REPLACE "." "" architectures "${cards}")
+    list(REMOVE_DUPLICATES architectures)
+  else()
+    # The last entry also embeds PTX, which newer cards compile at start.
+    set(architectures 75-real 80-real 86-real 89-real 90)
+    if(CUDAToolkit_VERSION VERSION_LESS 13)
+      list(PREPEND architectures 61-real 70-real)
+    endif()
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPU architectures")
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+enable_language(CUDA)
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  # These versions do not know that nvcc has C++20.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
+endif()
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+
+set(BATON_HAS_CUDA ON)
+target_compile_definitions(baton_options INTERFACE BATON_HAS_CUDA)
+message(STATUS "Baton: CUDA ${CUDAToolkit_VERSION} for architectures ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,0 +1,26 @@
+# The libraries that every build needs. recipes/setup.sh installs them on Debian and Ubuntu.
+
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
+find_package(ZLIB REQUIRED)
+
+# For libraries whose CMake packages are missing, or ask for more than Baton uses.
+function(baton_import name header package)
+  find_path(BATON_${name}_INCLUDE_DIR ${header})
+  find_library(BATON_${name}_LIBRARY ${name})
+  if(NOT BATON_${name}_INCLUDE_DIR OR NOT BATON_${name}_LIBRARY)
+    message(FATAL_ERROR "${name} was not found. On Debian and Ubuntu, install ${package}.")
+  endif()
+  add_library(baton::${name} UNKNOWN IMPORTED)
+  set_target_properties(baton::${name} PROPERTIES
+    IMPORTED_LOCATION ${BATON_${name}_LIBRARY}
+    INTERFACE_INCLUDE_DIRECTORIES ${BATON_${name}_INCLUDE_DIR})
+endfunction()
+
+baton_import(dnnl dnnl.h libdnnl-dev)
+baton_import(gloo gloo/context.h libgloo-dev)
+baton_import(utf8proc utf8proc.h libutf8proc-dev)
+baton_import(xxhash xxhash.h libxxhash-dev)

@@ -1,0 +1,5 @@
+baton_sources(sources *.cpp)
+add_library(baton_data STATIC ${sources})
+target_link_libraries(baton_data
+  PUBLIC baton_options Threads::Threads
+  PRIVATE baton::utf8proc baton::xxhash fmt::fmt ZLIB::ZLIB)

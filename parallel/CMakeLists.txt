@@ -1,0 +1,8 @@
+baton_sources(sources *.cpp)
+add_library(baton_parallel STATIC ${sources})
+target_link_libraries(baton_parallel
+  PUBLIC baton_layers Threads::Threads
+  PRIVATE baton::gloo fmt::fmt nlohmann_json::nlohmann_json)
+if(BATON_HAS_CUDA)
+  target_link_libraries(baton_parallel PRIVATE CUDA::cudart_static baton::nccl)
+endif()
