@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace baton::data {
+
+/// The offset of the first byte that does not start a valid UTF-8 sequence, or `npos`.
+std::size_t find_invalid_utf8(std::string_view text);
+
+/// Throws `std::invalid_argument` if `text` is not valid UTF-8.
+std::u32string to_code_points(std::string_view text);
+void append_utf8(std::string& text, char32_t code_point);
+
+/// Puts `text` in Unicode normal form C, and returns whether that changed it. Text that is in that
+/// form already costs one pass and no allocation. Throws `std::invalid_argument` on invalid UTF-8.
+bool normalize_nfc(std::string& text);
+
+/// Removes the first token, and the separators before it, from `rest`. Empty if none is left.
+///
+/// Tokens are separated by runs of ASCII white space. A no-break space belongs to its token.
+std::string_view take_token(std::string_view& rest);
+
+/// Views of all the tokens of `text`.
+std::vector<std::string_view> split_tokens(std::string_view text);
+
+/// How the text was cut into pieces before it was given to Baton.
+enum class Subwords : std::uint8_t { kNone, kBpe, kSpm };
+
+/// Reads a value of --subword_option: "", "bpe" or "spm". Throws `std::invalid_argument`.
+Subwords parse_subwords(std::string_view name);
+
+/// Joins the pieces of `text` into words, with one space between words. A last piece that still
+/// ends in `@@` is kept, without that marker.
+std::string join_subwords(std::string_view text, Subwords subwords);
+
+}  // namespace baton::data

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/input_error.h"
+
+namespace baton::data {
+
+inline constexpr std::string_view kUnknownToken = "<unk>";
+inline constexpr std::int32_t kUnknownId = 0;
+inline constexpr std::int32_t kMaxVocabularySize = 1 << 22;
+inline constexpr std::size_t kMaxVocabularyBytes = std::size_t{256} << 20;
+
+struct VocabularyOptions {
+  std::string sos = "<s>";
+  std::string eos = "</s>";
+  /// Put `<unk>`, `sos` and `eos` in front unless they are the first three entries. Without the
+  /// check, the first entry stands for unknown words, and `sos` and `eos` may be anywhere.
+  bool check_special_token = true;
+};
+
+/// Tokens and their ids, which are line numbers from 0. Tokens are held in NFC. Where two entries
+/// differ only in their normal form, both keep their ids, and text maps to the composed one.
+class Vocabulary {
+ public:
+  /// Reads one token a line.
+  static Vocabulary load(const std::filesystem::path& path, const VocabularyOptions& options = {});
+
+  /// The same from a list. Messages call it `name`, and count its entries as lines.
+  explicit Vocabulary(std::vector<std::string> tokens, const VocabularyOptions& options = {},
+                      std::string_view name = "the vocabulary");
+
+  std::int32_t size() const { return static_cast<std::int32_t>(tokens_.size()); }
+  std::int32_t sos_id() const { return sos_id_; }
+  std::int32_t eos_id() const { return eos_id_; }
+  /// Whether the three special tokens were put in front of the entries that were given.
+  bool specials_prepended() const { return specials_prepended_; }
+
+  /// Throws `std::out_of_range` for an id that is not in the vocabulary.
+  const std::string& token(std::int32_t id) const;
+  /// The id of exactly this spelling.
+  std::optional<std::int32_t> find(std::string_view token) const;
+
+  /// Normalises `line`, splits it, and maps its tokens to ids. It adds neither `sos` nor `eos`.
+  std::vector<std::int32_t> encode(std::string line) const;
+  /// The same for loops: normalises `line` in place, and overwrites `ids`.
+  void encode(std::string& line, std::vector<std::int32_t>& ids) const;
+  /// The tokens before the first `eos`, with a space between them.
+  std::string decode(std::span<const std::int32_t> ids) const;
+
+  /// The content of a file that `load`, given the same options, reads back with the same ids.
+  std::string serialize() const;
+  /// A hash of the tokens, their order and the boundary ids. It is stable between versions.
+  std::uint64_t fingerprint() const;
+
+ private:
+  std::size_t slot_of(std::string_view token) const;
+  void build_index(std::string_view name);
+  void normalize_tokens();
+  void rebuild_index();
+
+  std::vector<std::string> tokens_;
+  std::vector<std::int32_t> slots_;  ///< An open-addressed table of ids; -1 is free.
+  std::int32_t sos_id_ = 0;
+  std::int32_t eos_id_ = 0;
+  bool specials_prepended_ = false;
+};
+
+}  // namespace baton::data

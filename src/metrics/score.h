@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/line_reader.h"
+
+namespace baton::metrics {
+
+/// The settings of `baton score`. The defaults are sacreBLEU's.
+struct ScoreRequest {
+  std::vector<std::filesystem::path> references;        ///< Each has a line for every hypothesis.
+  std::vector<std::string> metrics = {"bleu", "chrf"};  ///< Of bleu, chrf and chrf++.
+  std::string tokenize = "13a";                         ///< For BLEU: 13a, intl or none.
+  bool lowercase = false;                               ///< For BLEU alone, as in sacreBLEU.
+  std::string smooth_method = "exp";                    ///< For BLEU: exp, none, floor or add-k.
+  std::optional<double> smooth_value;  ///< For floor (default 0.1) and add-k (default 1).
+  int chrf_word_order = 0;             ///< For the metric chrf. The metric chrf++ always has 2.
+  bool chrf_lowercase = false;
+  bool normalize = true;  ///< Compare text in NFC, which sacreBLEU does not do.
+  bool json = false;
+};
+
+/// Scores the lines of `hypotheses`, and returns the text or JSON to print, with its last newline.
+///
+/// A wrong setting is a `std::invalid_argument`, thrown before anything is read. A bad file or
+/// unequal line counts are a `data::InputError`.
+std::string score(const ScoreRequest& request, data::LineReader& hypotheses);
+
+}  // namespace baton::metrics
