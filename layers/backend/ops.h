@@ -1,0 +1,330 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "layers/backend/step_data.h"
+#include "layers/backend/tensor.h"
+
+/// Everything that a back end has to compute. An operation is a plain description of its
+/// arguments, which `Stream::run` checks and then hands to the device.
+///
+/// Tensors have the working type (bf16, fp16 or fp32) unless marked `wide` (see `wide_of`) or
+/// `int`. Arithmetic is wide throughout. Any tensor may be a strided slice, and results are the
+/// same from run to run. B is the batch, H the units, S the source length and T the time steps.
+namespace baton::op {
+
+// ---- Matrices -----------------------------------------------------------------------------------
+
+struct Zero {
+  Tensor to;  ///< Any type.
+};
+
+/// to[r] = addend[r] + dropout(from[rows[r]]), converting between any floating-point types. Ints
+/// are copied to ints, without addend or dropout. This is also the embedding look-up.
+struct Copy {
+  Tensor from;
+  Tensor to;
+  Tensor rows;    ///< Optional, int [1, to.rows]. A negative entry reads as a row of zeros.
+  Tensor addend;  ///< Optional, of the type of `to`, which it may be.
+  Dropout dropout;
+  bool mask_follows_source = false;  ///< The mask's row is rows[r] and not r.
+};
+
+/// c = a b, or c += a b. `a` and `b` have the working type; `c` has that or the wide type.
+struct Product {
+  Tensor a;
+  Tensor b;
+  Tensor c;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool accumulate = false;
+};
+
+/// to = the sum of the rows of `from`.
+struct SumRows {
+  Tensor from;  ///< Working or wide.
+  Tensor to;    ///< Wide [1, cols].
+  bool accumulate = false;
+};
+
+/// to[g] = the sum of from[order[i]] for starts[g] <= i < starts[g + 1]: an embedding's gradient.
+struct SumGroups {
+  Tensor from;
+  Tensor order;   ///< Int [1, from.rows].
+  Tensor starts;  ///< Int [1, to.rows + 1].
+  Tensor to;      ///< Wide [groups, cols].
+  bool accumulate = false;
+};
+
+/// total = the sum of all elements, or of their squares.
+struct Total {
+  Tensor from;              ///< Wide, contiguous.
+  double* total = nullptr;  ///< On the device.
+  bool squares = false;
+  bool accumulate = false;
+};
+
+// ---- LSTM ---------------------------------------------------------------------------------------
+// The 4H gates are ordered input, forget, candidate, output:
+//   c' = sigmoid(f + forget_bias) c + sigmoid(i) tanh(g),  h' = sigmoid(o) tanh(c').
+// At positions past a sentence's length, c stays as it is, h is zero and gates have no gradient.
+
+/// What forward leaves behind for backward at one position.
+struct Cell {
+  Tensor gates;    ///< [B, 4H], after their sigmoid or tanh. Zero past a sentence's length.
+  Tensor before;   ///< Wide [B, H]: c.
+  Tensor after;    ///< Wide [B, H]: c'. In forward it may be `before`.
+  Tensor lengths;  ///< Optional, int [1, B].
+  std::int32_t position = 0;
+};
+
+/// One position of one layer: gates = input weights^T + bias, then the cell.
+struct LstmStep {
+  Tensor input;    ///< [B, K]
+  Tensor weights;  ///< [4H, K]
+  Tensor bias;     ///< [1, 4H]
+  float forget_bias = 0;
+  Cell cell;
+  bool add_gates = false;  ///< `cell.gates` holds a further term of the sum on entry.
+  Tensor hidden;           ///< Out [B, H]: h'. It does not overlap `input`.
+  Tensor residual;         ///< Optional [B, H].
+  Tensor output;           ///< Optional out [B, H]: h' + residual.
+  Tensor dropped;          ///< Optional out [B, H]: dropout(h' + residual).
+  Dropout dropout;
+};
+
+/// The gradient of h' is d_output + dropout((above weights)[:, :H]) + d_recurrent, each term being
+/// optional. From it, `cell.gates` is overwritten by the gradient before the nonlinearities.
+struct LstmStepBackward {
+  Tensor above;    ///< Optional [B, K]: the gradient of a product that read this layer's output.
+  Tensor weights;  ///< [K, H + E], that product's weights.
+  Tensor product;  ///< [B, H + E]. The last E columns get their share; the rest is scratch.
+  Dropout dropout;
+  Tensor d_output;     ///< Optional [B, H].
+  Tensor d_residual;   ///< Optional out [B, H]: the first two terms. It may be `d_output`.
+  Tensor d_recurrent;  ///< Optional [B, H]. It does not overlap `product`.
+  Cell cell;
+  Tensor d_cell;  ///< Wide [B, H]: the gradient of c' on entry, and of c afterwards.
+};
+
+/// One layer over T positions. Its three passes take the same arguments.
+struct LstmSequence {
+  std::int64_t batch = 0;
+  Tensor input;    ///< [T B, I]
+  Tensor weights;  ///< [4H, I + H], over the input and then h.
+  Tensor bias;     ///< [1, 4H]
+  float forget_bias = 0;
+  Tensor lengths;  ///< Optional, int [1, B].
+  Tensor hidden;   ///< Contiguous [(T + 1) B, H]. The caller puts the first h in the first B rows.
+  Tensor first_cell;  ///< Optional, wide [B, H]. Zero if absent.
+  bool training = false;
+  void* reserve = nullptr;  ///< `Device::lstm_reserve_bytes`, kept untouched between the passes.
+
+  std::int64_t time() const { return input.rows / batch; }
+  std::int64_t units() const { return hidden.cols; }
+};
+
+/// Fills the rest of `layer.hidden`.
+struct LstmForward {
+  LstmSequence layer;
+  Tensor last_cell;  ///< Optional out, wide [B, H].
+};
+
+struct LstmBackward {
+  LstmSequence layer;
+  Tensor d_hidden;        ///< Contiguous [T B, H]. It must be zero past a sentence's length.
+  Tensor d_last_cell;     ///< Optional, wide [B, H].
+  Tensor d_input;         ///< Out, contiguous [T B, I].
+  Tensor d_first_hidden;  ///< Optional out [B, H].
+  Tensor d_first_cell;    ///< Optional out, wide [B, H].
+};
+
+/// Follows LstmBackward.
+struct LstmWeightGradient {
+  LstmSequence layer;
+  Tensor d_weights;  ///< Wide [4H, I + H].
+  Tensor d_bias;     ///< Wide [1, 4H].
+  bool accumulate = false;
+};
+
+// ---- Attention ----------------------------------------------------------------------------------
+
+/// A query q scores a key k as the sum over units of w k q, or if additive of w tanh(k + q).
+struct Memory {
+  Tensor keys;           ///< [S B, H]
+  Tensor values;         ///< [S B, W]
+  Tensor lengths;        ///< Int [1, B]. A length of zero gives a context of zeros.
+  Tensor score_weights;  ///< Wide [1, H]: w.
+  bool additive = false;
+
+  std::int64_t batch() const { return lengths.cols; }
+  std::int64_t length() const { return keys.rows / lengths.cols; }
+};
+
+/// One position. There are R = B x beam queries, and row r looks at sentence r / beam.
+struct Attend {
+  Memory memory;
+  Tensor query;      ///< [R, H]
+  Tensor alignment;  ///< Out, wide [R, S]: the softmax of the scores, zero past the length.
+  Tensor addend;     ///< Optional [R, W]. It may be `context`.
+  Tensor context;    ///< Out [R, W]: addend + alignment values.
+  Tensor dropped;    ///< Optional out [R, W]: dropout(context).
+  Dropout dropout;
+};
+
+/// The part of the gradient that the next position back needs.
+struct AttendBackward {
+  Memory memory;
+  Tensor query;      ///< [B, H]
+  Tensor alignment;  ///< Wide [B, S].
+  Tensor d_context;  ///< [B, W]. dropout(d_dropped) is added to it first.
+  Tensor d_dropped;  ///< Optional [B, W].
+  Dropout dropout;
+  Tensor d_scores;  ///< Out, wide [B, S], zero past the length.
+  Tensor addend;    ///< Optional [B, H].
+  Tensor d_query;   ///< Out [B, H]: addend + the query's gradient.
+};
+
+/// The rest of it, for all T positions at once.
+struct MemoryBackward {
+  Memory memory;
+  Tensor queries;          ///< [T B, H]
+  Tensor alignments;       ///< Wide [T B, S].
+  Tensor d_scores;         ///< Wide [T B, S].
+  Tensor d_contexts;       ///< [T B, W]
+  Tensor d_keys;           ///< Out [S B, H], zero past the length.
+  Tensor d_values;         ///< Out [S B, W], likewise.
+  Tensor d_score_weights;  ///< Out, wide [B, H]: each sentence's share.
+};
+
+/// w = gain direction, where an absent factor is 1. With both, w = gain direction / |direction|.
+struct ScoreWeights {
+  Tensor direction;  ///< Optional [1, H].
+  Tensor gain;       ///< Optional [1, 1].
+  Tensor weights;    ///< Out, wide [1, H].
+};
+
+struct ScoreWeightsBackward {
+  Tensor direction;
+  Tensor gain;
+  Tensor d_weights;    ///< Wide [1, H].
+  Tensor d_direction;  ///< Wide, present with `direction`.
+  Tensor d_gain;       ///< Wide, present with `gain`.
+  bool accumulate = false;
+};
+
+// ---- Loss and update ----------------------------------------------------------------------------
+
+/// losses[r] = -log softmax(logits[r, :vocabulary])[labels[r]], or zero for a negative label.
+/// With `step`, logits are overwritten by the gradient of loss_weight x loss_scale x the sum of
+/// the losses, which is zero in the columns of padding.
+struct CrossEntropy {
+  Tensor logits;  ///< [N, vocabulary + padding]
+  std::int64_t vocabulary = 0;
+  Tensor labels;                      ///< Int [1, N].
+  Tensor losses;                      ///< Out, wide [1, N].
+  const StepInputs* step = nullptr;   ///< Optional.
+  const TrainState* state = nullptr;  ///< Present with `step`.
+};
+
+/// Calls `prepare_update` with the sum of `squares`.
+struct PrepareUpdate {
+  Tensor squares;  ///< fp64 [1, n]
+  TrainState* state = nullptr;
+  float max_norm = 0;
+  bool dynamic_scale = false;
+};
+
+/// With g = gradient x gradient_factor, and nothing done if the update is skipped:
+///   SGD:   master -= rate g
+///   Adam:  m = b1 m + (1 - b1) g,  v = b2 v + (1 - b2) g g,
+///          master -= rate adam_correction m / (sqrt(v) + epsilon)
+/// All tensors are contiguous.
+struct Update {
+  Optimizer optimizer = Optimizer::kSgd;
+  Tensor master;    ///< Wide [rows, cols].
+  Tensor weights;   ///< Optional out: the rows of `master` that changed, in the working type.
+  Tensor gradient;  ///< Wide, shaped like `master`, or [n, cols] with `rows`.
+  /// Optional, int [1, n]: the row that each row of the gradient belongs to, ascending and then
+  /// filled up with -1. The gradient of every other row is zero.
+  Tensor rows;
+  Tensor first_moment;   ///< For Adam, like `master`.
+  Tensor second_moment;  ///< For Adam, like `master`.
+  const StepInputs* step = nullptr;
+  const TrainState* state = nullptr;
+};
+
+/// to[i] = scale x random::draw(distribution, key, first_index + i), multiplied in fp32.
+struct Draw {
+  Tensor to;  ///< Wide, contiguous.
+  random::Distribution distribution = random::Distribution::kConstant;
+  float scale = 0;
+  std::uint64_t key = 0;
+  std::int64_t first_index = 0;
+};
+
+// ---- Search -------------------------------------------------------------------------------------
+
+/// The k likeliest words of each row, best first, the lower id first on a tie. If the vocabulary
+/// has fewer, the rest are word 0 at minus infinity.
+///
+/// With a temperature, words are ranked by logit / temperature + random::gumbel(row key, word), so
+/// the first is a sample. The row key is derive(derive(key, streams[r]), positions[r]).
+struct TopWords {
+  Tensor logits;  ///< [R, vocabulary + padding]
+  std::int64_t vocabulary = 0;
+  Tensor words;      ///< Out, int [R, k].
+  Tensor log_probs;  ///< Out, wide [R, k], from the softmax of the plain logits.
+  float temperature = 0;
+  std::uint64_t key = 0;
+  Tensor streams;    ///< With a temperature: int [1, R].
+  Tensor positions;  ///< With a temperature: int [1, R].
+};
+
+/// One step of beam search over B sentences with K hypotheses each, in R = B K rows.
+///
+/// An open hypothesis offers its k candidates, each one longer. A candidate is finished if its word
+/// is `end_word` or its length reaches the sentence's cap. Its score is log_prob / ((5 + length) /
+/// 6)^length_penalty; if it is finished, coverage_penalty x the sum over the source of
+/// log(clamp(coverage, 1e-10, 1)) is added. A finished hypothesis offers itself, with `end_word`.
+/// The K best offers are kept, best first, the earlier (row, candidate) first on a tie.
+///
+/// Nothing changes once positions[b] has reached the rows of the history, except that parents
+/// become the rows themselves.
+struct AdvanceBeams {
+  Tensor candidate_words;      ///< Int [R, k].
+  Tensor candidate_log_probs;  ///< Wide [R, k].
+  Tensor caps;                 ///< Int [1, B].
+  std::int32_t end_word = 0;
+  float length_penalty = 0;
+  float coverage_penalty = 0;
+  Tensor coverage;        ///< With that penalty: wide [R, S], attention summed up to this step.
+  Tensor source_lengths;  ///< With that penalty: int [1, B].
+
+  Tensor positions;  ///< In and out, int [1, B]: steps taken. Goes up by one.
+  Tensor log_probs;  ///< In and out, wide [1, R]. Minus infinity marks an unused hypothesis.
+  Tensor scores;     ///< In and out, wide [1, R].
+  Tensor lengths;    ///< In and out, int [1, R], counting `end_word`.
+  Tensor finished;   ///< In and out, int [1, R]. An offer at minus infinity is finished too.
+
+  Tensor words;           ///< Out, int [1, R].
+  Tensor parents;         ///< Out, int [1, R]: the row that each hypothesis came from.
+  Tensor word_history;    ///< Int [steps, R]. Row positions[b] gets `words`.
+  Tensor parent_history;  ///< Int [steps, R]. Likewise `parents`.
+};
+
+/// Holds the stream for a while, as a slow link would.
+struct Delay {
+  double seconds = 0;
+};
+
+using Any = std::variant<Zero, Copy, Product, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
+                         LstmForward, LstmBackward, LstmWeightGradient, Attend, AttendBackward,
+                         MemoryBackward, ScoreWeights, ScoreWeightsBackward, CrossEntropy,
+                         PrepareUpdate, Update, Draw, TopWords, AdvanceBeams, Delay>;
+
+/// Throws std::invalid_argument if shapes or types do not fit together.
+void check(const Any& operation);
+
+}  // namespace baton::op

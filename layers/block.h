@@ -1,0 +1,112 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "layers/backend/arena.h"
+#include "layers/backend/device.h"
+#include "layers/batch.h"
+#include "layers/parameters.h"
+
+namespace baton {
+
+using ValueId = int;
+inline constexpr int kNone = -1;
+
+/// A named tensor that one block writes and later ones read.
+struct ValueSpec {
+  enum class Extent : std::uint8_t { kSource, kTarget, kState };
+
+  std::string name;
+  Extent extent = Extent::kState;  ///< A row for each source or target position, or each sentence.
+  std::int64_t cols = 0;
+  bool wide = false;
+
+  /// Contiguous room for the value, or for its gradient.
+  Tensor take(Arena& arena, const BatchShape& shape, DType work) const;
+};
+
+/// What a block's forward pass keeps for its backward passes.
+class Context {
+ public:
+  virtual ~Context() = default;
+};
+
+/// One micro-batch on its way through the blocks. All its tensors come from `arena`.
+struct Frame {
+  BatchView batch;
+  Arena* arena = nullptr;
+  bool training = false;  ///< Dropout is on, and backward may follow.
+  /// The loss is added to `loss_sum` here. Training also reads the loss scale.
+  TrainState* state = nullptr;
+
+  std::vector<Tensor> values;     ///< By ValueId, contiguous; absent until written or received.
+  std::vector<Tensor> gradients;  ///< Likewise. Each reader of a value adds its share.
+  std::vector<std::unique_ptr<Context>> contexts;  ///< By block.
+};
+
+/// All that a block works with during one pass.
+struct Pass {
+  Device& device;
+  Stream& stream;
+  DType work;
+  ParameterViews& parameters;
+  Frame& frame;
+
+  Tensor take(std::int64_t rows, std::int64_t cols) const;
+  Tensor take_wide(std::int64_t rows, std::int64_t cols) const;
+
+  /// These three are absent for kNone.
+  Tensor value(ValueId id) const;
+  Tensor gradient(ValueId id) const;
+  Tensor weights(ParameterId id) const;
+
+  /// Fills `to` with a value, or with zeros if that is absent.
+  void copy_or_zero(const Tensor& from, const Tensor& to) const;
+  /// Adds the result of `copy`, whose `to` and `addend` are filled in here, to a value's gradient.
+  void add_gradient(ValueId id, op::Copy copy) const;
+  /// The same for a contiguous tensor that the block has finished with, which may be taken over.
+  void give_gradient(ValueId id, const Tensor& share) const;
+
+  struct WeightGradient {
+    Tensor tensor;
+    bool accumulate = false;
+  };
+  /// A parameter's gradient, which the caller is about to write. Absent for kNone.
+  WeightGradient weight_gradient(ParameterId id) const;
+
+  /// Off unless training.
+  Dropout dropout(float rate, std::uint32_t site) const;
+};
+
+/// A link in a model's chain. Blocks hold no tensors, so one serves any number of micro-batches.
+class Block {
+ public:
+  struct Declaration {
+    std::string name;
+    std::vector<ValueId> reads;
+    std::vector<ValueId> writes;
+    std::vector<ParameterId> parameters;
+  };
+
+  /// kNone entries are dropped from the lists.
+  explicit Block(Declaration declaration);
+  virtual ~Block() = default;
+
+  const std::string& name() const { return declaration_.name; }
+  const std::vector<ValueId>& reads() const { return declaration_.reads; }
+  const std::vector<ValueId>& writes() const { return declaration_.writes; }
+  const std::vector<ParameterId>& parameters() const { return declaration_.parameters; }
+
+  virtual std::unique_ptr<Context> forward(const Pass& pass) const = 0;
+  /// From the gradients of what the block wrote to those of what it read.
+  virtual void backward_input(const Pass& pass, Context& context) const = 0;
+  /// Adds to the gradients of the parameters. It may run any time after `backward_input`.
+  virtual void backward_weights(const Pass& pass, Context& context) const = 0;
+
+ private:
+  Declaration declaration_;
+};
+
+}  // namespace baton

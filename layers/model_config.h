@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+namespace baton {
+
+enum class EncoderType : std::uint8_t { kUni, kBi, kGnmt };
+enum class AttentionType : std::uint8_t { kNone, kLuong, kScaledLuong, kBahdanau, kNormedBahdanau };
+enum class Architecture : std::uint8_t { kStandard, kGnmt, kGnmtV2 };
+enum class Initializer : std::uint8_t { kUniform, kGlorotNormal, kGlorotUniform };
+
+/// Everything that decides what a model computes. docs/models.md has the equations.
+struct ModelConfig {
+  int source_vocabulary = 0;
+  int target_vocabulary = 0;
+  int start_word = 1;  ///< The target's <s>.
+  int end_word = 2;    ///< The target's </s>.
+  bool share_vocabulary = false;
+  /// A pretrained table trains only its first three rows, the special words.
+  bool pretrained_source = false;
+  bool pretrained_target = false;
+
+  int units = 32;
+  int encoder_layers = 2;
+  int decoder_layers = 2;
+  EncoderType encoder = EncoderType::kUni;
+  AttentionType attention = AttentionType::kNone;
+  Architecture architecture = Architecture::kStandard;  ///< Has no effect without attention.
+  bool residual = false;
+  bool output_attention = true;
+  bool pass_hidden_state = true;  ///< Has no effect if the depths differ, or without attention.
+  float forget_bias = 1;
+  float dropout = 0.2F;
+
+  Initializer initializer = Initializer::kUniform;
+  float init_weight = 0.1F;
+};
+
+}  // namespace baton

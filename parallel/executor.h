@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "layers/model.h"
+#include "parallel/comm/communicator.h"
+#include "parallel/plan.h"
+
+namespace baton::parallel {
+
+struct TrainingOptions {
+  DType precision = DType::kF32;
+  Optimizer optimizer = Optimizer::kSgd;
+  float max_gradient_norm = 5;
+  std::uint64_t seed = 0;
+  BatchLimits limits;  ///< Memory for the worst such batch is set aside before the first step.
+  bool graphs = true;  ///< Replay updates as graphs, where the device can.
+};
+
+/// All that training has learnt, in host memory. It knows nothing of the plan.
+struct Snapshot {
+  std::vector<HostTensor> weights;         ///< fp32 masters, in the model's order.
+  std::vector<HostTensor> first_moments;   ///< Adam's, under the same names. Empty for SGD.
+  std::vector<HostTensor> second_moments;  ///< Likewise.
+  std::int64_t updates = 0;
+  float loss_scale = 0;  ///< Zero unless training in fp16.
+  std::int32_t updates_at_scale = 0;
+};
+
+/// Sums over the steps since they were last taken, for the whole job.
+struct Totals {
+  double loss = 0;           ///< Over target tokens.
+  double gradient_norm = 0;  ///< Over the applied updates, before clipping.
+  int skipped = 0;           ///< Updates dropped because a gradient was not finite.
+  int skipped_in_a_row = 0;  ///< Up to the latest step.
+  float loss_scale = 1;
+  std::uint64_t exchanged_bytes = 0;  ///< Handed to the communicator, by all ranks.
+};
+
+/// Trains one rank's part of a model by a plan. Every rank of the job makes the same calls with the
+/// same arguments. Ranks beyond the plan's do no work.
+class Executor {
+ public:
+  /// Starts from the seed's initial weights. Throws OutOfMemory if the worst batch does not fit.
+  Executor(Rank& rank, const Model& model, const Plan& plan, const TrainingOptions& options);
+  ~Executor();
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  /// Takes over what the snapshot has, by name. Other parameters and state stay as they are.
+  void load(const Snapshot& snapshot);
+
+  /// Queues one update on the global batch, after `step` earlier ones. It returns as soon as the
+  /// batch has been read, unless the device is several updates behind.
+  void step(std::span<const SentencePair> batch, std::int64_t step, float learning_rate);
+
+  /// These two wait for the queued updates. All ranks get the totals; rank 0 gets the snapshot.
+  Totals take_totals();
+  Snapshot snapshot(bool with_optimizer);
+
+  /// Where updates are queued, for timing them with events.
+  Stream& stream();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace baton::parallel

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "layers/model.h"
+
+namespace baton::decode {
+
+inline constexpr int kMaxBeamWidth = 256;
+
+struct SearchOptions {
+  int beam_width = 1;     ///< One is greedy search.
+  float temperature = 0;  ///< Above zero, words are sampled, and the beam width must be one.
+  int results = 1;        ///< For each sentence: the best of the beam, or that many samples.
+  float length_penalty = 0;
+  float coverage_penalty = 0;  ///< Needs attention.
+  int max_length = 0;          ///< Zero allows each sentence twice its own length.
+  int batch_size = 32;         ///< Sentences at a time. It changes speed and memory only.
+  std::uint64_t seed = 0;
+};
+
+struct Hypothesis {
+  std::vector<std::int32_t> words;  ///< Without </s>.
+  float score = 0;                  ///< The log-probability, after the penalties.
+};
+
+/// A model's weights on one device, for everything that needs no gradient.
+class Translator {
+ public:
+  /// Throws OutOfMemory if the weights do not fit. `on_batch` is called after every batch.
+  Translator(const Model& model, Device& device, DType precision,
+             std::function<void()> on_batch = {});
+  ~Translator();
+  Translator(const Translator&) = delete;
+  Translator& operator=(const Translator&) = delete;
+
+  /// Needs every parameter of the model, by name and in its shape.
+  void load(const std::vector<HostTensor>& weights);
+
+  /// Exactly `options.results` hypotheses for each source, in the order of the sources, best first
+  /// unless sampled. An empty source gets empty ones. A sample depends on the seed and on
+  /// `first_index` plus the source's index.
+  std::vector<std::vector<Hypothesis>> translate(
+      std::span<const std::span<const std::int32_t>> sources, const SearchOptions& options,
+      std::int64_t first_index = 0);
+
+  /// The cross-entropy of each target, summed over its words and </s>. Sides may be empty.
+  std::vector<double> losses(std::span<const SentencePair> pairs, int batch_size);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace baton::decode
