@@ -6,3 +6,9 @@ target_link_libraries(baton_layers
 if(BATON_HAS_CUDA)
   target_link_libraries(baton_layers PRIVATE CUDA::cudart_static CUDA::cublas baton::cudnn)
 endif()
+
+# GCC turns comparisons and square roots into vector code only if it may ignore errno and traps.
+# Neither flag changes a result.
+baton_sources(cpu_kernels backend/cpu/*.cpp)
+set_source_files_properties(${cpu_kernels} PROPERTIES
+  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
