@@ -12,6 +12,8 @@ namespace baton::data {
 /// tensorflow/nmt. The other rows are frozen.
 inline constexpr std::int32_t kTrainableEmbeddingRows = 3;
 
+inline constexpr std::int64_t kMaxEmbeddingWidth = 1 << 14;
+
 struct PretrainedEmbeddings {
   std::int64_t rows = 0;      ///< The size of the vocabulary.
   std::int64_t width = 0;     ///< As the file has it.

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
+#include <string>
+#include <string_view>
 
 namespace baton::data {
 
@@ -9,6 +12,10 @@ namespace baton::data {
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+
+  InputError(std::string_view file, std::int64_t line, std::string_view problem)
+      : std::runtime_error(std::string(file) + ", line " + std::to_string(line) + ": " +
+                           std::string(problem)) {}
 };
 
 }  // namespace baton::data

@@ -35,6 +35,7 @@ class Prefetcher {
 
  private:
   void run();
+  bool wait_for_room();
 
   std::function<Batch()> produce_;
   std::size_t depth_;

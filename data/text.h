@@ -8,6 +8,9 @@
 
 namespace baton::data {
 
+/// U+FEFF in UTF-8.
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 /// The offset of the first byte that does not start a valid UTF-8 sequence, or `npos`.
 std::size_t find_invalid_utf8(std::string_view text);
 
@@ -15,8 +18,9 @@ std::size_t find_invalid_utf8(std::string_view text);
 std::u32string to_code_points(std::string_view text);
 void append_utf8(std::string& text, char32_t code_point);
 
-/// Puts `text` in Unicode normal form C, and returns whether that changed it. Text that is in that
-/// form already costs one pass and no allocation. Throws `std::invalid_argument` on invalid UTF-8.
+/// Puts `text` in Unicode normal form C, and returns whether that changed it. Text without
+/// combining marks costs one pass and no allocation. Throws `std::invalid_argument` on invalid
+/// UTF-8.
 bool normalize_nfc(std::string& text);
 
 /// Removes the first token, and the separators before it, from `rest`. Empty if none is left.
@@ -26,6 +30,9 @@ std::string_view take_token(std::string_view& rest);
 
 /// Views of all the tokens of `text`.
 std::vector<std::string_view> split_tokens(std::string_view text);
+
+/// `token` in quotes for a message: shortened if it is long, and with control characters escaped.
+std::string quote(std::string_view token);
 
 /// How the text was cut into pieces before it was given to Baton.
 enum class Subwords : std::uint8_t { kNone, kBpe, kSpm };

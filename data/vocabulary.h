@@ -63,8 +63,9 @@ class Vocabulary {
  private:
   std::size_t slot_of(std::string_view token) const;
   void build_index(std::string_view name);
-  void normalize_tokens();
-  void rebuild_index();
+  bool normalize_tokens();
+  std::int32_t boundary_id(std::string_view name, std::string_view flag,
+                           const std::string& token) const;
 
   std::vector<std::string> tokens_;
   std::vector<std::int32_t> slots_;  ///< An open-addressed table of ids; -1 is free.

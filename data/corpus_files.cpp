@@ -1,0 +1,91 @@
+// Finds the files of a corpus. data/corpus.h declares it.
+
+#include <fmt/core.h>
+#include <glob.h>
+
+#include <new>
+#include <optional>
+#include <set>
+#include <stdexcept>
+#include <system_error>
+
+#include "data/corpus.h"
+
+namespace baton::data {
+namespace {
+
+constexpr const char* kGzipSuffix = ".gz";
+
+/// The paths that match a pattern.
+class Glob {
+ public:
+  explicit Glob(const std::string& pattern) {
+    // Without GLOB_ERR, the only other failure is that nothing matches.
+    if (::glob(pattern.c_str(), GLOB_NOSORT, nullptr, &result_) == GLOB_NOSPACE) {
+      ::globfree(&result_);
+      throw std::bad_alloc();
+    }
+  }
+  ~Glob() { ::globfree(&result_); }
+  Glob(const Glob&) = delete;
+  Glob& operator=(const Glob&) = delete;
+
+  std::span<char* const> paths() const { return {result_.gl_pathv, result_.gl_pathc}; }
+
+ private:
+  glob_t result_{};
+};
+
+std::optional<std::filesystem::path> find_file(const std::string& stem,
+                                               const std::string& language) {
+  const std::string plain = stem + "." + language;
+  for (const std::string& path : {plain, plain + kGzipSuffix}) {
+    std::error_code error;
+    // A path that cannot be examined counts as found, so that opening it names the cause.
+    if (std::filesystem::exists(path, error) || error) return path;
+  }
+  return std::nullopt;
+}
+
+std::filesystem::path require_file(const std::string& stem, const std::string& language) {
+  if (auto path = find_file(stem, language)) return *path;
+  throw InputError(fmt::format("{}.{}: no such file", stem, language));
+}
+
+/// The prefixes for which a file exists in either language.
+std::set<std::string> find_stems(const CorpusOptions& options) {
+  // A real name wins over a pattern, since names may hold brackets.
+  const bool is_pattern = options.prefix.find_first_of("*?[") != std::string::npos;
+  if (!is_pattern || find_file(options.prefix, options.src) ||
+      find_file(options.prefix, options.tgt)) {
+    return {options.prefix};
+  }
+  std::set<std::string> stems;
+  for (const std::string& language : {options.src, options.tgt}) {
+    for (const std::string& suffix : {"." + language, "." + language + kGzipSuffix}) {
+      const Glob glob(options.prefix + suffix);
+      for (const std::string_view path : glob.paths()) {
+        if (path.ends_with(suffix)) stems.emplace(path.substr(0, path.size() - suffix.size()));
+      }
+    }
+  }
+  if (stems.empty()) {
+    throw InputError(fmt::format("{}.{}: no file matches", options.prefix, options.src));
+  }
+  return stems;
+}
+
+}  // namespace
+
+std::vector<FilePair> find_file_pairs(const CorpusOptions& options) {
+  if (options.prefix.empty() || options.src.empty() || options.tgt.empty()) {
+    throw std::invalid_argument("a corpus needs a prefix, --src and --tgt");
+  }
+  std::vector<FilePair> pairs;
+  for (const std::string& stem : find_stems(options)) {
+    pairs.push_back({require_file(stem, options.src), require_file(stem, options.tgt)});
+  }
+  return pairs;
+}
+
+}  // namespace baton::data

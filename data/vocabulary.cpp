@@ -1,0 +1,215 @@
+#include "data/vocabulary.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <stdexcept>
+#include <unordered_set>
+#include <utility>
+
+#include "data/fingerprint.h"
+#include "data/line_reader.h"
+#include "data/text.h"
+
+namespace baton::data {
+namespace {
+
+constexpr std::int32_t kFree = -1;
+constexpr std::int32_t kSpecialCount = 3;
+
+using Specials = std::array<std::string, kSpecialCount>;
+
+std::string normalized(std::string text) {
+  normalize_nfc(text);
+  return text;
+}
+
+std::string boundary_token(std::string_view flag, const std::string& token) {
+  std::string_view rest = token;
+  if (token.empty() || take_token(rest) != token || token == kUnknownToken) {
+    throw std::invalid_argument(fmt::format("{} must be one token other than {}, not {}", flag,
+                                            kUnknownToken, quote(token)));
+  }
+  return normalized(token);
+}
+
+/// Leaves each entry as its one token, and drops blank entries from the end.
+void trim_entries(std::vector<std::string>& entries, std::string_view name) {
+  while (!entries.empty() && split_tokens(entries.back()).empty()) entries.pop_back();
+  std::int64_t line = 0;
+  for (std::string& entry : entries) {
+    ++line;
+    std::string_view rest = entry;
+    const std::string_view token = take_token(rest);
+    if (token.empty()) throw InputError(name, line, "is empty; a vocabulary has one token a line");
+    if (!take_token(rest).empty()) {
+      throw InputError(name, line,
+                       quote(entry) +
+                           " is more than one token; a vocabulary has one token a line, "
+                           "without counts or scores");
+    }
+    if (token.size() != entry.size()) entry = std::string(token);
+  }
+}
+
+bool starts_with(const std::vector<std::string>& tokens, const Specials& specials) {
+  return std::equal(specials.begin(), specials.end(), tokens.begin(),
+                    [](const std::string& special, const std::string& token) {
+                      return special == normalized(token);
+                    });
+}
+
+void require_size(std::size_t tokens, std::string_view name) {
+  if (tokens > static_cast<std::size_t>(kMaxVocabularySize)) {
+    throw InputError(
+        fmt::format("{}: has more than the limit of {} tokens", name, kMaxVocabularySize));
+  }
+}
+
+}  // namespace
+
+Vocabulary Vocabulary::load(const std::filesystem::path& path, const VocabularyOptions& options) {
+  LineReader reader(path);
+  std::vector<std::string> entries;
+  std::size_t bytes = 0;
+  for (std::string line; reader.next(line);) {
+    entries.push_back(line);
+    require_size(entries.size(), reader.name());
+    bytes += line.size();
+    if (bytes > kMaxVocabularyBytes) {
+      throw InputError(fmt::format("{}: is larger than the limit of {} MiB for a vocabulary",
+                                   reader.name(), kMaxVocabularyBytes >> 20));
+    }
+  }
+  return Vocabulary(std::move(entries), options, reader.name());
+}
+
+Vocabulary::Vocabulary(std::vector<std::string> tokens, const VocabularyOptions& options,
+                       std::string_view name)
+    : tokens_(std::move(tokens)) {
+  const Specials specials = {std::string(kUnknownToken), boundary_token("--sos", options.sos),
+                             boundary_token("--eos", options.eos)};
+  if (options.check_special_token && specials[1] == specials[2]) {
+    throw std::invalid_argument("--sos and --eos must differ");
+  }
+  trim_entries(tokens_, name);
+  if (tokens_.size() < specials.size()) {
+    throw InputError(fmt::format("{}: a vocabulary needs at least {} tokens, but this has {}", name,
+                                 specials.size(), tokens_.size()));
+  }
+  specials_prepended_ = options.check_special_token && !starts_with(tokens_, specials);
+  if (specials_prepended_) tokens_.insert(tokens_.begin(), specials.begin(), specials.end());
+  require_size(tokens_.size(), name);
+
+  build_index(name);
+  if (normalize_tokens()) build_index(name);
+  sos_id_ = boundary_id(name, "--sos", specials[1]);
+  eos_id_ = boundary_id(name, "--eos", specials[2]);
+}
+
+// The slot that holds `token`, or the free one where it belongs.
+std::size_t Vocabulary::slot_of(std::string_view token) const {
+  const std::size_t mask = slots_.size() - 1;
+  std::size_t slot = XXH3_64bits(token.data(), token.size()) & mask;
+  while (slots_[slot] != kFree && tokens_[slots_[slot]] != token) slot = (slot + 1) & mask;
+  return slot;
+}
+
+void Vocabulary::build_index(std::string_view name) {
+  const std::int32_t prepended = specials_prepended_ ? kSpecialCount : 0;
+  slots_.assign(std::bit_ceil(2 * tokens_.size()), kFree);
+  for (std::int32_t id = 0; id < size(); ++id) {
+    const std::int32_t earlier = std::exchange(slots_[slot_of(tokens_[id])], id);
+    if (earlier == kFree) continue;
+    const std::string problem =
+        earlier < prepended
+            ? fmt::format(
+                  "is out of place; make {}, {} and {} the first three lines, in that "
+                  "order, or leave all three out",
+                  tokens_[0], tokens_[1], tokens_[2])
+            : fmt::format("is already on line {}", earlier - prepended + 1);
+    throw InputError(name, id - prepended + 1,
+                     fmt::format("the token {} {}", quote(tokens_[id]), problem));
+  }
+}
+
+// Returns whether any token changed. One whose normal form is taken keeps its spelling, so that
+// the entries stay distinct and a saved vocabulary reloads with the same ids.
+bool Vocabulary::normalize_tokens() {
+  std::unordered_set<std::string> taken;
+  std::vector<std::pair<std::int32_t, std::string>> changes;
+  for (std::int32_t id = 0; id < size(); ++id) {
+    std::string normal = tokens_[id];
+    if (normalize_nfc(normal) && !find(normal) && taken.insert(normal).second) {
+      changes.emplace_back(id, std::move(normal));
+    }
+  }
+  for (auto& [id, normal] : changes) tokens_[id] = std::move(normal);
+  return !changes.empty();
+}
+
+std::int32_t Vocabulary::boundary_id(std::string_view name, std::string_view flag,
+                                     const std::string& token) const {
+  if (const std::optional<std::int32_t> id = find(token)) return *id;
+  throw InputError(fmt::format(
+      "{}: lacks the {} token {}, and --check_special_token=false keeps it from being added", name,
+      flag, quote(token)));
+}
+
+const std::string& Vocabulary::token(std::int32_t id) const {
+  if (id < 0 || id >= size()) {
+    throw std::out_of_range(fmt::format("id {} is outside a vocabulary of {} tokens", id, size()));
+  }
+  return tokens_[id];
+}
+
+std::optional<std::int32_t> Vocabulary::find(std::string_view token) const {
+  const std::int32_t id = slots_[slot_of(token)];
+  if (id == kFree) return std::nullopt;
+  return id;
+}
+
+std::vector<std::int32_t> Vocabulary::encode(std::string line) const {
+  std::vector<std::int32_t> ids;
+  encode(line, ids);
+  return ids;
+}
+
+void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids) const {
+  normalize_nfc(line);
+  ids.clear();
+  std::string_view rest = line;
+  for (auto word = take_token(rest); !word.empty(); word = take_token(rest)) {
+    ids.push_back(find(word).value_or(kUnknownId));
+  }
+}
+
+std::string Vocabulary::decode(std::span<const std::int32_t> ids) const {
+  std::string text;
+  for (const std::int32_t id : ids) {
+    if (id == eos_id_) break;
+    if (!text.empty()) text += ' ';
+    text += token(id);
+  }
+  return text;
+}
+
+std::string Vocabulary::serialize() const {
+  // A reader drops one mark from the start of a file, and that must not be part of a token.
+  std::string text(tokens_.front().starts_with(kByteOrderMark) ? kByteOrderMark : "");
+  for (const std::string& entry : tokens_) {
+    text += entry;
+    text += '\n';
+  }
+  return text;
+}
+
+std::uint64_t Vocabulary::fingerprint() const {
+  const std::array boundaries = {sos_id_, eos_id_};
+  return extend_fingerprint<std::int32_t>(extend_fingerprint<char>(0, serialize()), boundaries);
+}
+
+}  // namespace baton::data
