@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "data/input_error.h"
-#include "data/text.h"
+#include "data/utf8.h"
 
 namespace baton::data {
 namespace {

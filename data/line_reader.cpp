@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "data/byte_source.h"
-#include "data/text.h"
+#include "data/utf8.h"
 
 namespace baton::data {
 namespace {

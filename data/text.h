@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -8,19 +7,8 @@
 
 namespace baton::data {
 
-/// U+FEFF in UTF-8.
-inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
-/// The offset of the first byte that does not start a valid UTF-8 sequence, or `npos`.
-std::size_t find_invalid_utf8(std::string_view text);
-
-/// Throws `std::invalid_argument` if `text` is not valid UTF-8.
-std::u32string to_code_points(std::string_view text);
-void append_utf8(std::string& text, char32_t code_point);
-
-/// Puts `text` in Unicode normal form C, and returns whether that changed it. Text without
-/// combining marks costs one pass and no allocation. Throws `std::invalid_argument` on invalid
-/// UTF-8.
+/// Puts `text` in Unicode normal form C, and returns whether that changed it. It is quick on text
+/// that is in that form already. Throws `std::invalid_argument` on invalid UTF-8.
 bool normalize_nfc(std::string& text);
 
 /// Removes the first token, and the separators before it, from `rest`. Empty if none is left.

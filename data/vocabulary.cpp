@@ -10,14 +10,15 @@
 #include <unordered_set>
 #include <utility>
 
+#include "data/eight_bytes.h"
 #include "data/fingerprint.h"
 #include "data/line_reader.h"
 #include "data/text.h"
+#include "data/utf8.h"
 
 namespace baton::data {
 namespace {
 
-constexpr std::int32_t kFree = -1;
 constexpr std::int32_t kSpecialCount = 3;
 
 using Specials = std::array<std::string, kSpecialCount>;
@@ -110,20 +111,31 @@ Vocabulary::Vocabulary(std::vector<std::string> tokens, const VocabularyOptions&
   eos_id_ = boundary_id(name, "--eos", specials[2]);
 }
 
-// The slot that holds `token`, or the free one where it belongs.
-std::size_t Vocabulary::slot_of(std::string_view token) const {
+// The slot that holds `token`, or the free one where it belongs. `head` is its first eight bytes.
+std::size_t Vocabulary::slot_of(std::string_view token, std::uint64_t head) const {
+  constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  const bool is_short = token.size() <= sizeof head;
+  const std::uint64_t hash =
+      is_short ? head * kGoldenRatio : XXH3_64bits(token.data(), token.size());
   const std::size_t mask = slots_.size() - 1;
-  std::size_t slot = XXH3_64bits(token.data(), token.size()) & mask;
-  while (slots_[slot] != kFree && tokens_[slots_[slot]] != token) slot = (slot + 1) & mask;
-  return slot;
+  for (std::size_t at = hash >> std::countl_zero(mask);; at = (at + 1) & mask) {
+    const Slot& slot = slots_[at];
+    const bool alike = slot.head == head && slot.size == token.size();
+    if (alike ? is_short || tokens_[slot.id] == token : slot.size == 0) return at;
+  }
 }
 
 void Vocabulary::build_index(std::string_view name) {
   const std::int32_t prepended = specials_prepended_ ? kSpecialCount : 0;
-  slots_.assign(std::bit_ceil(2 * tokens_.size()), kFree);
+  slots_.assign(std::bit_ceil(2 * tokens_.size()), Slot{});
   for (std::int32_t id = 0; id < size(); ++id) {
-    const std::int32_t earlier = std::exchange(slots_[slot_of(tokens_[id])], id);
-    if (earlier == kFree) continue;
+    const std::uint64_t head = first_eight(tokens_[id]);
+    Slot& slot = slots_[slot_of(tokens_[id], head)];
+    if (slot.size == 0) {
+      slot = {head, static_cast<std::uint32_t>(tokens_[id].size()), id};
+      continue;
+    }
+    const std::int32_t earlier = slot.id;
     const std::string problem =
         earlier < prepended
             ? fmt::format(
@@ -167,9 +179,9 @@ const std::string& Vocabulary::token(std::int32_t id) const {
 }
 
 std::optional<std::int32_t> Vocabulary::find(std::string_view token) const {
-  const std::int32_t id = slots_[slot_of(token)];
-  if (id == kFree) return std::nullopt;
-  return id;
+  const Slot& slot = slots_[slot_of(token, first_eight(token))];
+  if (slot.size == 0) return std::nullopt;
+  return slot.id;
 }
 
 std::vector<std::int32_t> Vocabulary::encode(std::string line) const {
@@ -183,7 +195,10 @@ void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids) const
   ids.clear();
   std::string_view rest = line;
   for (auto word = take_token(rest); !word.empty(); word = take_token(rest)) {
-    ids.push_back(find(word).value_or(kUnknownId));
+    // Reading on into the line and masking is much faster than copying a few bytes.
+    const std::uint64_t bytes = first_eight({word.data(), word.size() + rest.size()});
+    const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * std::min(word.size(), sizeof bytes));
+    ids.push_back(slots_[slot_of(word, bytes & mask)].id);  // A free slot says unknown.
   }
 }
 

@@ -61,14 +61,21 @@ class Vocabulary {
   std::uint64_t fingerprint() const;
 
  private:
-  std::size_t slot_of(std::string_view token) const;
+  /// A place in the open-addressed index. It settles most look-ups without a visit to `tokens_`.
+  struct Slot {
+    std::uint64_t head = 0;  ///< The token's first eight bytes.
+    std::uint32_t size = 0;  ///< Its length in bytes. 0 is a free slot.
+    std::int32_t id = kUnknownId;
+  };
+
+  std::size_t slot_of(std::string_view token, std::uint64_t head) const;
   void build_index(std::string_view name);
   bool normalize_tokens();
   std::int32_t boundary_id(std::string_view name, std::string_view flag,
                            const std::string& token) const;
 
   std::vector<std::string> tokens_;
-  std::vector<std::int32_t> slots_;  ///< An open-addressed table of ids; -1 is free.
+  std::vector<Slot> slots_;
   std::int32_t sos_id_ = 0;
   std::int32_t eos_id_ = 0;
   bool specials_prepended_ = false;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "data/text.h"
+#include "data/utf8.h"
 
 namespace baton::metrics {
 namespace {

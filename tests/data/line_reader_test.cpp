@@ -8,7 +8,7 @@
 #include <random>
 #include <thread>
 
-#include "data/text.h"
+#include "data/utf8.h"
 #include "tests/data/expect_error.h"
 #include "tests/support/files.h"
 

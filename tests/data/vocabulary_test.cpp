@@ -5,6 +5,7 @@
 #include "data/embeddings.h"
 #include "data/line_reader.h"
 #include "data/text.h"
+#include "data/utf8.h"
 #include "tests/data/expect_error.h"
 #include "tests/support/files.h"
 
@@ -36,6 +37,22 @@ void expect_reloads(const Vocabulary& vocabulary, const VocabularyOptions& optio
     ASSERT_EQ(again.find(vocabulary.token(id)), id);
   }
   EXPECT_EQ(again.fingerprint(), vocabulary.fingerprint());
+}
+
+TEST(Utf8, RoundTripsEveryCodePointAndRefusesTheRest) {
+  std::u32string code_points;
+  std::string text;
+  for (char32_t c = 0; c <= 0x10FFFF; c = c == 0xD7FF ? 0xE000 : c + 1) {
+    code_points += c;
+    append_utf8(text, c);
+  }
+  EXPECT_EQ(find_invalid_utf8(text), std::string::npos);
+  EXPECT_TRUE(to_code_points(text) == code_points);
+  for (const char* bad : {"\x80", "\xC1\xBF", "\xC3", "\xC3(", "\xE0\x9F\xBF", "\xE1\xBB(",
+                          "\xED\xA0\x80", "\xED\xBF\xBF", "\xF0\x8F\xBF\xBF", "\xF0\x9F\x98",
+                          "\xF4\x90\x80\x80", "\xF8\x88\x80\x80\x80"}) {
+    EXPECT_EQ(find_invalid_utf8(std::string("nine long") + bad), 9U);
+  }
 }
 
 TEST(Nfc, ComposesEverySpellingOfALetter) {
@@ -74,6 +91,8 @@ TEST(Nfc, OrdersALongRunOfMarks) {
 TEST(Tokens, AreSplitOnRunsOfAsciiSpace) {
   EXPECT_EQ(split_tokens("  a  b\tc\r1\u00A02 \u200B "),
             (std::vector<std::string_view>{"a", "b", "c", "1\u00A02", "\u200B"}));
+  EXPECT_EQ(split_tokens("12345678 a\1!\x1F 1234567890123456"),
+            (std::vector<std::string_view>{"12345678", "a\1!\x1F", "1234567890123456"}));
   EXPECT_TRUE(split_tokens(" \t ").empty());
 }
 
@@ -103,6 +122,17 @@ TEST(Vocabulary, NumbersTokensByLine) {
   EXPECT_EQ(vocabulary.decode(Ids{4, 0, 3, 2, 4}), "b <unk> a");
   EXPECT_THROW(vocabulary.decode(Ids{5}), std::out_of_range);
   EXPECT_THROW(vocabulary.token(-1), std::out_of_range);
+}
+
+TEST(Vocabulary, TellsApartTokensThatStartAlike) {
+  std::vector<std::string> tokens;
+  for (int i = 0; i < 1000; ++i) tokens.push_back("prefix" + std::to_string(i));
+  const Vocabulary vocabulary(tokens);
+  for (int i = 0; i < 1000; ++i) {
+    ASSERT_EQ(vocabulary.encode(tokens[i] + " " + tokens[i] + "x " + tokens[i]),
+              (Ids{i + 3, kUnknownId, i + 3}));
+  }
+  EXPECT_EQ(vocabulary.find(""), std::nullopt);
 }
 
 TEST(Vocabulary, PrependsTheSpecialTokens) {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <optional>
 
-#include "data/text.h"
+#include "data/utf8.h"
 #include "src/metrics/bleu.h"
 #include "src/metrics/chrf.h"
 #include "src/metrics/tokenizer.h"
