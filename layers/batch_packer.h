@@ -47,11 +47,12 @@ class BatchPacker {
   struct Layout;
 
   const Table& table_of(Side side) const;
+  std::int64_t capacity(const Table& table, const BatchShape& shape) const;
   std::size_t index_of(ParameterId table) const;
   BatchShape rounded(BatchShape shape) const;
   BatchShape deal(std::span<const SentencePair> batch);
   void find_touched_rows(std::span<const SentencePair> batch, Table& table) const;
-  void write_target(std::span<const SentencePair> batch, const BatchView& view) const;
+  void group_by_word(const SideView& side, const Table& table);
   Layout lay_out(const BatchShape& shape, void* block) const;
 
   ModelConfig config_;
@@ -59,6 +60,7 @@ class BatchPacker {
   bool few_shapes_;
   std::vector<Table> tables_;
   std::vector<std::vector<std::int32_t>> dealt_;  // The sentences of each micro-batch.
+  std::vector<std::int32_t> cursors_;
 };
 
 }  // namespace baton

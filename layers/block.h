@@ -12,7 +12,7 @@
 namespace baton {
 
 using ValueId = int;
-inline constexpr int kNone = -1;
+inline constexpr int kNoId = -1;
 
 /// A named tensor that one block writes and later ones read.
 struct ValueSpec {
@@ -57,24 +57,32 @@ struct Pass {
   Tensor take(std::int64_t rows, std::int64_t cols) const;
   Tensor take_wide(std::int64_t rows, std::int64_t cols) const;
 
-  /// These three are absent for kNone.
+  /// These three are absent for kNoId.
   Tensor value(ValueId id) const;
   Tensor gradient(ValueId id) const;
   Tensor weights(ParameterId id) const;
 
+  /// Does nothing for kNoId.
+  void set_value(ValueId id, const Tensor& tensor) const;
+
+  /// The tensor, or a contiguous copy of it.
+  Tensor contiguous(const Tensor& tensor) const;
   /// Fills `to` with a value, or with zeros if that is absent.
   void copy_or_zero(const Tensor& from, const Tensor& to) const;
   /// Adds the result of `copy`, whose `to` and `addend` are filled in here, to a value's gradient.
   void add_gradient(ValueId id, op::Copy copy) const;
-  /// The same for a contiguous tensor that the block has finished with, which may be taken over.
+  /// The same for a tensor that the block has finished with, which may be taken over.
   void give_gradient(ValueId id, const Tensor& share) const;
 
   struct WeightGradient {
     Tensor tensor;
     bool accumulate = false;
   };
-  /// A parameter's gradient, which the caller is about to write. Absent for kNone.
+  /// A parameter's gradient, which the caller is about to write. Absent for kNoId.
   WeightGradient weight_gradient(ParameterId id) const;
+  /// For the weights and the bias of output = input weights^T + bias.
+  void add_product_gradient(ParameterId id, const Tensor& d_output, const Tensor& input) const;
+  void add_bias_gradient(ParameterId id, const Tensor& d_output) const;
 
   /// Off unless training.
   Dropout dropout(float rate, std::uint32_t site) const;
@@ -90,7 +98,7 @@ class Block {
     std::vector<ParameterId> parameters;
   };
 
-  /// kNone entries are dropped from the lists.
+  /// kNoId entries are dropped from the lists.
   explicit Block(Declaration declaration);
   virtual ~Block() = default;
 

@@ -20,8 +20,8 @@ struct BlockRange {
 /// In the first slice `first` comes from the encoder, or is absent and counts as zero. Decoders
 /// write `last` only when they are not training.
 struct Carry {
-  ValueId first = kNone;
-  ValueId last = kNone;
+  ValueId first = kNoId;
+  ValueId last = kNoId;
 };
 
 /// The parts of a model, as `build_model` lists them.
@@ -30,14 +30,14 @@ struct ModelParts {
   std::vector<ValueSpec> values;
   std::vector<ParameterSpec> parameters;
 
-  ParameterId source_table = kNone;
-  ParameterId target_table = kNone;  ///< The same as `source_table` with a shared vocabulary.
+  ParameterId source_table = kNoId;
+  ParameterId target_table = kNoId;  ///< The same as `source_table` with a shared vocabulary.
   int first_decoder_block = 0;       ///< Blocks before it never look at the target.
   std::vector<Carry> carries;
-  ValueId alignment = kNone;  ///< Wide [T batch, S], with attention and when not training.
+  ValueId alignment = kNoId;  ///< Wide [T batch, S], with attention and when not training.
   /// Only when not training: [T batch, padded vocabulary] if the batch has no labels, or else the
   /// wide losses [1, tokens].
-  ValueId prediction = kNone;
+  ValueId prediction = kNoId;
 };
 
 /// A chain of blocks from source words to the loss. It describes; it holds no weights.

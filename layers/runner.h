@@ -33,13 +33,14 @@ class Runner {
   static std::vector<Task> backward_tasks(BlockRange range, std::initializer_list<Kind> kinds);
   bool depends(const Task& later, const Task& earlier) const;
   void run(const std::vector<Task>& tasks, ParameterViews& parameters, Frame& frame);
-  void run(const Task& task, const Pass& pass) const;
+  void run(const Task& task, Stream& stream, ParameterViews& parameters, Frame& frame) const;
+  Stream& lane(std::size_t index) const { return index == 0 ? stream_ : *side_streams_[index - 1]; }
 
   const Model& model_;
   Device& device_;
   Stream& stream_;
   DType work_;
-  std::vector<std::unique_ptr<Stream>> lanes_;
+  std::vector<std::unique_ptr<Stream>> side_streams_;
   std::vector<std::unique_ptr<Event>> events_;  // One for each task of a call, and one to fork.
 };
 

@@ -1,0 +1,108 @@
+#include "layers/block.h"
+
+#include <utility>
+
+namespace baton {
+
+Tensor ValueSpec::take(Arena& arena, const BatchShape& shape, DType work) const {
+  std::int64_t rows = shape.sentences;
+  if (extent == Extent::kSource) rows *= shape.source_length;
+  if (extent == Extent::kTarget) rows *= shape.target_length;
+  return arena.take(wide ? wide_of(work) : work, rows, cols);
+}
+
+Tensor Pass::take(std::int64_t rows, std::int64_t cols) const {
+  return frame.arena->take(work, rows, cols);
+}
+
+Tensor Pass::take_wide(std::int64_t rows, std::int64_t cols) const {
+  return frame.arena->take(wide_of(work), rows, cols);
+}
+
+Tensor Pass::value(ValueId id) const {
+  return id == kNoId ? Tensor{} : frame.values[id];
+}
+
+Tensor Pass::gradient(ValueId id) const {
+  return id == kNoId ? Tensor{} : frame.gradients[id];
+}
+
+Tensor Pass::weights(ParameterId id) const {
+  return id == kNoId ? Tensor{} : parameters.weights[id];
+}
+
+void Pass::set_value(ValueId id, const Tensor& tensor) const {
+  if (id != kNoId) frame.values[id] = tensor;
+}
+
+Tensor Pass::contiguous(const Tensor& tensor) const {
+  if (tensor.contiguous()) return tensor;
+  const Tensor copy = frame.arena->take(tensor.type, tensor.rows, tensor.cols);
+  stream.run(op::Copy{tensor, copy});
+  return copy;
+}
+
+void Pass::copy_or_zero(const Tensor& from, const Tensor& to) const {
+  if (from) {
+    stream.run(op::Copy{from, to});
+  } else {
+    stream.run(op::Zero{to});
+  }
+}
+
+void Pass::add_gradient(ValueId id, op::Copy copy) const {
+  Tensor& sum = frame.gradients[id];
+  copy.addend = sum;
+  if (!sum) {
+    const Tensor& like = frame.values[id];
+    sum = frame.arena->take(like.type, like.rows, like.cols);
+  }
+  copy.to = sum;
+  stream.run(copy);
+}
+
+void Pass::give_gradient(ValueId id, const Tensor& share) const {
+  if (!frame.gradients[id] && share.contiguous()) {
+    frame.gradients[id] = share;
+  } else {
+    add_gradient(id, {.from = share});
+  }
+}
+
+Pass::WeightGradient Pass::weight_gradient(ParameterId id) const {
+  if (id == kNoId) return {};
+  const bool started = parameters.gradient_started[id];
+  parameters.gradient_started[id] = true;
+  return {parameters.gradients[id], started};
+}
+
+void Pass::add_product_gradient(ParameterId id, const Tensor& d_output, const Tensor& input) const {
+  const WeightGradient sum = weight_gradient(id);
+  stream.run(op::Product{.a = d_output,
+                         .b = input,
+                         .c = sum.tensor,
+                         .transpose_a = true,
+                         .accumulate = sum.accumulate});
+}
+
+void Pass::add_bias_gradient(ParameterId id, const Tensor& d_output) const {
+  const WeightGradient sum = weight_gradient(id);
+  stream.run(op::SumRows{d_output, sum.tensor, sum.accumulate});
+}
+
+Dropout Pass::dropout(float rate, std::uint32_t site) const {
+  if (!frame.training) return {};
+  return {.rate = rate,
+          .step = frame.batch.step,
+          .sentences = frame.batch.sentences.as<std::int32_t>(),
+          .batch = frame.batch.shape.sentences,
+          .site = site};
+}
+
+Block::Block(Declaration declaration) : declaration_(std::move(declaration)) {
+  std::erase(declaration_.reads, kNoId);
+  std::erase(declaration_.writes, kNoId);
+  std::erase(declaration_.parameters, kNoId);
+}
+
+}  // namespace baton

@@ -1,0 +1,373 @@
+// The input-feeding loop. Only what depends on the position before stays inside it: the
+// embedding's share of the first layer, every weight gradient and the gradient of the memory are
+// each one operation over all positions.
+
+#include <utility>
+
+#include "layers/blocks/blocks.h"
+
+namespace baton::blocks {
+namespace {
+
+Tensor last_cols(const Tensor& tensor, std::int64_t count) {
+  return tensor.slice_cols(tensor.cols - count, count);
+}
+
+struct LayerTensors {
+  /// [time + 1, batch, cols]: all that the layer's weights multiply. That is the dropped
+  /// [embedding, context before] or output below, and then its own h before.
+  Tensor inputs;
+  Tensor gates;    // [time, batch, 4 units]; backward turns them into their gradient
+  Tensor cells;    // [time + 1, batch, units]
+  Tensor outputs;  // [time, batch, units]; only on top, and under a residual layer
+  Tensor d_loop;   // [batch, cols in the loop]: the gradient of `inputs` at one position
+  Tensor d_cell;   // [batch, units]
+};
+
+/// One micro-batch's run through the loop, forward and back.
+class Loop final : public Context {
+ public:
+  Loop(const AttentionDecoder& wiring, const Pass& pass)
+      : wiring_(wiring),
+        batch_(pass.frame.batch.shape.sentences),
+        rows_(pass.value(wiring.input).rows),
+        time_(rows_ / batch_),
+        units_(pass.value(wiring.keys).cols),
+        width_(pass.value(wiring.values).cols),
+        memory_{.keys = pass.value(wiring.keys),
+                .values = pass.value(wiring.values),
+                .lengths = pass.frame.batch.source_lengths,
+                .score_weights = pass.take_wide(1, units_),
+                .additive = wiring.query_weights != kNoId},
+        contexts_(pass.take(rows_ + batch_, width_)),
+        alignments_(pass.take_wide(rows_, memory_.length())) {
+    for (std::size_t l = 0; l < wiring.cells.size(); ++l) {
+      const bool output_is_read = l + 1 == wiring.cells.size() || wiring.cells[l + 1].residual;
+      layers_.push_back({.inputs = pass.take(rows_ + batch_, weights(pass, l).cols),
+                         .gates = pass.take(rows_, 4 * units_),
+                         .cells = pass.take_wide(rows_ + batch_, units_),
+                         .outputs = output_is_read ? pass.take(rows_, units_) : Tensor{}});
+    }
+    queries_ = memory_.additive ? pass.take(rows_, units_) : top();
+  }
+
+  void forward(const Pass& pass) {
+    start(pass);
+    for (std::int64_t t = 0; t < time_; ++t) {
+      for (std::size_t l = 0; l < layers_.size(); ++l) step_layer(pass, l, t);
+      attend(pass, t);
+    }
+    pass.set_value(wiring_.output, top());
+    pass.set_value(wiring_.contexts, contexts_.slice_rows(wiring_.lagged ? 0 : batch_, rows_));
+    if (pass.frame.training) return;
+    pass.set_value(wiring_.alignment, alignments_);
+    pass.set_value(wiring_.last_context, at(contexts_, time_));
+    for (std::size_t l = 0; l < layers_.size(); ++l) {
+      pass.set_value(wiring_.cells[l].last.hidden, pass.contiguous(hidden_before(l, time_)));
+      pass.set_value(wiring_.cells[l].last.cell, at(layers_[l].cells, time_));
+    }
+  }
+
+  void backward_input(const Pass& pass) {
+    start_backward(pass);
+    for (std::int64_t t = time_ - 1; t >= 0; --t) {
+      if (t + 1 < time_) back_through_first_layer(pass, t + 1);
+      step_layer_back(pass, layers_.size() - 1, t, attend_back(pass, t));
+      for (std::size_t l = layers_.size() - 1; l > 0; --l) {
+        step_layer_back(pass, l - 1, t, from_layer_above(pass, l, t));
+      }
+    }
+    finish_backward(pass);
+  }
+
+  void backward_weights(const Pass& pass) const {
+    for (std::size_t l = 0; l < layers_.size(); ++l) {
+      const LayerTensors& layer = layers_[l];
+      pass.add_product_gradient(wiring_.cells[l].weights, layer.gates,
+                                layer.inputs.slice_rows(0, rows_));
+      pass.add_bias_gradient(wiring_.cells[l].bias, layer.gates);
+    }
+    if (mixes_state()) pass.add_product_gradient(wiring_.state_weights, d_contexts_, top());
+    if (memory_.additive) pass.add_product_gradient(wiring_.query_weights, d_queries_, top());
+    if (wiring_.direction == kNoId && wiring_.gain == kNoId) return;
+
+    const Tensor d_weights = pass.take_wide(1, units_);
+    pass.stream.run(op::SumRows{d_score_weights_, d_weights});
+    const Pass::WeightGradient direction = pass.weight_gradient(wiring_.direction);
+    const Pass::WeightGradient gain = pass.weight_gradient(wiring_.gain);
+    pass.stream.run(
+        op::ScoreWeightsBackward{.direction = pass.weights(wiring_.direction),
+                                 .gain = pass.weights(wiring_.gain),
+                                 .d_weights = d_weights,
+                                 .d_direction = direction.tensor,
+                                 .d_gain = gain.tensor,
+                                 .accumulate = direction.accumulate || gain.accumulate});
+  }
+
+ private:
+  Tensor at(const Tensor& sequence, std::int64_t t) const { return sequence.at_time(t, batch_); }
+  Tensor top() const { return layers_.back().outputs; }
+  bool mixes_state() const { return wiring_.state_weights != kNoId; }
+
+  Tensor weights(const Pass& pass, std::size_t l) const {
+    return pass.weights(wiring_.cells[l].weights);
+  }
+
+  Dropout dropout(const Pass& pass, std::size_t l) const {
+    return pass.dropout(wiring_.cells[l].dropout, wiring_.cells[l].dropout_site);
+  }
+
+  Tensor hidden_before(std::size_t l, std::int64_t t) const {
+    return last_cols(at(layers_[l].inputs, t), units_);
+  }
+
+  Tensor fed_context(std::int64_t t) const {
+    return at(layers_[0].inputs, t).slice_cols(units_, width_);
+  }
+
+  op::Cell cell(const Pass& pass, std::size_t l, std::int64_t t) const {
+    const LayerTensors& layer = layers_[l];
+    const Tensor first = t == 0 ? pass.value(wiring_.cells[l].first.cell) : Tensor{};
+    return {.gates = at(layer.gates, t),
+            .before = first ? first : at(layer.cells, t),
+            .after = at(layer.cells, t + 1)};
+  }
+
+  /// With one position there is nothing to gain from a separate product.
+  bool embedding_is_hoisted() const { return time_ > 1; }
+
+  void start(const Pass& pass) const {
+    pass.stream.run(op::ScoreWeights{pass.weights(wiring_.direction), pass.weights(wiring_.gain),
+                                     memory_.score_weights});
+    const Tensor embedding = layers_[0].inputs.slice_rows(0, rows_).slice_cols(0, units_);
+    pass.stream.run(
+        op::Copy{.from = pass.value(wiring_.input), .to = embedding, .dropout = dropout(pass, 0)});
+    if (embedding_is_hoisted()) {
+      pass.stream.run(op::Product{.a = embedding,
+                                  .b = weights(pass, 0).slice_cols(0, units_),
+                                  .c = layers_[0].gates,
+                                  .transpose_b = true});
+    }
+    // A first context is only ever given while decoding, so it needs no dropout.
+    pass.copy_or_zero(pass.value(wiring_.first_context), fed_context(0));
+    if (wiring_.lagged) pass.copy_or_zero(pass.value(wiring_.first_context), at(contexts_, 0));
+    for (std::size_t l = 0; l < layers_.size(); ++l) {
+      const State& first = wiring_.cells[l].first;
+      pass.copy_or_zero(pass.value(first.hidden), hidden_before(l, 0));
+      if (!pass.value(first.cell)) pass.stream.run(op::Zero{at(layers_[l].cells, 0)});
+    }
+  }
+
+  void step_layer(const Pass& pass, std::size_t l, std::int64_t t) const {
+    const LstmCell& wired = wiring_.cells[l];
+    const LayerTensors& layer = layers_[l];
+    const bool hoisted = l == 0 && embedding_is_hoisted();
+    const std::int64_t cols = layer.inputs.cols - (hoisted ? units_ : 0);
+    op::LstmStep step{.input = last_cols(at(layer.inputs, t), cols),
+                      .weights = last_cols(weights(pass, l), cols),
+                      .bias = pass.weights(wired.bias),
+                      .forget_bias = wired.forget_bias,
+                      .cell = cell(pass, l, t),
+                      .add_gates = hoisted,
+                      .hidden = hidden_before(l, t + 1),
+                      .residual = wired.residual ? at(layers_[l - 1].outputs, t) : Tensor{},
+                      .output = at(layer.outputs, t)};
+    if (l + 1 < layers_.size()) {
+      step.dropped = at(layers_[l + 1].inputs, t).slice_cols(0, units_);
+      step.dropout = dropout(pass, l + 1).from(t, 0);
+    }
+    pass.stream.run(step);
+  }
+
+  void attend(const Pass& pass, std::int64_t t) const {
+    const auto project = [&](ParameterId id, const Tensor& to) {
+      pass.stream.run(
+          op::Product{.a = at(top(), t), .b = pass.weights(id), .c = to, .transpose_b = true});
+    };
+    const Tensor context = at(contexts_, t + 1);
+    if (memory_.additive) project(wiring_.query_weights, at(queries_, t));
+    if (mixes_state()) project(wiring_.state_weights, context);
+    pass.stream.run(op::Attend{.memory = memory_,
+                               .query = at(queries_, t),
+                               .alignment = at(alignments_, t),
+                               .addend = mixes_state() ? context : Tensor{},
+                               .context = context,
+                               .dropped = t + 1 < time_ ? fed_context(t + 1) : Tensor{},
+                               .dropout = dropout(pass, 0).from(t + 1, units_)});
+  }
+
+  void start_backward(const Pass& pass) {
+    for (std::size_t l = 0; l < layers_.size(); ++l) {
+      layers_[l].d_loop = pass.take(batch_, (l == 0 ? width_ : units_) + units_);
+      layers_[l].d_cell = pass.take_wide(batch_, units_);
+      pass.stream.run(op::Zero{layers_[l].d_cell});
+    }
+    d_scores_ = pass.take_wide(rows_, memory_.length());
+    d_output_ = pass.take(batch_, units_);
+    product_ = pass.take(batch_, units_);
+    if (memory_.additive) d_queries_ = pass.take(rows_, units_);
+
+    const Tensor given = pass.gradient(wiring_.contexts);
+    if (given && !wiring_.lagged) {
+      d_contexts_ = given;
+      return;
+    }
+    d_contexts_ = pass.take(rows_, width_);
+    const std::int64_t shifted = given ? rows_ - batch_ : 0;
+    if (shifted > 0) {
+      pass.stream.run(
+          op::Copy{given.slice_rows(batch_, shifted), d_contexts_.slice_rows(0, shifted)});
+    }
+    pass.stream.run(op::Zero{d_contexts_.slice_rows(shifted, rows_ - shifted)});
+  }
+
+  /// The gradients of the context and the h that the first layer read at position t.
+  void back_through_first_layer(const Pass& pass, std::int64_t t) const {
+    const LayerTensors& first = layers_[0];
+    pass.stream.run(op::Product{at(first.gates, t), last_cols(weights(pass, 0), first.d_loop.cols),
+                                first.d_loop});
+  }
+
+  /// Returns the ways in which the top layer's output gets its gradient.
+  op::LstmStepBackward attend_back(const Pass& pass, std::int64_t t) const {
+    const Tensor given = at(pass.gradient(wiring_.output), t);
+    const Tensor d_query = memory_.additive ? at(d_queries_, t) : d_output_;
+    pass.stream.run(op::AttendBackward{
+        .memory = memory_,
+        .query = at(queries_, t),
+        .alignment = at(alignments_, t),
+        .d_context = at(d_contexts_, t),
+        .d_dropped = t + 1 < time_ ? layers_[0].d_loop.slice_cols(0, width_) : Tensor{},
+        .dropout = dropout(pass, 0).from(t + 1, units_),
+        .d_scores = at(d_scores_, t),
+        .addend = memory_.additive ? Tensor{} : given,
+        .d_query = d_query});
+
+    const Tensor query_weights = pass.weights(wiring_.query_weights);
+    if (!mixes_state()) {
+      if (!memory_.additive) return {.d_output = d_output_};
+      return {.above = d_query, .weights = query_weights, .product = product_, .d_output = given};
+    }
+    if (memory_.additive) {
+      if (given) pass.stream.run(op::Copy{given, d_output_});
+      pass.stream.run(op::Product{.a = d_query,
+                                  .b = query_weights,
+                                  .c = d_output_,
+                                  .accumulate = static_cast<bool>(given)});
+    }
+    return {.above = at(d_contexts_, t),
+            .weights = pass.weights(wiring_.state_weights),
+            .product = product_,
+            .d_output = d_output_};
+  }
+
+  /// The ways in which the output below layer `l` gets its gradient.
+  op::LstmStepBackward from_layer_above(const Pass& pass, std::size_t l, std::int64_t t) const {
+    return {.above = at(layers_[l].gates, t),
+            .weights = weights(pass, l),
+            .product = layers_[l].d_loop,
+            .dropout = dropout(pass, l).from(t, 0),
+            .d_output = wiring_.cells[l].residual ? d_output_ : Tensor{}};
+  }
+
+  void step_layer_back(const Pass& pass, std::size_t l, std::int64_t t,
+                       op::LstmStepBackward step) const {
+    if (wiring_.cells[l].residual) step.d_residual = d_output_;
+    if (t + 1 < time_) step.d_recurrent = last_cols(layers_[l].d_loop, units_);
+    step.cell = cell(pass, l, t);
+    step.d_cell = layers_[l].d_cell;
+    pass.stream.run(step);
+  }
+
+  void finish_backward(const Pass& pass) {
+    const op::MemoryBackward memory{.memory = memory_,
+                                    .queries = queries_,
+                                    .alignments = alignments_,
+                                    .d_scores = d_scores_,
+                                    .d_contexts = d_contexts_,
+                                    .d_keys = pass.take(memory_.keys.rows, units_),
+                                    .d_values = pass.take(memory_.keys.rows, width_),
+                                    .d_score_weights = pass.take_wide(batch_, units_)};
+    pass.stream.run(memory);
+    d_score_weights_ = memory.d_score_weights;
+    pass.give_gradient(wiring_.keys, memory.d_keys);
+    pass.give_gradient(wiring_.values, memory.d_values);
+
+    for (std::size_t l = 0; l < layers_.size(); ++l) {
+      const State& first = wiring_.cells[l].first;
+      if (!pass.value(first.cell)) continue;
+      if (l == 0) back_through_first_layer(pass, 0);
+      pass.give_gradient(first.hidden, last_cols(layers_[l].d_loop, units_));
+      pass.give_gradient(first.cell, layers_[l].d_cell);
+    }
+
+    const Tensor d_embedding = pass.take(rows_, units_);
+    pass.stream.run(
+        op::Product{layers_[0].gates, weights(pass, 0).slice_cols(0, units_), d_embedding});
+    pass.add_gradient(wiring_.input, {.from = d_embedding, .dropout = dropout(pass, 0)});
+  }
+
+  const AttentionDecoder& wiring_;
+  std::int64_t batch_;
+  std::int64_t rows_;
+  std::int64_t time_;
+  std::int64_t units_;
+  std::int64_t width_;  // Of a context.
+  op::Memory memory_;
+  Tensor contexts_;    // [time + 1, batch, width]
+  Tensor alignments_;  // [time, batch, source length]
+  Tensor queries_;     // [time, batch, units]
+  std::vector<LayerTensors> layers_;
+
+  Tensor d_contexts_;       // [time, batch, width]
+  Tensor d_scores_;         // [time, batch, source length]
+  Tensor d_queries_;        // [time, batch, units], if the scores are additive
+  Tensor d_score_weights_;  // [batch, units]
+  Tensor d_output_;         // [batch, units]: on its way down the layers at one position
+  Tensor product_;          // [batch, units]
+};
+
+Block::Declaration declare(const AttentionDecoder& wiring) {
+  Block::Declaration all{
+      wiring.name,
+      {wiring.input, wiring.keys, wiring.values, wiring.first_context},
+      {wiring.output, wiring.contexts, wiring.last_context, wiring.alignment},
+      {wiring.query_weights, wiring.direction, wiring.gain, wiring.state_weights}};
+  for (const LstmCell& cell : wiring.cells) {
+    all.reads.insert(all.reads.end(), {cell.first.hidden, cell.first.cell});
+    all.writes.insert(all.writes.end(), {cell.last.hidden, cell.last.cell});
+    all.parameters.insert(all.parameters.end(), {cell.weights, cell.bias});
+  }
+  return all;
+}
+
+class DecoderBlock final : public Block {
+ public:
+  explicit DecoderBlock(AttentionDecoder wiring)
+      : Block(declare(wiring)), wiring_(std::move(wiring)) {}
+
+  std::unique_ptr<Context> forward(const Pass& pass) const override {
+    auto loop = std::make_unique<Loop>(wiring_, pass);
+    loop->forward(pass);
+    return loop;
+  }
+
+  void backward_input(const Pass& pass, Context& context) const override {
+    static_cast<Loop&>(context).backward_input(pass);
+  }
+
+  void backward_weights(const Pass& pass, Context& context) const override {
+    static_cast<Loop&>(context).backward_weights(pass);
+  }
+
+ private:
+  AttentionDecoder wiring_;
+};
+
+}  // namespace
+
+std::unique_ptr<Block> make(AttentionDecoder wiring) {
+  return std::make_unique<DecoderBlock>(std::move(wiring));
+}
+
+}  // namespace baton::blocks
