@@ -17,6 +17,7 @@ struct TrainingOptions {
   std::uint64_t seed = 0;
   BatchLimits limits;  ///< Memory for the worst such batch is set aside before the first step.
   bool graphs = true;  ///< Replay updates as graphs, where the device can.
+  std::size_t recorded_shapes = 512;  ///< Graphs are kept for this many shapes of batch.
 };
 
 /// All that training has learnt, in host memory. It knows nothing of the plan.
@@ -43,6 +44,7 @@ struct Totals {
 /// same arguments. Ranks beyond the plan's do no work.
 class Executor {
  public:
+  /// `rank` and `model` must outlive it.
   /// Starts from the seed's initial weights. Throws OutOfMemory if the worst batch does not fit.
   Executor(Rank& rank, const Model& model, const Plan& plan, const TrainingOptions& options);
   ~Executor();
@@ -50,6 +52,7 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
 
   /// Takes over what the snapshot has, by name. Other parameters and state stay as they are.
+  /// Throws std::invalid_argument, with nothing changed, if a tensor does not fit the model.
   void load(const Snapshot& snapshot);
 
   /// Queues one update on the global batch, after `step` earlier ones. It returns as soon as the

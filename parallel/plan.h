@@ -37,18 +37,33 @@ struct Plan {
 
   int ranks() const;
   Strategy strategy() const;
+  /// The rank that runs a micro-batch in a stage. Micro-batch 0 gives the stage's first rank.
+  int rank_of(int stage, int micro_batch) const;
   bool operator==(const Plan&) const = default;
 };
+
+/// "single", "data", "pipeline" or "hybrid".
+const char* name_of(Strategy strategy);
+/// "gpipe", "1f1b" or "deferred".
+const char* name_of(Schedule schedule);
+
+/// Bounds on a plan, far beyond any real one, which keep a mistyped number from using up memory.
+inline constexpr int kMaxRanks = 4096;
+inline constexpr int kMaxMicroBatches = 65536;
 
 /// Throws std::invalid_argument, saying what is wrong, unless the plan fits the model.
 void validate(const Plan& plan, const Model& model);
 
 /// A plan of this kind for exactly `ranks` devices, balanced by the arithmetic of each block at
 /// this batch size. Zero `micro_batches` picks a number; others are rounded up to fit the replicas.
+///
+/// kSingle uses one device, however many there are. Too few devices give the nearest kind: a hybrid
+/// of two is a pipeline. Throws std::invalid_argument if a pipeline has more ranks than blocks.
 Plan balanced_plan(const Model& model, const BatchLimits& batch, Strategy strategy, int ranks,
                    int micro_batches, Schedule schedule);
 
-/// The text of plan.json, and back. Stages name their blocks.
+/// The text of plan.json, and back. Stages name their blocks. Reading validates the plan, and
+/// throws std::invalid_argument with what is wrong.
 std::string to_json(const Plan& plan, const Model& model);
 Plan plan_from_json(std::string_view text, const Model& model);
 /// One line for the log.

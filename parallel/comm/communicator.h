@@ -47,6 +47,10 @@ class Communicator {
 
   /// Later work on `stream` follows the transfer. Throws if the job has failed.
   virtual void wait(Ticket ticket, Stream& stream) = 0;
+
+  /// Gives up the transfers that have not been waited for, so that their tensors can be freed while
+  /// an exception unwinds. If there are any, the job cannot go on.
+  virtual void abandon() noexcept {}
 };
 
 /// Carries bytes between the hosts of all ranks of a job. Every rank makes each call, and blocks.
