@@ -20,7 +20,8 @@ using Ticket = std::uint64_t;
 /// Starting a transfer never blocks. It begins once `after` has passed its present point, and its
 /// tensors must be left alone until it has been waited for. A rank's transfers may run strictly one
 /// after another, each holding its peers until it is done, so all ranks must start them in an order
-/// that agrees. Sums are bit for bit the same on all members. Types are fp32, bf16, fp16 and fp64.
+/// that agrees. Sums are bit for bit the same on all members. Types are fp32, bf16, fp16 and fp64;
+/// ints can be moved but not summed. Transfers cannot be captured in a graph.
 class Communicator {
  public:
   virtual ~Communicator() = default;
@@ -29,7 +30,8 @@ class Communicator {
   virtual std::string name() const = 0;
 
   /// Sets up, and tries out, the groups and the pairs that will be used. Every rank of the job
-  /// calls it with the same lists. It may be called again, for another plan.
+  /// calls it with the same lists. It may be called again, for another plan, and what was connected
+  /// stays so. A pair carries transfers both ways.
   virtual void connect(const std::vector<Group>& groups,
                        const std::vector<std::pair<int, int>>& pairs) = 0;
 
@@ -66,7 +68,8 @@ class Control {
   virtual std::vector<std::string> all_gather(std::string bytes) = 0;
 
   /// Says that this rank is getting on: call it at least once in each stall time-out during long
-  /// work, such as an evaluation that the others wait for. Cheap, and not collective.
+  /// work, such as an evaluation that the others wait for. Cheap, not collective, and safe on any
+  /// thread. Every other call of a Control or a Communicator counts as one.
   virtual void progress() = 0;
 };
 

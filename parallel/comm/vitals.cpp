@@ -1,0 +1,82 @@
+#include "parallel/comm/vitals.h"
+
+#include <numeric>
+#include <utility>
+
+namespace baton::parallel {
+
+Fault Fault::thrown(int rank, const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const LinkError& broken) {
+    return {Weight::kSymptom, rank, broken.what()};
+  } catch (const std::bad_alloc&) {
+    return {Weight::kCause, rank, "out of host memory"};
+  } catch (const std::exception& other) {
+    return {Weight::kCause, rank, other.what()};
+  } catch (...) {
+    return {Weight::kCause, rank, "unknown error"};
+  }
+}
+
+std::string Fault::message() const {
+  return thrower < 0 ? text : name_ranks({thrower}) + ": " + text;
+}
+
+Vitals::Vitals(int rank, int count, std::stop_token failure,
+               std::function<void(const Fault&)> report)
+    : rank_(rank), count_(count), failure_(std::move(failure)), report_(std::move(report)) {}
+
+void Vitals::check() const {
+  if (failure_.stop_requested()) throw LinkError("the job has failed");
+}
+
+void Vitals::report_broken_link(const std::string& text) const {
+  report_({Fault::Weight::kSymptom, rank_, text});
+}
+
+void Vitals::set_device_waiting(const Group& ranks) {
+  const std::lock_guard lock(mutex_);
+  if (device_awaits_ != ranks) progress();
+  device_awaits_ = ranks;
+}
+
+Pulse Vitals::pulse() const {
+  const std::lock_guard lock(mutex_);
+  Pulse pulse{steps_, host_awaits_.empty() ? device_awaits_ : host_awaits_};
+  std::erase(pulse.awaited, rank_);
+  return pulse;
+}
+
+Vitals::Waiting::Waiting(Vitals& vitals, Group ranks) : vitals_(vitals), ranks_(std::move(ranks)) {
+  swap();
+}
+
+Vitals::Waiting::Waiting(Vitals& vitals) : Waiting(vitals, all_ranks(vitals.count())) {}
+
+Vitals::Waiting::~Waiting() {
+  swap();
+}
+
+void Vitals::Waiting::swap() {
+  const std::lock_guard lock(vitals_.mutex_);
+  ranks_.swap(vitals_.host_awaits_);
+  vitals_.progress();
+}
+
+Group all_ranks(int count) {
+  Group ranks(count);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
+std::string name_ranks(const Group& ranks) {
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    if (i > 0) text += i + 1 == ranks.size() ? " and " : ", ";
+    text += std::to_string(ranks[i]);
+  }
+  return text;
+}
+
+}  // namespace baton::parallel
