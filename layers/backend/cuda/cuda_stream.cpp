@@ -1,0 +1,175 @@
+#include "layers/backend/cuda/cuda_stream.h"
+
+#include "layers/backend/stepwise_lstm.h"
+
+namespace baton::cuda {
+namespace {
+
+class CudaEvent final : public Event {
+ public:
+  explicit CudaEvent(bool timed) {
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, timed ? cudaEventDefault : cudaEventDisableTiming),
+          "cudaEventCreate");
+    event_.reset(event);
+  }
+
+  static cudaEvent_t of(const Event& event) {
+    return dynamic_cast<const CudaEvent&>(event).event_.get();
+  }
+
+  bool reached() const override {
+    const cudaError_t status = cudaEventQuery(event_.get());
+    if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
+    return status == cudaSuccess;
+  }
+
+  void synchronize() const override {
+    check(cudaEventSynchronize(event_.get()), "cudaEventSynchronize");
+  }
+
+  double seconds_since(const Event& earlier) const override {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, of(earlier), event_.get()), "cudaEventElapsedTime");
+    return milliseconds / 1e3;
+  }
+
+ private:
+  Owned<cudaEvent_t, cudaEventDestroy> event_;
+};
+
+struct CudaGraph final : Graph {
+  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable;
+};
+
+Owned<void*, cudaFree> library_memory(std::size_t bytes) {
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes), "cudaMalloc");
+  return Owned<void*, cudaFree>(memory);
+}
+
+}  // namespace
+
+std::unique_ptr<Event> make_event(bool timed) {
+  return std::make_unique<CudaEvent>(timed);
+}
+
+CudaStream::CudaStream(const Queue& card, Priority priority, Blas& blas, LstmKernels lstm)
+    : queue_(card), blas_(blas), lstm_(lstm), scratch_(library_memory(kScratchBytes)) {
+  int low = 0;
+  int high = 0;
+  check(cudaDeviceGetStreamPriorityRange(&low, &high), "cudaDeviceGetStreamPriorityRange");
+  check(cudaStreamCreateWithPriority(&queue_.stream, cudaStreamNonBlocking,
+                                     priority == Priority::kHigh ? high : low),
+        "cudaStreamCreate");
+  stream_.reset(queue_.stream);
+  queue_.scratch = scratch_.get();
+  check(cudaMemsetAsync(queue_.scratch, 0, kScratchBytes, queue_.stream), "cudaMemsetAsync");
+}
+
+void CudaStream::copy_bytes(const void* from, void* to, std::size_t bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue_.stream), "cudaMemcpyAsync");
+}
+
+void CudaStream::record(Event& event) {
+  check(cudaEventRecord(CudaEvent::of(event), queue_.stream), "cudaEventRecord");
+}
+
+void CudaStream::wait(const Event& event) {
+  check(cudaStreamWaitEvent(queue_.stream, CudaEvent::of(event)), "cudaStreamWaitEvent");
+}
+
+void CudaStream::synchronize() {
+  check(cudaStreamSynchronize(queue_.stream), "cudaStreamSynchronize");
+}
+
+std::unique_ptr<Graph> CudaStream::capture(const std::function<void()>& work) {
+  // Relaxed, because other ranks of this process go on working meanwhile.
+  check(cudaStreamBeginCapture(queue_.stream, cudaStreamCaptureModeRelaxed),
+        "cudaStreamBeginCapture");
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  cudaGraph_t recorded = nullptr;
+  const cudaError_t ended = cudaStreamEndCapture(queue_.stream, &recorded);
+  const Owned<cudaGraph_t, cudaGraphDestroy> owner(recorded);
+  if (failure) std::rethrow_exception(failure);
+  check(ended, "cudaStreamEndCapture");
+
+  cudaGraphExec_t executable = nullptr;
+  check(
+      cudaGraphInstantiateWithFlags(&executable, recorded, cudaGraphInstantiateFlagUseNodePriority),
+      "cudaGraphInstantiate");
+  auto graph = std::make_unique<CudaGraph>();
+  graph->executable.reset(executable);
+  return graph;
+}
+
+void CudaStream::launch(const Graph& graph) {
+  check(cudaGraphLaunch(dynamic_cast<const CudaGraph&>(graph).executable.get(), queue_.stream),
+        "cudaGraphLaunch");
+}
+
+std::size_t CudaStream::lstm_reserve_bytes(const LstmShape& shape) {
+  CudnnLstm* cudnn = cudnn_for(shape);
+  return cudnn != nullptr ? cudnn->reserve_bytes(shape) : stepwise::reserve_bytes(shape);
+}
+
+CudnnLstm* CudaStream::cudnn_for(const LstmShape& shape) {
+  // A step of a search is too short to pay for repacking the weights.
+  const bool search_step = shape.time == 1 && !shape.training;
+  if (lstm_ != LstmKernels::kCudnn || search_step) return nullptr;
+  if (!cudnn_) cudnn_ = std::make_unique<CudnnLstm>(queue_);
+  return cudnn_.get();
+}
+
+template <typename Op>
+void CudaStream::submit(const Op& op) {
+  cuda::launch(queue_, op);
+}
+
+template <typename Op>
+void CudaStream::submit_layer(const Op& op) {
+  if (CudnnLstm* cudnn = cudnn_for(stepwise::shape_of(op.layer))) return cudnn->run(op);
+  stepwise::run(*this, op);
+}
+
+void CudaStream::submit(const op::LstmForward& op) {
+  submit_layer(op);
+}
+
+void CudaStream::submit(const op::LstmBackward& op) {
+  submit_layer(op);
+}
+
+void CudaStream::submit(const op::LstmWeightGradient& op) {
+  submit_layer(op);
+}
+
+void CudaStream::submit(const op::Product& op) {
+  if (!blas_workspace_) blas_workspace_ = library_memory(Blas::kWorkspaceBytes);
+  blas_.run(queue_, blas_workspace_.get(), op);
+}
+
+void CudaStream::submit(const op::LstmStep& op) {
+  submit(op::Product{.a = op.input,
+                     .b = op.weights,
+                     .c = op.cell.gates,
+                     .transpose_b = true,
+                     .accumulate = op.add_gates});
+  launch_cell(queue_, op);
+}
+
+void CudaStream::submit(const op::LstmStepBackward& op) {
+  if (op.above) submit(op::Product{op.above, op.weights, op.product});
+  launch_cell(queue_, op);
+}
+
+void CudaStream::execute(const op::Any& operation) {
+  std::visit([this](const auto& op) { this->submit(op); }, operation);
+}
+
+}  // namespace baton::cuda

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+
+#include "layers/backend/cuda/blas.h"
+#include "layers/backend/cuda/cudnn_lstm.h"
+#include "layers/backend/devices.h"
+
+namespace baton::cuda {
+
+std::unique_ptr<Event> make_event(bool timed);
+
+/// A CUDA stream in the calling thread's context, and the choice of kernel for each operation.
+class CudaStream final : public Stream {
+ public:
+  /// `card` describes the device; its stream and scratch are filled in here.
+  CudaStream(const Queue& card, Priority priority, Blas& blas, LstmKernels lstm);
+
+  void copy_bytes(const void* from, void* to, std::size_t bytes) override;
+  void record(Event& event) override;
+  void wait(const Event& event) override;
+  void synchronize() override;
+  std::unique_ptr<Graph> capture(const std::function<void()>& work) override;
+  void launch(const Graph& graph) override;
+  void* native() const override { return queue_.stream; }
+
+  std::size_t lstm_reserve_bytes(const LstmShape& shape);
+
+ private:
+  void execute(const op::Any& operation) override;
+
+  template <typename Op>
+  void submit(const Op& op);
+  template <typename Op>
+  void submit_layer(const Op& op);
+  void submit(const op::Product& op);
+  void submit(const op::LstmStep& op);
+  void submit(const op::LstmStepBackward& op);
+  void submit(const op::LstmForward& op);
+  void submit(const op::LstmBackward& op);
+  void submit(const op::LstmWeightGradient& op);
+
+  /// Null if a layer of this shape runs on Baton's own kernels.
+  CudnnLstm* cudnn_for(const LstmShape& shape);
+
+  Queue queue_;
+  Blas& blas_;
+  LstmKernels lstm_;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Owned<void*, cudaFree> scratch_;
+  Owned<void*, cudaFree> blas_workspace_;  // Made at the first product, like `cudnn_`.
+  std::unique_ptr<CudnnLstm> cudnn_;
+};
+
+}  // namespace baton::cuda

@@ -1,0 +1,214 @@
+#pragma once
+
+// What kernels share: vector access, activations, reductions and early starts.
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "layers/backend/tensor.h"
+
+#define BATON_DEVICE __device__ __forceinline__
+
+namespace baton::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xffffffffU;
+
+/// Waits until the kernels in front have ended and their results can be seen.
+BATON_DEVICE void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Lets the next kernel start up to its own `await_inputs`. Before that point kernels read only
+/// weights, attention memory and the batch's description, so a kernel that may be writing one of
+/// those must not call this. It comes after `await_inputs`, so that only neighbours overlap.
+BATON_DEVICE void let_next_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// Starts a copy of 16 bytes to shared memory. `finish_copies` waits for the thread's own.
+BATON_DEVICE void copy_async(void* shared, const void* global) {
+#if __CUDA_ARCH__ >= 800
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global) : "memory");
+#else
+  *static_cast<uint4*>(shared) = *static_cast<const uint4*>(global);
+#endif
+}
+
+BATON_DEVICE void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+template <typename T>
+BATON_DEVICE T* dynamic_shared() {
+  extern __shared__ uint4 dynamic_shared_memory[];
+  return reinterpret_cast<T*>(dynamic_shared_memory);
+}
+
+template <typename T>
+BATON_DEVICE T* at(const Tensor& tensor, std::int64_t row, std::int64_t col = 0) {
+  return static_cast<T*>(tensor.data) + row * tensor.stride + col;
+}
+
+/// N neighbouring elements, as they lie in memory.
+template <typename T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Packed {
+  T values[N];
+};
+
+/// N elements in registers.
+template <int N>
+struct Floats {
+  float values[N] = {};
+
+  BATON_DEVICE float& operator[](int i) { return values[i]; }
+  BATON_DEVICE float operator[](int i) const { return values[i]; }
+  BATON_DEVICE Floats& operator+=(const Floats& other) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] += other[i];
+    return *this;
+  }
+};
+
+template <typename T, int N>
+BATON_DEVICE Floats<N> widen(const Packed<T, N> packed) {
+  Floats<N> floats;
+#pragma unroll
+  for (int i = 0; i < N; ++i) floats[i] = static_cast<float>(packed.values[i]);
+  return floats;
+}
+
+template <int N, typename T>
+BATON_DEVICE Floats<N> load(const T* from) {
+  return widen(*reinterpret_cast<const Packed<T, N>*>(from));
+}
+
+template <int N, typename T>
+BATON_DEVICE void store(T* to, const Floats<N>& floats) {
+  Packed<T, N> packed;
+#pragma unroll
+  for (int i = 0; i < N; ++i) packed.values[i] = static_cast<T>(floats[i]);
+  *reinterpret_cast<Packed<T, N>*>(to) = packed;
+}
+
+/// An absent tensor reads as zeros, and is not written.
+template <typename T, int N>
+BATON_DEVICE Packed<T, N> fetch(const Tensor& tensor, std::int64_t row, std::int64_t col) {
+  Packed<T, N> packed{};
+  if (tensor.data != nullptr) packed = *reinterpret_cast<Packed<T, N>*>(at<T>(tensor, row, col));
+  return packed;
+}
+
+template <typename T, int N>
+BATON_DEVICE Floats<N> read(const Tensor& tensor, std::int64_t row, std::int64_t col) {
+  return widen(fetch<T, N>(tensor, row, col));
+}
+
+template <typename T, int N>
+BATON_DEVICE void write(const Tensor& tensor, std::int64_t row, std::int64_t col,
+                        const Floats<N>& floats) {
+  if (tensor.data != nullptr) store(at<T>(tensor, row, col), floats);
+}
+
+template <int N, typename Mask>
+BATON_DEVICE Floats<N> drop(Floats<N> floats, const Mask& mask, int col) {
+  if (mask.threshold == 0) return floats;
+#pragma unroll
+  for (int i = 0; i < N; ++i) floats[i] *= mask(col + i);
+  return floats;
+}
+
+/// The hardware's tanh is good to 11 bits, which is all that a 16-bit type T can keep.
+template <typename T>
+BATON_DEVICE float tanh_for(float x) {
+#if __CUDA_ARCH__ >= 750
+  if constexpr (sizeof(T) == 2) {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+#endif
+  return tanhf(x);
+}
+
+template <typename T>
+BATON_DEVICE float sigmoid_for(float x) {
+  return sizeof(T) == 2 ? 0.5F * tanh_for<T>(0.5F * x) + 0.5F : 1 / (1 + __expf(-x));
+}
+
+struct Plus {
+  template <typename T>
+  BATON_DEVICE T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+struct Larger {
+  template <typename T>
+  BATON_DEVICE T operator()(T a, T b) const {
+    return a > b ? a : b;
+  }
+};
+
+/// Every lane gets the result.
+template <typename T, typename Combine>
+BATON_DEVICE T warp_reduce(T value, Combine combine) {
+#pragma unroll
+  for (int step = kWarp / 2; step > 0; step /= 2) {
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
+  }
+  return value;
+}
+
+/// Every thread of a one-dimensional block of whole warps calls it, and gets the result.
+template <typename T, typename Combine>
+BATON_DEVICE T block_reduce(T value, Combine combine) {
+  __shared__ T of_warp[kWarp];
+  value = warp_reduce(value, combine);
+  if (threadIdx.x % kWarp == 0) of_warp[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  value = of_warp[0];
+  for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp) value = combine(value, of_warp[warp]);
+  __syncthreads();
+  return value;
+}
+
+/// Accumulates log(sum(exp(x))) in one pass.
+struct LogSumExp {
+  float largest = -3e38F;
+  float sum = 0;
+
+  template <int N>
+  BATON_DEVICE void add(const Floats<N>& x) {
+    float top = largest;
+#pragma unroll
+    for (int i = 0; i < N; ++i) top = fmaxf(top, x[i]);
+    sum *= __expf(largest - top);
+#pragma unroll
+    for (int i = 0; i < N; ++i) sum += __expf(x[i] - top);
+    largest = top;
+  }
+
+  /// Over the whole block, whose threads all call it.
+  BATON_DEVICE float finish() const {
+    const float top = block_reduce(largest, Larger());
+    return top + logf(block_reduce(sum * __expf(largest - top), Plus()));
+  }
+};
+
+/// Logits from column `col` on, with minus infinity in place of the vocabulary's padding.
+template <int N>
+BATON_DEVICE Floats<N> without_padding(Floats<N> logits, int col, int vocabulary) {
+  if (col + N <= vocabulary) return logits;
+#pragma unroll
+  for (int i = 0; i < N; ++i) logits[i] = col + i < vocabulary ? logits[i] : -INFINITY;
+  return logits;
+}
+
+}  // namespace baton::cuda

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "layers/backend/ops.h"
+
+/// The launchers of Baton's own kernels. Arguments have been checked.
+namespace baton::cuda {
+
+/// Where a kernel runs.
+struct Queue {
+  cudaStream_t stream = nullptr;
+  int architecture = 0;  ///< What the kernels were compiled for, such as 90.
+  int multiprocessors = 0;
+  std::size_t shared_bytes = 0;  ///< The most that one block may have.
+  void* scratch = nullptr;       ///< kScratchBytes for this stream alone, zero at first.
+};
+
+inline constexpr std::size_t kScratchBytes = 16384;
+
+/// For the current card. Throws if the program holds no code that it can run.
+int compiled_architecture();
+
+void launch(const Queue& queue, const op::Zero& op);
+void launch(const Queue& queue, const op::Copy& op);
+void launch(const Queue& queue, const op::SumRows& op);
+void launch(const Queue& queue, const op::SumGroups& op);
+void launch(const Queue& queue, const op::Total& op);
+void launch(const Queue& queue, const op::Attend& op);
+void launch(const Queue& queue, const op::AttendBackward& op);
+void launch(const Queue& queue, const op::MemoryBackward& op);
+void launch(const Queue& queue, const op::ScoreWeights& op);
+void launch(const Queue& queue, const op::ScoreWeightsBackward& op);
+void launch(const Queue& queue, const op::CrossEntropy& op);
+void launch(const Queue& queue, const op::PrepareUpdate& op);
+void launch(const Queue& queue, const op::Update& op);
+void launch(const Queue& queue, const op::Draw& op);
+void launch(const Queue& queue, const op::TopWords& op);
+void launch(const Queue& queue, const op::AdvanceBeams& op);
+void launch(const Queue& queue, const op::Delay& op);
+
+/// The rest of a step, once its product is in `cell.gates` or in `product`.
+void launch_cell(const Queue& queue, const op::LstmStep& op);
+void launch_cell(const Queue& queue, const op::LstmStepBackward& op);
+
+/// The input features that stand in for lengths and biases under cuDNN (see cudnn_lstm.cpp).
+enum Feature : std::uint8_t { kPaddingFeature, kBiasFeature, kForgetFeature, kFeatureCount };
+
+/// Fills `features` [time, batch, n] and their `weights` [4 units, n], where n >= kFeatureCount.
+void launch_features(const Queue& queue, const op::LstmSequence& layer, const Tensor& features,
+                     const Tensor& weights);
+
+}  // namespace baton::cuda

@@ -1,0 +1,212 @@
+// Choosing words and hypotheses, so that a search never has to ask the host.
+
+#include "layers/backend/cuda/device_math.cuh"
+#include "layers/backend/cuda/launch.cuh"
+
+namespace baton::cuda {
+namespace {
+
+/// A score and an index in one number: higher scores are larger, and then lower indices. No two
+/// are equal, and none is zero.
+using Key = unsigned long long;
+
+BATON_DEVICE Key key_of(float score, unsigned index) {
+  const unsigned bits = __float_as_uint(score + 0.0F);  // Adding zero turns -0 into 0.
+  const unsigned ordered = bits >> 31 != 0 ? ~bits : bits | 0x80000000U;
+  return Key{ordered} << 32 | ~index;
+}
+
+BATON_DEVICE int index_of(Key key) {
+  return static_cast<int>(~static_cast<unsigned>(key));
+}
+
+constexpr int kThreads = 256;
+constexpr int kShortlist = 1024;
+
+BATON_DEVICE int rank_among(const Key* keys, int count, Key key) {
+  int rank = 0;
+  for (int i = 0; i < count; ++i) rank += keys[i] > key;
+  return rank;
+}
+
+/// A block for each row. The k-th best of the threads' own best scores is a floor for the k best of
+/// all, so only the few words that reach it have to be ranked.
+template <typename T, int N>
+__global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op) {
+  __shared__ Key shortlist[kShortlist];
+  __shared__ Key floor;
+  __shared__ int listed;
+  const int row = blockIdx.x;
+  const int k = op.words.cols;
+  const int vocabulary = op.vocabulary;
+  const T* logits = at<T>(op.logits, row);
+  await_inputs();
+
+  const bool sampling = op.temperature > 0;
+  const std::uint64_t noise =
+      sampling ? random::derive(random::derive(op.key, *at<int>(op.streams, 0, row)),
+                                *at<int>(op.positions, 0, row))
+               : 0;
+  const auto score_of = [&](float logit, int word) {
+    return sampling ? logit / op.temperature + random::gumbel(noise, word) : logit;
+  };
+  LogSumExp normalizer;
+  float best = -INFINITY;
+#pragma unroll 4
+  for (int col = threadIdx.x * N; col < vocabulary; col += kThreads * N) {
+    const Floats<N> x = without_padding(load<N>(logits + col), col, vocabulary);
+    normalizer.add(x);
+    for (int i = 0; sampling && i < N; ++i) best = fmaxf(best, score_of(x[i], col + i));
+  }
+  if (!sampling && normalizer.sum > 0) best = normalizer.largest;
+  const Key own = shortlist[threadIdx.x] = key_of(best, threadIdx.x);
+  if (threadIdx.x == 0) floor = 0;
+  for (int i = threadIdx.x; i < k; i += kThreads) {
+    *at<int>(op.words, row, i) = 0;
+    *at<float>(op.log_probs, row, i) = -INFINITY;
+  }
+  const float log_sum = normalizer.finish();
+  if (rank_among(shortlist, kThreads, own) == k - 1) floor = own >> 32 << 32;
+
+  // A list that overflows still raises the floor, so the next try is shorter.
+  for (bool overflowed = true; overflowed;) {
+    __syncthreads();
+    if (threadIdx.x == 0) listed = 0;
+    __syncthreads();
+    const Key least = floor;
+    for (int col = threadIdx.x * N; own >> 32 >= least >> 32 && col < vocabulary;
+         col += kThreads * N) {
+      const Floats<N> x = load<N>(logits + col);
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        const Key key = key_of(score_of(x[i], col + i), col + i);
+        if (key < least || col + i >= vocabulary) continue;
+        if (const int place = atomicAdd(&listed, 1); place < kShortlist) shortlist[place] = key;
+      }
+    }
+    __syncthreads();
+    overflowed = listed > kShortlist;
+    const int count = min(listed, kShortlist);
+    for (int i = threadIdx.x; i < count; i += kThreads) {
+      const int rank = rank_among(shortlist, count, shortlist[i]);
+      if (rank == k - 1) floor = shortlist[i];
+      if (rank >= k || overflowed) continue;
+      const int word = index_of(shortlist[i]);
+      *at<int>(op.words, row, rank) = word;
+      *at<float>(op.log_probs, row, rank) = static_cast<float>(logits[word]) - log_sum;
+    }
+  }
+}
+
+constexpr int kBeamThreads = 128;
+
+struct Hypothesis {
+  float log_prob;
+  float score;
+  int length;
+  int finished;
+  float divisor;   // The length penalty of its candidates.
+  float coverage;  // The coverage penalty of those that finish.
+};
+
+struct Offer {
+  int word;
+  float log_prob;
+  float score;
+  int length;
+  bool finished;
+};
+
+BATON_DEVICE Hypothesis read_hypothesis(const op::AdvanceBeams& op, int sentence, int row) {
+  Hypothesis hypothesis{*at<float>(op.log_probs, 0, row), *at<float>(op.scores, 0, row),
+                        *at<int>(op.lengths, 0, row), *at<int>(op.finished, 0, row)};
+  hypothesis.divisor = powf((5 + hypothesis.length + 1) / 6.0F, op.length_penalty);
+  const int words = op.coverage_penalty != 0 ? *at<int>(op.source_lengths, 0, sentence) : 0;
+  for (int s = 0; s < words; ++s) {
+    const float covered = fminf(fmaxf(*at<float>(op.coverage, row, s), 1e-10F), 1);
+    hypothesis.coverage += op.coverage_penalty * logf(covered);
+  }
+  return hypothesis;
+}
+
+BATON_DEVICE Offer offer_of(const op::AdvanceBeams& op, const Hypothesis& parent, int row,
+                            int candidate, int cap) {
+  if (parent.finished) return {op.end_word, parent.log_prob, parent.score, parent.length, true};
+  Offer offer{.word = *at<int>(op.candidate_words, row, candidate),
+              .log_prob = parent.log_prob + *at<float>(op.candidate_log_probs, row, candidate),
+              .length = parent.length + 1};
+  offer.finished = offer.word == op.end_word || offer.length >= cap || offer.log_prob == -INFINITY;
+  offer.score = offer.log_prob / parent.divisor + (offer.finished ? parent.coverage : 0);
+  return offer;
+}
+
+/// A block for each sentence. Each round takes the best offer that is below the last one taken.
+__global__ void advance_beams(const op::AdvanceBeams op, int beam) {
+  Key* const taken = dynamic_shared<Key>();
+  auto* const before = reinterpret_cast<Hypothesis*>(taken + beam);
+  const int sentence = blockIdx.x;
+  const int first_row = sentence * beam;
+  const int k = op.candidate_words.cols;
+  await_inputs();
+  const int position = *at<int>(op.positions, 0, sentence);
+  const int cap = *at<int>(op.caps, 0, sentence);
+  if (position >= op.word_history.rows) {
+    for (int i = threadIdx.x; i < beam; i += kBeamThreads) {
+      *at<int>(op.parents, 0, first_row + i) = first_row + i;
+    }
+    return;
+  }
+  for (int i = threadIdx.x; i < beam; i += kBeamThreads) {
+    before[i] = read_hypothesis(op, sentence, first_row + i);
+  }
+  __syncthreads();
+
+  const auto key_at = [&](int index) -> Key {
+    const int parent = index / k;
+    if (index >= beam * k || (before[parent].finished && index % k > 0)) return 0;
+    return key_of(offer_of(op, before[parent], first_row + parent, index % k, cap).score, index);
+  };
+  const Key own = key_at(threadIdx.x);
+  Key last = ~Key{0};
+  for (int place = 0; place < beam; ++place) {
+    Key best = own < last ? own : 0;
+    for (int index = threadIdx.x + kBeamThreads; index < beam * k; index += kBeamThreads) {
+      if (const Key key = key_at(index); key < last && key > best) best = key;
+    }
+    last = block_reduce(best, Larger());
+    if (threadIdx.x == place % kBeamThreads) taken[place] = last;
+  }
+
+  for (int i = threadIdx.x; i < beam; i += kBeamThreads) {
+    const int row = first_row + i;
+    const int parent = index_of(taken[i]) / k;
+    const Offer offer =
+        offer_of(op, before[parent], first_row + parent, index_of(taken[i]) % k, cap);
+    *at<float>(op.log_probs, 0, row) = offer.log_prob;
+    *at<float>(op.scores, 0, row) = offer.score;
+    *at<int>(op.lengths, 0, row) = offer.length;
+    *at<int>(op.finished, 0, row) = offer.finished;
+    *at<int>(op.word_history, position, row) = *at<int>(op.words, 0, row) = offer.word;
+    *at<int>(op.parent_history, position, row) = *at<int>(op.parents, 0, row) = first_row + parent;
+  }
+  if (threadIdx.x == 0) *at<int>(op.positions, 0, sentence) = position + 1;
+}
+
+}  // namespace
+
+void launch(const Queue& queue, const op::TopWords& op) {
+  if (op.words.cols > kShortlist / 2) throw std::invalid_argument("the beam is too wide for a GPU");
+  with_vectors<8>(op.logits.type, {op.logits}, [&]<typename T, int N>() {
+    start(queue, top_words<T, N>, {static_cast<unsigned>(op.logits.rows), kThreads}, op);
+  });
+}
+
+void launch(const Queue& queue, const op::AdvanceBeams& op) {
+  const std::int64_t beam = op.candidate_words.rows / op.caps.cols;
+  start(queue, advance_beams,
+        {static_cast<unsigned>(op.caps.cols), kBeamThreads,
+         beam * (sizeof(Key) + sizeof(Hypothesis))},
+        op, beam);
+}
+
+}  // namespace baton::cuda

@@ -1,0 +1,134 @@
+// Kernels that write weights, and the others that an update needs.
+
+#include "layers/backend/cuda/device_math.cuh"
+#include "layers/backend/cuda/launch.cuh"
+
+namespace baton::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+
+__global__ void prepare(const op::PrepareUpdate op) {
+  await_inputs();
+  double squares = 0;
+  for (int i = 0; i < op.squares.cols; ++i) squares += *at<double>(op.squares, 0, i);
+  prepare_update(*op.state, squares, op.max_norm, op.dynamic_scale);
+}
+
+/// Updates N weights from flat index `index` on.
+template <typename T, int N>
+BATON_DEVICE void apply(const op::Update& op, std::int64_t index, Floats<N> step) {
+  Floats<N> master = read<float, N>(op.master, 0, index);
+  float rate = op.step->learning_rate;
+#pragma unroll
+  for (int i = 0; i < N; ++i) step[i] *= op.state->gradient_factor;
+  if (op.optimizer == Optimizer::kAdam) {
+    Floats<N> first = read<float, N>(op.first_moment, 0, index);
+    Floats<N> second = read<float, N>(op.second_moment, 0, index);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      first[i] = kAdamBeta1 * first[i] + (1 - kAdamBeta1) * step[i];
+      second[i] = kAdamBeta2 * second[i] + (1 - kAdamBeta2) * step[i] * step[i];
+      step[i] = first[i] / (sqrtf(second[i]) + kAdamEpsilon);
+    }
+    write<float>(op.first_moment, 0, index, first);
+    write<float>(op.second_moment, 0, index, second);
+    rate *= op.state->adam_correction;
+  }
+#pragma unroll
+  for (int i = 0; i < N; ++i) master[i] -= rate * step[i];
+  write<float>(op.master, 0, index, master);
+  write<T>(op.weights, 0, index, master);
+}
+
+template <typename T, int N>
+__global__ void update_all(const op::Update op) {
+  const std::int64_t index = (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) * N;
+  await_inputs();
+  if (index >= op.master.rows * op.master.cols || op.state->skipped_in_a_row > 0) return;
+  apply<T>(op, index, read<float, N>(op.gradient, 0, index));
+}
+
+/// The place of `row` in the list of touched rows, or -1. As unsigned numbers, the -1s that fill
+/// the list up sort last.
+BATON_DEVICE int find_row(const Tensor& rows, unsigned row) {
+  const unsigned* list = at<unsigned>(rows, 0);
+  int low = 0;
+  for (int high = rows.cols; low < high;) {
+    const int middle = (low + high) / 2;
+    if (list[middle] < row) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low < rows.cols && list[low] == row ? low : -1;
+}
+
+/// A warp for each row: of the gradient for SGD, and of the table for Adam, whose moments move
+/// every row.
+template <typename T, int N>
+__global__ void update_rows(const op::Update op) {
+  const int visited = (blockIdx.x * kThreads + threadIdx.x) / kWarp;
+  const bool adam = op.optimizer == Optimizer::kAdam;
+  await_inputs();
+  if (visited >= (adam ? op.master.rows : op.rows.cols) || op.state->skipped_in_a_row > 0) return;
+  const int row = adam ? visited : *at<int>(op.rows, 0, visited);
+  const int place = adam ? find_row(op.rows, row) : visited;
+  for (int col = threadIdx.x % kWarp * N; row >= 0 && col < op.master.cols; col += kWarp * N) {
+    apply<T>(op, row * op.master.cols + col,
+             place >= 0 ? read<float, N>(op.gradient, place, col) : Floats<N>());
+  }
+}
+
+__global__ void draw(const op::Draw op) {
+  const std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  await_inputs();
+  if (index >= op.to.rows * op.to.cols) return;
+  *at<float>(op.to, 0, index) =
+      op.scale * random::draw(op.distribution, op.key, op.first_index + index);
+}
+
+BATON_DEVICE std::uint64_t nanoseconds() {
+  std::uint64_t now = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+__global__ void delay(std::uint64_t duration) {
+  await_inputs();
+  for (const std::uint64_t begin = nanoseconds(); nanoseconds() - begin < duration;) {
+  }
+}
+
+}  // namespace
+
+void launch(const Queue& queue, const op::PrepareUpdate& op) {
+  start(queue, prepare, {1, 1}, op);
+}
+
+void launch(const Queue& queue, const op::Update& op) {
+  const auto shaped = [&](const Tensor& tensor) { return op.rows ? tensor : tensor.flat(); };
+  with_vectors<4>(
+      op.weights.type,
+      {shaped(op.master), shaped(op.weights), shaped(op.gradient), shaped(op.first_moment),
+       shaped(op.second_moment)},
+      [&]<typename T, int N>() {
+        if (!op.rows) {
+          return start(queue, update_all<T, N>,
+                       {blocks_for(op.master.size(), kThreads * N), kThreads}, op);
+        }
+        const std::int64_t rows = op.optimizer == Optimizer::kAdam ? op.master.rows : op.rows.cols;
+        start(queue, update_rows<T, N>, {blocks_for(rows, kThreads / kWarp), kThreads}, op);
+      });
+}
+
+void launch(const Queue& queue, const op::Draw& op) {
+  start(queue, draw, {blocks_for(op.to.size(), kThreads), kThreads}, op);
+}
+
+void launch(const Queue& queue, const op::Delay& op) {
+  start(queue, delay, {1, 1}, op.seconds * 1e9);
+}
+
+}  // namespace baton::cuda
