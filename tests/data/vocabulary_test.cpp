@@ -125,8 +125,8 @@ TEST(Vocabulary, NumbersTokensByLine) {
 }
 
 TEST(Vocabulary, TellsApartTokensThatStartAlike) {
-  std::vector<std::string> tokens;
-  for (int i = 0; i < 1000; ++i) tokens.push_back("prefix" + std::to_string(i));
+  std::vector<std::string> tokens(1000);
+  for (int i = 0; i < 1000; ++i) tokens[i] = "prefix" + std::to_string(i);
   const Vocabulary vocabulary(tokens);
   for (int i = 0; i < 1000; ++i) {
     ASSERT_EQ(vocabulary.encode(tokens[i] + " " + tokens[i] + "x " + tokens[i]),
