@@ -1,0 +1,154 @@
+#include "src/cli/program.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <new>
+#include <stdexcept>
+
+#include "parallel/comm/job.h"
+#include "src/cli/flags.h"
+#include "src/decode/commands.h"
+#include "src/metrics/score.h"
+#include "src/report/console.h"
+#include "src/train/commands.h"
+
+namespace baton::cli {
+namespace {
+
+using Arguments = std::vector<std::string>;
+using settings::Request;
+
+void run_train(const Request& request, const Arguments& arguments) {
+  if (request.resolve().inference_input_file.empty()) return train::train(request, arguments);
+  // Under a launcher, one process decodes.
+  const auto place = parallel::placement();
+  if (!place || place->rank == 0) decode::translate_file(request);
+}
+
+void run_translate(const Request& request, const Arguments& /*arguments*/) {
+  decode::translate_stream(request);
+}
+
+void run_score(const Request& request, const Arguments& /*arguments*/) {
+  const settings::Settings settings = request.resolve();
+  if (settings.ref.empty()) throw std::invalid_argument("--ref is required: a file of references");
+  const metrics::ScoreRequest scoring{
+      .references = {settings.ref.begin(), settings.ref.end()},
+      .metrics = settings.metrics,
+      .tokenize = settings.tokenize,
+      .lowercase = settings.lowercase,
+      .smooth_method = settings.smooth_method,
+      .smooth_value = settings.smooth_value,
+      .chrf_word_order = settings.chrf_word_order,
+      .chrf_lowercase = settings.chrf_lowercase,
+      .normalize = settings.normalize,
+      .json = settings.json,
+  };
+  data::LineReader hypotheses = data::LineReader::standard_input();
+  report::print(metrics::score(scoring, hypotheses));
+}
+
+struct Subcommand {
+  std::string_view name;
+  settings::Command id;
+  void (*run)(const Request&, const Arguments&);
+  std::string_view summary;
+  std::string_view examples;
+};
+
+constexpr Subcommand kSubcommands[] = {
+    {"train", settings::kTrain, run_train, "Train a model, or carry on training it",
+     R"(  baton train --preset=iwslt15 --src=vi --tgt=en --vocab_prefix=data/vocab \
+    --train_prefix=data/train --dev_prefix=data/tst2012 --out_dir=model
+  baton train --out_dir=model --num_train_steps=20000 --num_gpus=2
+  baton --out_dir=model --inference_input_file=in.vi --inference_output_file=out.en
+)"},
+    {"translate", settings::kTranslate, run_translate,
+     "Translate standard input to standard output, a line for a line",
+     R"(  baton translate --model model < test.vi > output.en
+  baton translate --model model --beam_width 10 --num_translations_per_input 5
+)"},
+    {"score", settings::kScore, run_score,
+     "Score standard input by BLEU and chrF, as sacreBLEU does",
+     R"(  baton score --ref test.en < output.en
+  baton score --ref test.en --metrics bleu --tokenize none --json < output.en
+)"},
+    {"bench", settings::kBench, train::bench, "Time whole updates on random words",
+     R"(  baton bench --preset iwslt15 --json
+  baton bench --preset gnmt --batch_size 512 --num_gpus 4 --strategy pipeline
+)"},
+};
+
+std::string overview() {
+  std::string text =
+      "Baton trains LSTM translation models on one device or many.\n\n"
+      "Usage: baton COMMAND [FLAG...]\n\nCommands:\n";
+  for (const Subcommand& command : kSubcommands) {
+    text += fmt::format("  {:<11}{}\n", command.name, command.summary);
+  }
+  text += "\nWith flags and no command, baton behaves as tensorflow/nmt does.\n";
+  text += "`baton COMMAND --help` lists a command's flags; `baton --version` prints the version.\n";
+  text += "\nExamples:\n";
+  for (const Subcommand& command : kSubcommands) text += command.examples;
+  return text;
+}
+
+std::string help(const Subcommand& command) {
+  return fmt::format("Usage: baton {} [FLAG...]\n\n{}.\n\nExamples:\n{}{}", command.name,
+                     command.summary, command.examples, describe_flags(command.id));
+}
+
+const Subcommand& find_subcommand(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Subcommand& command : kSubcommands) {
+    if (command.name == name) return command;
+    names.push_back(command.name);
+  }
+  const std::string_view guess = settings::nearest(name, names);
+  throw std::invalid_argument(
+      fmt::format("unknown command '{:.80}'; {}", name,
+                  guess.empty() ? "see `baton --help`" : fmt::format("did you mean {}?", guess)));
+}
+
+void dispatch(const Arguments& arguments) {
+  if (arguments.size() < 2) throw std::invalid_argument("no command was given\n\n" + overview());
+  const std::string& first = arguments[1];
+  if (first == "help") {
+    return report::print(arguments.size() > 2 ? help(find_subcommand(arguments[2])) : overview());
+  }
+  const bool named = !first.starts_with('-');
+  const Subcommand& command = find_subcommand(named ? first : "train");
+  const auto flags = std::span(arguments).subspan(named ? 2 : 1);
+  const auto has = [&](std::string_view flag) { return std::ranges::count(flags, flag) > 0; };
+  if (has("--help") || has("-h")) return report::print(named ? help(command) : overview());
+  if (has("--version")) return report::print("baton " BATON_VERSION "\n");
+
+  if (command.id == settings::kTrain || command.id == settings::kBench) {
+    const auto place = parallel::placement();
+    if (place && place->rank > 0) report::mute();
+  }
+  command.run(Request(command.id, parse_flags(command.id, flags)), arguments);
+}
+
+}  // namespace
+
+int run(const Arguments& arguments) {
+  // A file-size limit should fail the write, with a message, and not kill the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    dispatch(arguments);
+    return 0;
+  } catch (const std::invalid_argument& failure) {
+    report::error(failure.what());
+    return 2;
+  } catch (const std::bad_alloc&) {
+    report::error("this machine has run out of memory");
+  } catch (const std::exception& failure) {
+    report::error(failure.what());
+  }
+  return 1;
+}
+
+}  // namespace baton::cli

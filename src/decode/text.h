@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/sentences.h"
+#include "data/text.h"
+#include "data/vocabulary.h"
+#include "src/decode/translator.h"
+
+// The text on either side of a Translator.
+
+namespace baton::decode {
+
+/// The longest sentence that is translated or scored, in tokens.
+inline constexpr int kMaxSentenceTokens = 4096;
+
+/// Turns lines of input into word ids.
+class SourceEncoder {
+ public:
+  /// Lines are cut to `max_length` tokens, with a warning, unless that is zero. Messages call the
+  /// input `name`.
+  SourceEncoder(const data::Vocabulary& vocabulary, int max_length, std::string name);
+
+  /// Appends line number `number`. Throws data::InputError if it is beyond kMaxSentenceTokens.
+  void add(std::string line, std::int64_t number, data::Sentences& sources);
+  /// Warns about the input as a whole: lines that were cut, and mostly unknown words.
+  void finish() const;
+
+ private:
+  const data::Vocabulary& vocabulary_;
+  std::size_t max_length_;
+  std::string name_;
+  std::vector<std::int32_t> ids_;
+  std::int64_t lines_cut_ = 0;
+  std::int64_t tokens_ = 0;
+  std::int64_t unknown_ = 0;
+};
+
+/// `options.results` lines for each source, with subwords joined.
+std::vector<std::string> translate_to_text(Translator& translator, const data::Sentences& sources,
+                                           const SearchOptions& options,
+                                           const data::Vocabulary& vocabulary,
+                                           data::Subwords subwords, std::int64_t first_index = 0);
+
+/// The content of a file with these lines.
+std::string join_lines(std::span<const std::string> lines);
+
+/// Such as "greedy search" or "beam search of width 10".
+std::string describe(const SearchOptions& options);
+
+}  // namespace baton::decode

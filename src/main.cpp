@@ -1,0 +1,5 @@
+#include "src/cli/program.h"
+
+int main(int argc, char** argv) {
+  return baton::cli::run({argv, argv + argc});
+}

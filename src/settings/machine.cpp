@@ -1,0 +1,149 @@
+#include "src/settings/machine.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "data/input_error.h"
+#include "src/report/console.h"
+#include "src/store/json.h"
+
+namespace baton::settings {
+namespace {
+
+/// How many GPUs can be used. Zero means the CPU.
+int usable_gpus(const Settings& settings) {
+  const bool required = settings.device == "cuda";
+  if (settings.num_gpus == 0 && required) {
+    throw std::invalid_argument("--num_gpus=0 means the CPU, which contradicts --device=cuda");
+  }
+  if (settings.device == "cpu" && settings.num_gpus > 0) {
+    report::notice("--num_gpus has no effect with --device=cpu");
+  }
+  if (settings.device == "cpu" || settings.num_gpus == 0) return 0;
+
+  const GpuCensus census = find_gpus();
+  if (census.count == 0 && required) {
+    throw std::runtime_error("--device=cuda needs a GPU, but " + census.why_none);
+  }
+  if (census.count == 0) report::notice("running on the CPU: " + census.why_none);
+  return census.count;
+}
+
+int offered_ranks(const Settings& settings, int gpus) {
+  if (settings.ranks) return *settings.ranks;
+  if (settings.gpu_partitions > 0) {
+    return std::min(settings.num_gpus.value_or(settings.gpu_partitions), settings.gpu_partitions);
+  }
+  const int wanted = settings.num_gpus.value_or(1);
+  if (gpus > 0 && gpus < wanted) {
+    report::notice(
+        fmt::format("--num_gpus={}, but this machine has {}; going on with that", wanted, gpus));
+  }
+  return std::max(std::min(wanted, gpus), 1);
+}
+
+std::size_t memory_limit(const Settings& settings) {
+  return static_cast<std::size_t>(settings.memory_limit_mb * (1 << 20));
+}
+
+parallel::Plan read_plan(const std::string& file, const Model& model) {
+  const std::string text = store::read_json_text(file);
+  try {
+    parallel::Plan plan = parallel::plan_from_json(text, model);
+    parallel::validate(plan, model);
+    return plan;
+  } catch (const std::exception& failure) {
+    throw std::invalid_argument(fmt::format("--plan={}: {}", file, failure.what()));
+  }
+}
+
+}  // namespace
+
+parallel::JobOptions job_options(const Settings& settings, std::vector<std::string> command) {
+  const int gpus = usable_gpus(settings);
+  parallel::JobOptions job{
+      .ranks = offered_ranks(settings, gpus),
+      .device = gpus > 0 ? DeviceKind::kCuda : DeviceKind::kCpu,
+      .threads = settings.threads,
+      .lstm = choice<LstmKernels>("lstm_kernels", settings.lstm_kernels),
+      .memory_limit = memory_limit(settings),
+      .transport = choice<parallel::Transport>("communicator", settings.communicator),
+      .gpu_partitions = settings.gpu_partitions,
+      .link = {settings.link_latency_us * 1e-6, settings.link_gb_per_s * 1e9},
+      .stall_seconds = settings.stall_timeout,
+      .rendezvous = settings.rendezvous,
+      .command = std::move(command),
+  };
+  if (const auto place = parallel::placement()) job.ranks = place->count;
+  if (job.ranks == 1 && settings.plan.empty() && settings.strategy != "auto" &&
+      settings.strategy != "single") {
+    report::notice(fmt::format("--strategy={} needs more than one device (--num_gpus or --ranks)",
+                               settings.strategy));
+  }
+  return job;
+}
+
+std::unique_ptr<Device> open_device(const Settings& settings) {
+  std::unique_ptr<Device> device =
+      usable_gpus(settings) > 0
+          ? make_gpu_device({.lstm = choice<LstmKernels>("lstm_kernels", settings.lstm_kernels)})
+          : make_cpu_device(settings.threads);
+  device->limit_memory(memory_limit(settings));
+  device->bind();
+  return device;
+}
+
+DType choose_precision(const Settings& settings, const DeviceInfo& device) {
+  if (settings.precision.empty()) return device.working_types.front();
+  const auto type = choice<DType>("precision", settings.precision);
+  if (std::ranges::count(device.working_types, type) == 0) {
+    throw std::invalid_argument(fmt::format("--precision={} is not available on {}; leave it out",
+                                            settings.precision, device.name));
+  }
+  return type;
+}
+
+parallel::Plan choose_plan(const Settings& settings, const Model& model, const BatchLimits& limits,
+                           int ranks) {
+  using parallel::Strategy;
+  if (!settings.plan.empty()) {
+    parallel::Plan plan = read_plan(settings.plan, model);
+    if (plan.ranks() <= ranks) return plan;
+    throw std::invalid_argument(fmt::format("--plan={} needs {} ranks, but only {} are on offer",
+                                            settings.plan, plan.ranks(), ranks));
+  }
+  Strategy strategy = Strategy::kSingle;
+  if (ranks > 1) {
+    strategy = settings.strategy == "auto" ? Strategy::kData
+                                           : choice<Strategy>("strategy", settings.strategy);
+  }
+  parallel::Plan plan = parallel::balanced_plan(
+      model, limits, strategy, strategy == Strategy::kSingle ? 1 : ranks, settings.micro_batches,
+      choice<parallel::Schedule>("schedule", settings.schedule));
+  plan.half_exchange = settings.gradient_exchange == "half";
+  plan.sharded_update = settings.sharded_update;
+  return plan;
+}
+
+void fit_job_to_plan(parallel::JobOptions& job, const Settings& settings, const Model& model,
+                     const BatchLimits& limits) {
+  const bool offered = settings.ranks || settings.num_gpus || settings.gpu_partitions > 0;
+  const bool file_decides = !settings.plan.empty() && !offered;
+  job.ranks = file_decides ? read_plan(settings.plan, model).ranks()
+                           : choose_plan(settings, model, limits, job.ranks).ranks();
+}
+
+std::string describe(const DeviceInfo& device, DType precision) {
+  if (device.kind == DeviceKind::kCpu) {
+    return fmt::format("{} ({} thread{}), {}", device.name, device.cores,
+                       device.cores == 1 ? "" : "s", name_of(precision));
+  }
+  return fmt::format("{} (compute capability {}.{}, {}), {}", device.name,
+                     device.compute_capability / 10, device.compute_capability % 10,
+                     device.native_code ? "native code" : "no native code: compiled by the driver",
+                     name_of(precision));
+}
+
+}  // namespace baton::settings

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "parallel/comm/job.h"
+#include "parallel/plan.h"
+#include "src/settings/settings.h"
+
+// From what the settings ask for to what this machine will run. Each function reports where the
+// two differ, and throws std::invalid_argument for a request that makes no sense.
+
+namespace baton::settings {
+
+/// The devices on offer. `command` is the program's arguments, with which more ranks are started.
+parallel::JobOptions job_options(const Settings& settings, std::vector<std::string> command);
+
+/// One device, for work that needs no job.
+std::unique_ptr<Device> open_device(const Settings& settings);
+
+DType choose_precision(const Settings& settings, const DeviceInfo& device);
+
+/// The plan to run on at most `ranks` devices.
+parallel::Plan choose_plan(const Settings& settings, const Model& model, const BatchLimits& limits,
+                           int ranks);
+
+/// Before a job starts: checks that there is a plan for it, and starts only the ranks it uses.
+void fit_job_to_plan(parallel::JobOptions& job, const Settings& settings, const Model& model,
+                     const BatchLimits& limits);
+
+/// Such as "NVIDIA H100 (compute capability 9.0, native code), bf16".
+std::string describe(const DeviceInfo& device, DType precision);
+
+}  // namespace baton::settings

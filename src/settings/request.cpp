@@ -1,0 +1,212 @@
+#include "src/settings/request.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "data/text.h"
+
+namespace baton::settings {
+namespace {
+
+constexpr double kSgdRate = 1.0;
+constexpr double kAdamRate = 0.001;
+
+/// The tutorial of tensorflow/nmt, and its iwslt15.json and wmt16_gnmt_4_layer.json, in the order
+/// of --preset's choices. The sizes and lengths are those that `baton bench` times.
+constexpr std::string_view kPresets[] = {
+    "num_units=128 num_layers=2 encoder_type=uni residual=false attention= "
+    "num_train_steps=12000 decay_scheme= "
+    "src_vocab_size=7709 tgt_vocab_size=17191 src_len=24 tgt_len=22",
+
+    "num_units=512 num_layers=2 encoder_type=bi residual=false attention=scaled_luong "
+    "attention_architecture=standard num_train_steps=12000 decay_scheme=luong234 beam_width=10 "
+    "src_vocab_size=7709 tgt_vocab_size=17191 src_len=24 tgt_len=22",
+
+    "num_units=1024 num_layers=4 encoder_type=gnmt residual=true attention=normed_bahdanau "
+    "attention_architecture=gnmt_v2 num_train_steps=340000 decay_scheme=luong10 beam_width=10 "
+    "length_penalty_weight=1.0 subword_option=bpe "
+    "src_vocab_size=32000 tgt_vocab_size=32000 src_len=30 tgt_len=30",
+};
+
+/// Keys that tensorflow/nmt and Baton write beside the settings in a model folder.
+bool is_bookkeeping(std::string_view key) {
+  constexpr std::string_view kStarts[] = {"format_version", "pretrained_", "epoch_step", "best_",
+                                          "avg_best_"};
+  constexpr std::string_view kEnds[] = {"_vocab_file", "_embed_file", "_residual_layers",
+                                        "_emb_partitions", "inference_indices"};
+  return std::ranges::any_of(kStarts, [&](auto start) { return key.starts_with(start); }) ||
+         std::ranges::any_of(kEnds, [&](auto end) { return key.ends_with(end); });
+}
+
+Layer preset_layer(const std::string& preset) {
+  Layer layer;
+  for (const std::string_view item : data::split_tokens(kPresets[choice_index("preset", preset)])) {
+    const std::size_t equals = item.find('=');
+    layer.push_back({&option_named(item.substr(0, equals)), std::string(item.substr(equals + 1)),
+                     "--preset=" + preset});
+  }
+  return layer;
+}
+
+Assignment from_json(const Option& option, const store::Value& value, const std::string& file) {
+  Assignment assignment{&option, std::nullopt, fmt::format("{} in {}", option.name, file)};
+  if (std::holds_alternative<store::NestedJson>(value)) {
+    throw std::invalid_argument(assignment.origin + " must be a plain value");
+  }
+  if (!std::holds_alternative<std::monostate>(value)) assignment.text = to_text(value);
+  return assignment;
+}
+
+Layer hparams_layer(const std::string& file) {
+  Layer layer;
+  const store::Record record = store::Record::read(file);
+  for (const auto& [key, value] : record.entries()) {
+    if (const Option* option = find_option(key, kModelCommands)) {
+      layer.push_back(from_json(*option, value, file));
+    } else if (!is_bookkeeping(key)) {
+      throw std::invalid_argument(
+          fmt::format("{}: unknown setting '{:.80}'{}", file, key, hint_for(key, kModelCommands)));
+    }
+  }
+  return layer;
+}
+
+/// Keys that this version does not know are left out: one that matters comes with a new format
+/// version.
+Layer saved_layer(const store::Record& saved, const std::string& name, bool shape_only) {
+  Layer layer;
+  for (const auto& [key, value] : saved.entries()) {
+    const auto option = std::ranges::find(all_options(), key, &Option::name);
+    if (option == all_options().end() || !option->is_saved()) continue;
+    if (shape_only && option->role > Role::kFact && key != "random_seed") continue;
+    layer.push_back(from_json(*option, value, name));
+  }
+  return layer;
+}
+
+const Assignment* last_of(const Layer& layer, std::string_view name) {
+  const auto found = std::find_if(layer.rbegin(), layer.rend(), [&](const Assignment& assignment) {
+    return assignment.option->name == name && assignment.text;
+  });
+  return found != layer.rend() ? &*found : nullptr;
+}
+
+/// Builds settings from the weakest layer up.
+class Merger {
+ public:
+  explicit Merger(Command command) {
+    for (const Option& option : all_options()) {
+      // Where two commands declare one name, the default of this command counts.
+      const Option* own = find_option(option.name, command);
+      (own != nullptr ? *own : option).reset(settings_);
+    }
+  }
+
+  void apply(const Layer& layer) {
+    forget_what_is_replaced(layer);
+    for (const Assignment& assignment : layer) {
+      if (assignment.text) {
+        assignment.option->assign(settings_, *assignment.text, assignment.origin);
+        settings_.origins[std::string(assignment.option->name)] = assignment.origin;
+      } else {
+        assignment.option->reset(settings_);
+      }
+    }
+    if (last_of(layer, "learning_rate") != nullptr) {
+      rate_is_for_ = last_of(layer, "optimizer") != nullptr ? settings_.optimizer : "";
+    }
+  }
+
+  Settings finish() {
+    for (const char* name : {"num_encoder_layers", "num_decoder_layers"}) {
+      const auto depth = settings_.origins.find("num_layers");
+      if (depth != settings_.origins.end()) settings_.origins.emplace(name, depth->second);
+    }
+    settings_.num_encoder_layers = settings_.num_encoder_layers.value_or(settings_.num_layers);
+    settings_.num_decoder_layers = settings_.num_decoder_layers.value_or(settings_.num_layers);
+    // A rate that came together with another optimiser would ruin this one.
+    if (!settings_.learning_rate ||
+        (!rate_is_for_.empty() && rate_is_for_ != settings_.optimizer)) {
+      settings_.learning_rate = settings_.optimizer == "adam" ? kAdamRate : kSgdRate;
+    }
+    return std::move(settings_);
+  }
+
+ private:
+  /// Some options say the same thing in two ways. The stronger layer wins whichever it uses.
+  void forget_what_is_replaced(const Layer& layer) {
+    if (last_of(layer, "num_layers") != nullptr) {
+      option_named("num_encoder_layers").reset(settings_);
+      option_named("num_decoder_layers").reset(settings_);
+    }
+    if (last_of(layer, "beam_width") != nullptr) option_named("infer_mode").reset(settings_);
+    const Assignment* mode = last_of(layer, "infer_mode");
+    if (mode != nullptr && (mode->text == "greedy" || mode->text == "sample")) {
+      option_named("beam_width").reset(settings_);
+    }
+  }
+
+  Settings settings_;
+  std::string rate_is_for_;
+};
+
+Settings merge(Command command, const Layer& weakest, std::span<const Layer> others) {
+  Merger merger(command);
+  merger.apply(weakest);
+  for (const Layer& layer : others) merger.apply(layer);
+  return merger.finish();
+}
+
+void refuse_unsupported(const Settings& settings) {
+  for (const Option& option : all_options()) {
+    if (option.role != Role::kUnsupported) continue;
+    const std::string text = to_text(option.value(settings));
+    if (text == option.default_text) continue;
+    throw std::invalid_argument(fmt::format("{} can only be {}, not '{:.80}'. {}",
+                                            settings.origins.find(option.name)->second,
+                                            option.default_text, text, option.help));
+  }
+}
+
+}  // namespace
+
+Request::Request(Command command, Layer flags) : command_(command), layers_{std::move(flags)} {
+  const std::string file = merge(command_, {}, layers_).hparams_path;
+  if (!file.empty()) layers_.insert(layers_.begin(), hparams_layer(file));
+  const Settings settings = merge(command_, {}, layers_);
+  if (!settings.preset.empty()) layers_.insert(layers_.begin(), preset_layer(settings.preset));
+  refuse_unsupported(settings);
+}
+
+Settings Request::resolve() const {
+  return merge(command_, {}, layers_);
+}
+
+Settings Request::resolve(const store::Record& saved, const std::string& name) const {
+  const Layer inherited = saved_layer(saved, name, resolve().override_loaded_hparams);
+  const Settings before = merge(command_, inherited, {});
+  Settings settings = merge(command_, inherited, layers_);
+  for (const Assignment& assignment : inherited) {
+    const Option& option = *assignment.option;
+    if (option.role != Role::kShape || option.value(settings) == option.value(before)) continue;
+    const auto origin = settings.origins.find(option.name);
+    throw std::invalid_argument(fmt::format(
+        "{} asks for {} '{}', but the model has '{}' in {}. A saved model's shape cannot change: "
+        "leave the setting out, or train in another --out_dir",
+        origin != settings.origins.end() ? origin->second : "--hparams_path", option.name,
+        to_text(option.value(settings)), to_text(option.value(before)), name));
+  }
+  return settings;
+}
+
+store::Record saved_settings(const Settings& settings) {
+  store::Record record;
+  for (const Option& option : all_options()) {
+    if (option.is_saved()) record.set(std::string(option.name), option.value(settings));
+  }
+  return record;
+}
+
+}  // namespace baton::settings

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "src/settings/options.h"
+
+namespace baton::settings {
+
+struct Assignment {
+  const Option* option = nullptr;
+  std::optional<std::string> text;  ///< Nothing stands for the default, as null does in JSON.
+  std::string origin;               ///< For messages: "--num_units", or "num_units in FILE".
+};
+
+/// Settings from one source.
+using Layer = std::vector<Assignment>;
+
+/// What one command line asks for. Flags beat the hparams file, which beats the preset, which
+/// beats a model's saved settings.
+///
+/// A wrong flag or value is a std::invalid_argument, and an unreadable file a data::InputError.
+class Request {
+ public:
+  /// Reads the preset and the hparams file that the flags name.
+  Request(Command command, Layer flags);
+
+  /// As if there were no saved model.
+  Settings resolve() const;
+  /// On top of `saved`, which messages call `name`. Refuses a change to the shape that it records.
+  Settings resolve(const store::Record& saved, const std::string& name) const;
+
+ private:
+  Command command_;
+  std::vector<Layer> layers_;  // The weakest first.
+};
+
+/// What a model folder keeps of the settings.
+store::Record saved_settings(const Settings& settings);
+
+}  // namespace baton::settings

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+#include "data/batcher.h"
+#include "data/input_error.h"
+#include "parallel/executor.h"
+
+namespace baton::store {
+
+/// Of checkpoints and of a model folder's settings. docs/formats.md describes both.
+inline constexpr std::int64_t kFormatVersion = 1;
+
+/// Throws data::InputError if `file`, which has this version, needs a newer Baton.
+void require_known_version(std::int64_t version, const std::filesystem::path& file);
+
+/// Sums over the steps of a stats period.
+struct Period {
+  std::int64_t steps = 0;
+  std::int64_t sentences = 0;
+  std::int64_t target_words = 0;  ///< With </s>.
+  std::int64_t skipped = 0;
+  double loss = 0;
+  double gradient_norm = 0;
+
+  bool operator==(const Period&) const = default;
+};
+
+/// What a checkpoint records beside the tensors.
+struct Progress {
+  std::int64_t step = 0;
+  data::BatchPosition position;
+  Period period;  ///< So far, if the step lies inside a stats period.
+
+  std::uint64_t vocabularies = 0;  ///< Fingerprints of what the model was trained and scored on.
+  std::uint64_t corpus = 0;
+  std::uint64_t dev_set = 0;
+  double score = 0;  ///< In a folder of best models: the dev score that earned the place.
+
+  bool operator==(const Progress&) const = default;
+};
+
+struct Checkpoint {
+  parallel::Snapshot state;
+  Progress progress;
+};
+
+/// A checkpoint that is not as it was written.
+class DamagedCheckpoint : public data::InputError {
+ public:
+  DamagedCheckpoint(const std::filesystem::path& path, std::string_view problem);
+};
+
+/// Which tensors to write, or to keep in memory.
+enum class Tensors : std::uint8_t { kNone, kWeights, kAll };
+
+/// Writes a safetensors file, atomically.
+void write_checkpoint(const std::filesystem::path& path, const parallel::Snapshot& state,
+                      const Progress& progress, Tensors tensors);
+
+/// Verifies the whole file, whichever tensors are kept.
+Checkpoint read_checkpoint(const std::filesystem::path& path, Tensors tensors);
+
+}  // namespace baton::store

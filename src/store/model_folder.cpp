@@ -1,0 +1,164 @@
+#include "src/store/model_folder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+
+#include "src/report/console.h"
+#include "src/store/file.h"
+
+namespace baton::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kCheckpointPrefix = "translate.ckpt-";
+constexpr std::string_view kCheckpointSuffix = ".safetensors";
+constexpr const char* kSourceVocabulary = "source.vocab";
+constexpr const char* kTargetVocabulary = "target.vocab";
+constexpr const char* kVersionKey = "format_version";
+
+/// The names in a folder that start as those of checkpoints do.
+std::vector<std::string> checkpoint_names(const fs::path& folder) {
+  std::error_code failure;
+  const fs::directory_iterator entries(folder, failure);
+  if (failure && failure != std::errc::no_such_file_or_directory) {
+    throw std::system_error(failure, "cannot read the folder " + folder.string());
+  }
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : entries) {
+    std::string name = entry.path().filename();
+    if (name.starts_with(kCheckpointPrefix)) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+}  // namespace
+
+std::uint64_t Vocabularies::fingerprint() const {
+  return source.fingerprint() ^ std::rotl(target.fingerprint(), 1);
+}
+
+void Loaded::require_match(const Model& model, const Vocabularies& vocabularies) const {
+  if (checkpoint.progress.vocabularies != vocabularies.fingerprint()) {
+    throw data::InputError(fmt::format("{} was trained with other vocabularies", path.string()));
+  }
+  const auto same = [](const HostTensor& tensor, const ParameterSpec& parameter) {
+    return tensor.name == parameter.name && tensor.rows == parameter.rows &&
+           tensor.cols == parameter.cols;
+  };
+  const std::vector<HostTensor>& weights = checkpoint.state.weights;
+  for (const ParameterSpec& parameter : model.parameters()) {
+    if (std::ranges::any_of(weights, [&](const auto& one) { return same(one, parameter); }))
+      continue;
+    throw data::InputError(fmt::format("{} is from another model: it has no {} of shape [{}, {}]",
+                                       path.string(), parameter.name, parameter.rows,
+                                       parameter.cols));
+  }
+  if (weights.size() != model.parameters().size()) {
+    throw data::InputError(fmt::format("{} is from another model: it has {} parameters, not {}",
+                                       path.string(), weights.size(), model.parameters().size()));
+  }
+}
+
+fs::path ModelFolder::checkpoint_path(std::int64_t step) const {
+  return path_ / fmt::format("{}{}{}", kCheckpointPrefix, step, kCheckpointSuffix);
+}
+
+ModelFolder ModelFolder::best(std::string_view metric, std::string_view prefix) const {
+  return ModelFolder(path_ / fmt::format("{}best_{}", prefix, metric));
+}
+
+void ModelFolder::refuse_tensorflow_model() const {
+  if (fs::exists(path_ / "hparams") && fs::exists(path_ / "checkpoint")) {
+    throw data::InputError(fmt::format(
+        "{} holds a tensorflow/nmt model, whose checkpoints Baton cannot read: train in another "
+        "folder, with --hparams_path={} for the same settings",
+        path_.string(), (path_ / "hparams").string()));
+  }
+}
+
+Record ModelFolder::read_settings() const {
+  Record file = Record::read(settings_path());
+  const auto* version = file.find<std::int64_t>(kVersionKey);
+  if (version == nullptr) {
+    throw data::InputError(fmt::format("{} has no {}", settings_path().string(), kVersionKey));
+  }
+  require_known_version(*version, settings_path());
+  return file;
+}
+
+Vocabularies ModelFolder::read_vocabularies(const data::VocabularyOptions& options) const {
+  return {data::Vocabulary::load(path_ / kSourceVocabulary, options),
+          data::Vocabulary::load(path_ / kTargetVocabulary, options)};
+}
+
+std::vector<std::int64_t> ModelFolder::steps() const {
+  std::vector<std::int64_t> found;
+  for (const std::string& name : checkpoint_names(path_)) {
+    std::int64_t step = -1;
+    std::from_chars(name.data() + kCheckpointPrefix.size(), name.data() + name.size(), step);
+    if (step >= 0 && checkpoint_path(step).filename() == name) found.push_back(step);
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+std::optional<Loaded> ModelFolder::read_latest(Tensors tensors) const {
+  for (std::vector<std::int64_t> left = steps(); !left.empty(); left.pop_back()) {
+    const fs::path file = checkpoint_path(left.back());
+    try {
+      return Loaded{file, read_checkpoint(file, tensors)};
+    } catch (const DamagedCheckpoint& damage) {
+      report::warn(damage.what());
+    }
+  }
+  return std::nullopt;
+}
+
+void ModelFolder::write_description(const Record& settings,
+                                    const Vocabularies& vocabularies) const {
+  make_folder(path_);
+  replace_file(path_ / kSourceVocabulary, vocabularies.source.serialize());
+  replace_file(path_ / kTargetVocabulary, vocabularies.target.serialize());
+  write_settings(settings);
+}
+
+void ModelFolder::write_settings(const Record& settings) const {
+  Record file{{kVersionKey, kFormatVersion}};
+  for (const Record::Entry& entry : settings.entries()) file.set(entry.first, entry.second);
+  replace_file(settings_path(), file.pretty());
+}
+
+void ModelFolder::write_checkpoint(const parallel::Snapshot& state, const Progress& progress,
+                                   Tensors tensors, int keep) const {
+  store::write_checkpoint(checkpoint_path(progress.step), state, progress, tensors);
+  if (keep == 0) return;
+  std::vector<std::int64_t> others = steps();
+  std::erase(others, progress.step);
+  for (std::size_t i = 0; i + keep <= others.size(); ++i) fs::remove(checkpoint_path(others[i]));
+}
+
+void ModelFolder::tidy_after(std::int64_t step) const {
+  for (const std::string& name : checkpoint_names(path_)) {
+    if (name.ends_with(kUnfinishedSuffix)) fs::remove(path_ / name);
+  }
+  for (const std::int64_t later : steps()) {
+    if (later > step) fs::rename(checkpoint_path(later), checkpoint_path(later).concat(".damaged"));
+  }
+}
+
+Loaded read_named_checkpoint(const fs::path& name, Tensors tensors) {
+  if (fs::is_directory(name)) {
+    std::optional<Loaded> latest = ModelFolder(name).read_latest(tensors);
+    if (!latest) throw data::InputError(fmt::format("{} has no sound checkpoint", name.string()));
+    return std::move(*latest);
+  }
+  const bool complete = name.extension() == kCheckpointSuffix || fs::exists(name);
+  const fs::path file = complete ? name : fs::path(name).concat(kCheckpointSuffix);
+  return {file, read_checkpoint(file, tensors)};
+}
+
+}  // namespace baton::store

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "data/vocabulary.h"
+#include "src/store/checkpoint.h"
+#include "src/store/json.h"
+
+namespace baton::store {
+
+struct Vocabularies {
+  data::Vocabulary source;
+  data::Vocabulary target;
+
+  std::uint64_t fingerprint() const;
+};
+
+/// A checkpoint that has been read.
+struct Loaded {
+  std::filesystem::path path;
+  Checkpoint checkpoint;
+
+  /// Throws data::InputError unless the checkpoint was trained with this model and vocabularies.
+  void require_match(const Model& model, const Vocabularies& vocabularies) const;
+};
+
+/// A folder with all that translating needs: settings, vocabularies and checkpoints. It can be
+/// moved, and only the functions that say so write to it.
+class ModelFolder {
+ public:
+  explicit ModelFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path settings_path() const { return path_ / "baton.json"; }
+  std::filesystem::path checkpoint_path(std::int64_t step) const;
+  /// The folder inside this one for the best model by a metric. `prefix` is "" or "avg_".
+  ModelFolder best(std::string_view metric, std::string_view prefix = "") const;
+
+  /// Throws data::InputError if the folder holds a model that tensorflow/nmt trained.
+  void refuse_tensorflow_model() const;
+  Record read_settings() const;
+  Vocabularies read_vocabularies(const data::VocabularyOptions& options) const;
+
+  /// The steps that have a checkpoint, ascending. None if the folder does not exist.
+  std::vector<std::int64_t> steps() const;
+  /// The newest sound checkpoint, after a warning for each damaged one. Nothing if there is none.
+  std::optional<Loaded> read_latest(Tensors tensors) const;
+
+  /// Creates the folder, and writes the settings and the vocabularies.
+  void write_description(const Record& settings, const Vocabularies& vocabularies) const;
+  void write_settings(const Record& settings) const;
+  /// Writes a checkpoint, and then removes all but `keep - 1` of the others. Zero keeps them all.
+  void write_checkpoint(const parallel::Snapshot& state, const Progress& progress, Tensors tensors,
+                        int keep) const;
+  /// Removes what interrupted writes left, and renames the checkpoints after `step` to *.damaged.
+  void tidy_after(std::int64_t step) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+/// The file that --ckpt names: a checkpoint, with or without its suffix, or a folder's latest.
+Loaded read_named_checkpoint(const std::filesystem::path& name, Tensors tensors);
+
+}  // namespace baton::store

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "src/settings/request.h"
+
+// `command` is the program's arguments, with which the other local ranks are started.
+
+namespace baton::train {
+
+/// `baton train`. It returns only if the last step was reached.
+void train(const settings::Request& request, const std::vector<std::string>& command);
+
+/// `baton bench`: times whole updates on random words.
+void bench(const settings::Request& request, const std::vector<std::string>& command);
+
+}  // namespace baton::train

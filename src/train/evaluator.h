@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "parallel/executor.h"
+#include "src/decode/translator.h"
+#include "src/train/inputs.h"
+
+namespace baton::train {
+
+/// Runs the whole model on held-out sets. It uses the rank's device until that runs out of memory,
+/// as it does when a plan has split a large model, and from then on the CPU.
+class Evaluator {
+ public:
+  Evaluator(const Inputs& inputs, parallel::Rank& rank, DType precision);
+
+  /// The weights that later calls evaluate.
+  void use(std::shared_ptr<const parallel::Snapshot> state);
+
+  double perplexity(const data::EvaluationSet& set);
+  /// One translation for each line.
+  std::vector<std::string> translate(const data::EvaluationSet& set);
+
+ private:
+  void run(const std::function<void(const decode::SearchOptions&)>& work);
+  void run_on(Device& device, DType precision,
+              const std::function<void(const decode::SearchOptions&)>& work);
+
+  const Inputs& inputs_;
+  parallel::Rank& rank_;
+  DType precision_;
+  std::shared_ptr<const parallel::Snapshot> state_;
+  bool loaded_ = false;
+  std::unique_ptr<Device> spare_cpu_;
+  std::optional<decode::Translator> translator_;
+};
+
+}  // namespace baton::train

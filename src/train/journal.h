@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "src/store/file.h"
+#include "src/store/json.h"
+
+namespace baton::train {
+
+/// A file with a JSON object on each line, in the order of their "step".
+class Journal {
+ public:
+  /// Keeps the records of an earlier run up to `last_step`. Later ones will be made again, and a
+  /// line that a crash has torn is dropped.
+  Journal(const std::filesystem::path& path, std::int64_t last_step);
+
+  void append(const store::Record& record) { file_.write(record.line()); }
+
+ private:
+  store::File file_;
+};
+
+}  // namespace baton::train

@@ -1,0 +1,128 @@
+#include "src/train/loop.h"
+
+#include <cmath>
+#include <optional>
+
+#include "data/prefetcher.h"
+#include "src/train/divergence.h"
+#include "src/train/learning_rate.h"
+#include "src/train/stop.h"
+
+namespace baton::train {
+namespace {
+
+data::BatchOptions batch_options(const settings::Settings& settings) {
+  return {settings.batch_size, settings.num_buckets, settings.src_max_len,
+          static_cast<std::uint64_t>(settings.random_seed.value_or(0))};
+}
+
+/// Between reports it only queues updates, so the host stays ahead of the device.
+class Loop {
+ public:
+  Loop(parallel::Rank& rank, parallel::Executor& executor, const Inputs& inputs,
+       const store::Progress& progress, Supervisor* supervisor)
+      : executor_(executor),
+        settings_(inputs.settings),
+        supervisor_(supervisor),
+        progress_(progress),
+        rate_(settings_),
+        batches_(data::Batcher(inputs.corpus, batch_options(settings_), progress.position)),
+        vote_(rank, progress.step) {}
+
+  std::int64_t run() {
+    if (finished()) review(Review::kScores);
+    for (bool stopping = false; !finished() && !stopping;) {
+      queue_update();
+      const bool logs = finished() || due(settings_.steps_per_stats);
+      stopping = vote_.should_stop(progress_.step, logs);
+      const std::optional<Review> depth = review_due(stopping);
+      if (!logs && !depth) continue;
+
+      take_totals();
+      if (logs) end_period();
+      if (depth) review(*depth);
+      stopwatch_.restart();
+    }
+    if (supervisor_ != nullptr) supervisor_->finish();
+    return progress_.step;
+  }
+
+ private:
+  bool finished() const { return progress_.step >= settings_.num_train_steps; }
+  bool due(std::int64_t period) const { return progress_.step % period == 0; }
+
+  std::optional<Review> review_due(bool stopping) const {
+    if (finished()) return Review::kScores;
+    if (stopping) return Review::kSave;
+    if (due(settings_.evaluation_period())) return Review::kScores;
+    if (due(settings_.checkpoint_period())) return Review::kPerplexity;
+    return std::nullopt;
+  }
+
+  void queue_update() {
+    const data::Batch batch = batches_.next();
+    pairs_.resize(batch.size());
+    for (std::size_t i = 0; i < pairs_.size(); ++i) pairs_[i] = {batch.source[i], batch.target[i]};
+    executor_.step(pairs_, progress_.step, static_cast<float>(rate_.at(progress_.step)));
+
+    const auto sentences = static_cast<std::int64_t>(batch.size());
+    const std::int64_t target_words = batch.target.tokens() + sentences;
+    ++progress_.step;
+    progress_.position = batch.next;
+    ++progress_.period.steps;
+    progress_.period.sentences += sentences;
+    progress_.period.target_words += target_words;
+    ++pace_.steps;
+    pace_.words += batch.source.tokens() + target_words;
+    if (supervisor_ != nullptr) supervisor_->stepped(progress_.step);
+  }
+
+  void take_totals() {
+    const parallel::Totals totals = executor_.take_totals();
+    pace_.seconds += stopwatch_.seconds();
+    store::Period& period = progress_.period;
+    period.loss += totals.loss;
+    period.gradient_norm += totals.gradient_norm;
+    period.skipped += totals.skipped;
+    loss_scale_ = totals.loss_scale;
+    // Rank 0 ends the job alone, so that there is one message.
+    if (supervisor_ == nullptr) return;
+    check_perplexity(std::exp(period.loss / period.target_words), "training", progress_.step);
+    check_skipped(totals, progress_.step);
+  }
+
+  void end_period() {
+    if (supervisor_ != nullptr) {
+      supervisor_->log(progress_, pace_, rate_.at(progress_.step - 1), loss_scale_);
+    }
+    progress_.period = {};
+    pace_ = {};
+  }
+
+  void review(Review depth) {
+    parallel::Snapshot snapshot = executor_.snapshot(true);
+    if (supervisor_ != nullptr) supervisor_->review(std::move(snapshot), progress_, depth);
+  }
+
+  parallel::Executor& executor_;
+  const settings::Settings& settings_;
+  Supervisor* supervisor_;
+  store::Progress progress_;
+  LearningRate rate_;
+  data::Prefetcher batches_;
+  StopVote vote_;
+
+  std::vector<SentencePair> pairs_;
+  Pace pace_;
+  float loss_scale_ = 1;
+  report::Stopwatch stopwatch_;
+};
+
+}  // namespace
+
+std::int64_t run_loop(parallel::Rank& rank, parallel::Executor& executor, const Inputs& inputs,
+                      const store::Progress& progress, Supervisor* supervisor) {
+  return Loop(rank, executor, inputs, progress, supervisor).run();
+}
+
+}  // namespace baton::train

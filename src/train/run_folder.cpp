@@ -1,0 +1,152 @@
+#include "src/train/run_folder.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <ctime>
+#include <random>
+
+#include "data/embeddings.h"
+#include "src/report/console.h"
+
+namespace baton::train {
+namespace {
+
+namespace fs = std::filesystem;
+using settings::Settings;
+
+constexpr const char* kLockFile = "lock";
+
+std::string embedding_file(const Settings& settings, const std::string& language) {
+  return settings.embed_prefix + "." + language;
+}
+
+void find_pretrained(const Settings& settings, store::Record& facts) {
+  if (settings.embed_prefix.empty()) return;
+  const std::string source_file = embedding_file(settings, settings.src);
+  const std::string target_file = embedding_file(settings, settings.tgt);
+  const bool source = fs::exists(source_file);
+  const bool target = settings.share_vocab ? source : fs::exists(target_file);
+  if (!source && !target) {
+    throw data::InputError(
+        fmt::format("--embed_prefix: there is no {}{}", source_file,
+                    settings.share_vocab ? "" : fmt::format(" and no {}", target_file)));
+  }
+  facts.set("pretrained_src", source);
+  facts.set("pretrained_tgt", target);
+}
+
+HostTensor read_pretrained(const std::string& file, const data::Vocabulary& vocabulary,
+                           const ParameterSpec& table) {
+  data::PretrainedEmbeddings vectors = data::load_embeddings(file, vocabulary);
+  if (vectors.width != table.cols) {
+    throw std::invalid_argument(fmt::format("{} has vectors of width {}, but --num_units is {}",
+                                            file, vectors.width, table.cols));
+  }
+  return {table.name, table.rows, table.cols, std::move(vectors.values)};
+}
+
+store::Checkpoint new_start(const Inputs& inputs) {
+  const Settings& settings = inputs.settings;
+  const ModelParts& parts = inputs.model.parts();
+  store::Checkpoint start;
+  if (settings.pretrained_src) {
+    start.state.weights.push_back(read_pretrained(embedding_file(settings, settings.src),
+                                                  inputs.vocabularies.source,
+                                                  parts.parameters[parts.source_table]));
+  }
+  if (settings.pretrained_tgt && !settings.share_vocab) {
+    start.state.weights.push_back(read_pretrained(embedding_file(settings, settings.tgt),
+                                                  inputs.vocabularies.target,
+                                                  parts.parameters[parts.target_table]));
+  }
+  start.progress.vocabularies = inputs.vocabularies.fingerprint();
+  start.progress.corpus = inputs.corpus_fingerprint;
+  return start;
+}
+
+/// A resumed run may have other data, or another optimiser.
+void adapt(store::Checkpoint& start, const Inputs& inputs) {
+  store::Progress& progress = start.progress;
+  if (progress.corpus != inputs.corpus_fingerprint) {
+    report::notice("the training data has changed since the checkpoint, so a new epoch starts");
+    progress.position = {progress.position.epoch + 1, 0};
+    progress.corpus = inputs.corpus_fingerprint;
+  }
+  parallel::Snapshot& state = start.state;
+  if (inputs.settings.optimizer != "adam") {
+    state.first_moments.clear();
+    state.second_moments.clear();
+  } else if (state.first_moments.empty()) {
+    report::notice("the checkpoint has no state for Adam, which starts afresh");
+    state.updates = 0;
+  }
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const fs::path& path) : ModelFolder(path) {
+  if (fs::exists(path) && !fs::is_directory(path)) {
+    throw std::invalid_argument(fmt::format("--out_dir={} is not a folder", path.string()));
+  }
+  if (fs::exists(path / kLockFile)) lock();
+  resumes_ = !steps().empty();
+  if (resumes_) return;
+  refuse_tensorflow_model();
+  if (!best("bleu").steps().empty()) {
+    throw data::InputError(fmt::format(
+        "{} has no checkpoint to resume, and a new run would overwrite the model in {}: move that "
+        "away, or choose another --out_dir",
+        path.string(), best("bleu").path().string()));
+  }
+}
+
+store::Record RunFolder::inherited_settings(const settings::Request& request) const {
+  if (!resumes_) {
+    store::Record decided{{"random_seed", std::int64_t{std::random_device()() >> 1}}};
+    find_pretrained(request.resolve(), decided);
+    return decided;
+  }
+  store::Record saved = read_settings();
+  const Settings settings = request.resolve(saved, settings_path());
+  if (!settings.embed_prefix.empty() && !settings.pretrained_src && !settings.pretrained_tgt) {
+    throw std::invalid_argument(
+        fmt::format("--embed_prefix cannot be added to the model in {}: train in another --out_dir",
+                    path().string()));
+  }
+  return saved;
+}
+
+store::Checkpoint RunFolder::read_start(const Inputs& inputs) const {
+  if (!resumes_) return new_start(inputs);
+  store::Loaded loaded = store::read_named_checkpoint(path(), store::Tensors::kAll);
+  loaded.require_match(inputs.model, inputs.vocabularies);
+  report::say(fmt::format("Resuming from {}", loaded.path.string()));
+  adapt(loaded.checkpoint, inputs);
+  return std::move(loaded.checkpoint);
+}
+
+void RunFolder::claim(const Inputs& inputs, std::int64_t step) {
+  store::make_folder(path());
+  if (!lock_) {
+    lock();
+    const std::vector<std::int64_t> now = steps();
+    if (!resumes_ && !now.empty()) {
+      throw std::runtime_error(fmt::format("another run has just written to {}", path().string()));
+    }
+  }
+  tidy_after(step);
+  // A resumed run saves its settings with its first checkpoint, so that bad ones are not kept.
+  if (!resumes_) write_description(settings::saved_settings(inputs.settings), inputs.vocabularies);
+  report::copy_messages_to(path() / fmt::format("log_{}", std::time(nullptr)));
+}
+
+void RunFolder::lock() {
+  if (!lock_.emplace(path() / kLockFile, O_RDWR | O_CREAT).try_lock()) {
+    throw std::runtime_error(
+        fmt::format("another run is training in {}: wait for it, or choose another --out_dir",
+                    path().string()));
+  }
+}
+
+}  // namespace baton::train

@@ -1,0 +1,157 @@
+#include "src/train/supervisor.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+#include <ctime>
+#include <utility>
+
+#include "src/settings/request.h"
+#include "src/train/divergence.h"
+
+namespace baton::train {
+namespace {
+
+constexpr const char* kSummaryFile = "summary.json";
+
+std::string date() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%a %b %e %H:%M:%S %Y", &local)};
+}
+
+/// Such as "step 1000: dev ppl 48.21, dev bleu 3.10".
+std::string describe(const store::Record& results) {
+  std::string text = fmt::format("step {}:", *results.find<std::int64_t>("step"));
+  for (auto [key, value] : results.entries()) {
+    if (!std::holds_alternative<double>(value)) continue;
+    for (char& c : key) c = c == '_' ? ' ' : c;
+    text += fmt::format(" {} {:.2f},", key, std::get<double>(value));
+  }
+  text.pop_back();
+  return text;
+}
+
+Scorer make_scorer(const Inputs& inputs, const HeldOut& held_out, const store::ModelFolder& folder,
+                   parallel::Control& control, const char* prefix) {
+  return patiently(control, [&] { return Scorer(inputs, held_out, folder, prefix); });
+}
+
+}  // namespace
+
+Supervisor::Supervisor(const Inputs& inputs, const HeldOut& held_out,
+                       const store::ModelFolder& folder, parallel::Rank& rank, DType precision,
+                       std::int64_t step)
+    : inputs_(inputs),
+      held_out_(held_out),
+      folder_(folder),
+      control_(rank.control),
+      saved_step_(step),
+      metrics_(folder.path() / "metrics.jsonl", step),
+      // A run with no steps left evaluates its last one again.
+      evaluations_(folder.path() / "evaluations.jsonl",
+                   step < inputs.settings.num_train_steps ? step : step - 1),
+      evaluator_(inputs, rank, precision),
+      scorer_(make_scorer(inputs, held_out, folder, control_, "")),
+      bar_(std::in_place, step, inputs.settings.num_train_steps) {
+  if (inputs.settings.avg_ckpts) {
+    average_scorer_.emplace(make_scorer(inputs, held_out, folder, control_, "avg_"));
+  }
+}
+
+void Supervisor::log(const store::Progress& progress, const Pace& pace, double rate,
+                     float loss_scale) {
+  const store::Period& period = progress.period;
+  const double perplexity = std::exp(period.loss / period.target_words);
+  const std::int64_t applied = period.steps - period.skipped;
+  const double norm = applied > 0 ? period.gradient_norm / applied : 0;
+  const double step_seconds = pace.seconds / pace.steps;
+  total_ = {total_.steps + pace.steps, total_.words + pace.words, total_.seconds + pace.seconds};
+
+  report::say(fmt::format(
+      "  step {} lr {:g} step-time {:.4f}s wps {:.2f}K ppl {:.2f} gN {:.2f} bleu {:.2f}, {}",
+      progress.step, rate, step_seconds, pace.words_per_second() / 1000, perplexity, norm,
+      scorer_.best_bleu(), date()));
+  if (period.skipped > 0) {
+    report::notice(fmt::format("{} of these {} updates overflowed and were skipped", period.skipped,
+                               period.steps));
+  }
+  metrics_.append({{"step", progress.step},
+                   {"loss", period.loss / period.sentences},
+                   {"ppl", perplexity},
+                   {"lr", rate},
+                   {"grad_norm", norm},
+                   {"wps", pace.words_per_second()},
+                   {"step_ms", step_seconds * 1000},
+                   {"epoch", progress.position.epoch},
+                   {"skipped", period.skipped},
+                   {"loss_scale", double{loss_scale}}});
+}
+
+void Supervisor::review(parallel::Snapshot snapshot, const store::Progress& progress,
+                        Review depth) {
+  const State state = std::make_shared<const parallel::Snapshot>(std::move(snapshot));
+  results_ = {{"step", progress.step}};
+  if (depth == Review::kSave) return save(state, progress);
+
+  evaluator_.use(state);
+  const double perplexity = evaluator_.perplexity(held_out_.dev);
+  check_perplexity(perplexity, "dev", progress.step);
+  results_.set("dev_ppl", perplexity);
+  save(state, progress);
+  if (depth == Review::kScores) {
+    if (held_out_.test) results_.set("test_ppl", evaluator_.perplexity(*held_out_.test));
+    scorer_.score(evaluator_, writer_, state, progress, results_);
+    if (average_scorer_) score_average(progress);
+  }
+  // The writer, not the training loop, should be the one that frees the weights.
+  evaluator_.use(nullptr);
+  evaluations_.append(results_);
+  report::say("# " + describe(results_));
+}
+
+void Supervisor::finish() {
+  writer_.wait_for(0, control_);
+  bar_.reset();
+  if (saved_step_ < inputs_.settings.num_train_steps) return;
+  const std::string outcome = describe(results_);
+  results_.set("wps", total_.words_per_second());
+  results_.set("train_seconds", total_.seconds);
+  results_.set("seconds", since_start_.seconds());
+  store::replace_file(folder_.path() / kSummaryFile, results_.pretty());
+  report::say(fmt::format("Done in {}, of which {} steps took {} at {:.2f}K words/s",
+                          report::duration(since_start_.seconds()), total_.steps,
+                          report::duration(total_.seconds), total_.words_per_second() / 1000));
+  report::print(fmt::format("# Final, {}\n", outcome));
+}
+
+void Supervisor::save(const State& state, const store::Progress& progress) {
+  if (progress.step == saved_step_) return;
+  saved_step_ = progress.step;
+  // If the disk is slower than training, copies of the model must not pile up.
+  writer_.wait_for(1, control_);
+  writer_.submit([this, state, progress] {
+    check_weights(*state, progress.step);
+    std::filesystem::remove(folder_.path() / kSummaryFile);  // It describes an earlier end.
+    folder_.write_settings(settings::saved_settings(inputs_.settings));
+    folder_.write_checkpoint(*state, progress, store::Tensors::kAll,
+                             inputs_.settings.num_keep_ckpts);
+  });
+}
+
+void Supervisor::score_average(const store::Progress& progress) {
+  writer_.wait_for(0, control_);
+  const State mean = std::make_shared<const parallel::Snapshot>(
+      patiently(control_, [&] { return average_checkpoints(folder_); }));
+  writer_.submit([this, mean, progress] {
+    save_alone(store::ModelFolder(folder_.path() / "avg_checkpoints"), inputs_, *mean, progress);
+  });
+  evaluator_.use(mean);
+  results_.set("avg_dev_ppl", evaluator_.perplexity(held_out_.dev));
+  average_scorer_->score(evaluator_, writer_, mean, progress, results_);
+}
+
+}  // namespace baton::train

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "src/report/console.h"
+#include "src/train/background.h"
+#include "src/train/evaluator.h"
+#include "src/train/journal.h"
+#include "src/train/scorer.h"
+
+namespace baton::train {
+
+/// Updates that this process has timed. Evaluation and saving are left out.
+struct Pace {
+  std::int64_t steps = 0;
+  std::int64_t words = 0;  ///< Source words, and target words with </s>.
+  double seconds = 0;
+
+  double words_per_second() const { return seconds > 0 ? words / seconds : 0; }
+};
+
+/// What goes with a checkpoint. Each includes those before it.
+enum class Review : std::uint8_t { kSave, kPerplexity, kScores };
+
+/// All that rank 0 does beside training: it reports, evaluates, and writes to the model folder.
+/// Its functions throw Diverged before anything bad is saved.
+class Supervisor {
+ public:
+  /// For a run that goes on from `step`, in a folder that has been claimed.
+  Supervisor(const Inputs& inputs, const HeldOut& held_out, const store::ModelFolder& folder,
+             parallel::Rank& rank, DType precision, std::int64_t step);
+
+  /// After each step. It never waits, and throws if writing in the background has failed.
+  void stepped(std::int64_t step) {
+    writer_.check();
+    bar_->update(step);
+  }
+
+  /// At the end of a stats period.
+  void log(const store::Progress& progress, const Pace& pace, double rate, float loss_scale);
+
+  /// Evaluates, and saves in the background.
+  void review(parallel::Snapshot snapshot, const store::Progress& progress, Review depth);
+
+  /// Waits for the files. If the last step has been reviewed, writes and prints the summary.
+  void finish();
+
+ private:
+  using State = std::shared_ptr<const parallel::Snapshot>;
+
+  void save(const State& state, const store::Progress& progress);
+  void score_average(const store::Progress& progress);
+
+  const Inputs& inputs_;
+  const HeldOut& held_out_;
+  store::ModelFolder folder_;
+  parallel::Control& control_;
+  std::int64_t saved_step_;
+
+  Journal metrics_;
+  Journal evaluations_;
+  Evaluator evaluator_;
+  Scorer scorer_;
+  std::optional<Scorer> average_scorer_;
+  store::Record results_;  // Of the latest review.
+  Pace total_;
+  report::Stopwatch since_start_;
+  std::optional<report::ProgressBar> bar_;
+  BackgroundWriter writer_;  // Last, so that its tasks end before the rest goes.
+};
+
+}  // namespace baton::train
