@@ -9,6 +9,15 @@
 
 namespace baton::decode {
 
+void refuse_long_line(std::string_view file, std::int64_t line, std::size_t tokens,
+                      std::string_view flag) {
+  throw data::InputError(
+      file, line,
+      fmt::format(
+          "it has {} tokens, and the limit is {}: split it into sentences, or cut it with {}",
+          tokens, kMaxSentenceTokens, flag));
+}
+
 SourceEncoder::SourceEncoder(const data::Vocabulary& vocabulary, int max_length, std::string name)
     : vocabulary_(vocabulary), max_length_(max_length), name_(std::move(name)) {}
 
@@ -16,16 +25,13 @@ void SourceEncoder::add(std::string line, std::int64_t number, data::Sentences& 
   vocabulary_.encode(line, ids_);
   if (max_length_ > 0 && ids_.size() > max_length_) {
     if (lines_cut_++ == 0) {
-      report::warn(fmt::format("{}:{}: {} tokens are cut to --src_max_len_infer={}", name_, number,
-                               ids_.size(), max_length_));
+      report::warn(fmt::format("{}, line {}: {} tokens are cut to --src_max_len_infer={}", name_,
+                               number, ids_.size(), max_length_));
     }
     ids_.resize(max_length_);
   }
   if (ids_.size() > kMaxSentenceTokens) {
-    throw data::InputError(fmt::format(
-        "{}:{}: the line has {} tokens, and the limit is {}: split it into sentences, or cut it "
-        "with --src_max_len_infer",
-        name_, number, ids_.size(), kMaxSentenceTokens));
+    refuse_long_line(name_, number, ids_.size(), "--src_max_len_infer");
   }
   tokens_ += static_cast<std::int64_t>(ids_.size());
   unknown_ += std::ranges::count(ids_, data::kUnknownId);

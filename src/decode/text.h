@@ -18,6 +18,10 @@ namespace baton::decode {
 /// The longest sentence that is translated or scored, in tokens.
 inline constexpr int kMaxSentenceTokens = 4096;
 
+/// Throws data::InputError for a line beyond that limit. `flag` is the one that would cut it.
+[[noreturn]] void refuse_long_line(std::string_view file, std::int64_t line, std::size_t tokens,
+                                   std::string_view flag);
+
 /// Turns lines of input into word ids.
 class SourceEncoder {
  public:

@@ -36,9 +36,8 @@ void check_held_out(const data::CorpusSide& side, const std::string& prefix,
                     const std::string& language, std::string_view flag) {
   for (std::size_t i = 0; i < side.sentences.size(); ++i) {
     if (side.sentences[i].size() <= decode::kMaxSentenceTokens) continue;
-    throw data::InputError(fmt::format(
-        "{}.{}:{}: the line has {} tokens, and the limit is {}: split it, or cut it with {}",
-        prefix, language, i + 1, side.sentences[i].size(), decode::kMaxSentenceTokens, flag));
+    decode::refuse_long_line(fmt::format("{}.{}", prefix, language),
+                             static_cast<std::int64_t>(i) + 1, side.sentences[i].size(), flag);
   }
   if (side.truncated > 0) {
     report::warn(

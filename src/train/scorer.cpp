@@ -1,11 +1,11 @@
 #include "src/train/scorer.h"
 
 #include <fmt/core.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "data/fingerprint.h"
 #include "src/decode/text.h"
 #include "src/metrics/training_metrics.h"
 #include "src/report/console.h"
@@ -25,7 +25,7 @@ std::vector<std::string> with_bleu(const std::vector<std::string>& asked) {
 
 std::uint64_t fingerprint(const data::EvaluationSet& set) {
   const std::string text = decode::join_lines(set.references);
-  return XXH3_64bits(text.data(), text.size());
+  return data::extend_fingerprint<char>(0, text);
 }
 
 /// Moves `mean`, which is over `count - 1` sets of weights, to the mean with `next` as well.
