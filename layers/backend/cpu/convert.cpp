@@ -1,5 +1,7 @@
 #include "layers/backend/cpu/convert.h"
 
+#include <bit>
+
 #include "layers/backend/cpu/vector_math.h"
 
 namespace baton::cpu {

@@ -1,0 +1,100 @@
+// Whole models on each back end, against the float64 device.
+
+#include "tests/layers/harness/model_run.h"
+#include "tests/layers/harness/op_case.h"
+
+namespace baton::testing {
+namespace {
+
+/// The three presets' families, and two that between them take the remaining paths.
+std::vector<ModelConfig> families(int units) {
+  using enum AttentionType;
+  std::vector<ModelConfig> list{{},
+                                {.encoder = EncoderType::kBi, .attention = kScaledLuong},
+                                {.encoder_layers = 3,
+                                 .decoder_layers = 3,
+                                 .encoder = EncoderType::kGnmt,
+                                 .attention = kNormedBahdanau,
+                                 .architecture = Architecture::kGnmtV2,
+                                 .residual = true},
+                                {.share_vocabulary = true,
+                                 .attention = kBahdanau,
+                                 .residual = true,
+                                 .output_attention = false},
+                                {.pretrained_source = true,
+                                 .encoder = EncoderType::kBi,
+                                 .attention = kLuong,
+                                 .architecture = Architecture::kGnmt,
+                                 .pass_hidden_state = false,
+                                 .dropout = 0}};
+  for (ModelConfig& config : list) {
+    config.source_vocabulary = config.target_vocabulary = 101;
+    config.units = units;
+  }
+  return list;
+}
+
+/// Batches of one count have the same padded shape, and otherwise differ with the seed.
+std::vector<Sentences::Lengths> lengths_of(int count, int seed) {
+  std::vector<Sentences::Lengths> lengths{{7, 5}, {1, 1}};
+  for (int i = 2; i < count; ++i) {
+    lengths.push_back({1 + below(7, noise_at(seed, 0, i)), below(6, noise_at(seed, 1, i))});
+  }
+  std::swap(lengths[0], lengths[seed]);
+  return lengths;
+}
+
+class Models : public BackendTest {
+ protected:
+  void compare(const ModelConfig& config, int sentences, RunOptions options) {
+    try {
+      options.loss_scale = work() == DType::kF16 ? 256 : 1;
+      const std::string faults = faults_of(Model(config), sentences, options);
+      EXPECT_TRUE(faults.empty()) << describe(config) << faults;
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << describe(config) << ": threw \"" << error.what() << '"';
+    }
+  }
+
+ private:
+  /// Where shapes repeat, a GPU also replays the passes as a graph, on another batch.
+  std::string faults_of(const Model& model, int sentences, const RunOptions& options) {
+    const Parameters parameters = random_parameters(model, work());
+    ModelRun expected(model, parameters, reference_station(), DType::kF64, options);
+    ModelRun actual(model, parameters, station(), work(), options);
+    const Sentences batch(model.config(), lengths_of(sentences, 0));
+    const std::string faults = differences(model, expected.run(batch.pairs()),
+                                           actual.run(batch.pairs()), tolerance_of(work()));
+    if (!faults.empty() || !options.few_shapes || !device().info().asynchronous) return faults;
+
+    const auto graph = stream().capture([&] { actual.enqueue(); });
+    const Sentences next(model.config(), lengths_of(sentences, 1), 1);
+    actual.load(next.pairs());
+    stream().launch(*graph);
+    const std::string replayed =
+        differences(model, expected.run(next.pairs()), actual.collect(), tolerance_of(work()));
+    return replayed.empty() ? "" : ", replayed as a graph:" + replayed;
+  }
+};
+BATON_TEST_ON(Models, lstm_backends());
+
+TEST_P(Models, MatchTheReferenceAtAnOddWidth) {
+  for (const ModelConfig& config : families(13)) compare(config, 5, {});
+}
+
+TEST_P(Models, MatchTheReferenceAtAnAlignedWidth) {
+  for (const ModelConfig& config : families(64)) compare(config, 13, {.few_shapes = true});
+}
+
+TEST_P(Models, MatchTheReferenceWithAMicroBatchOfPadding) {
+  for (const ModelConfig& config : families(16)) {
+    compare(config, 2, {.micro_batches = 3, .defer_weights = true});
+  }
+}
+
+TEST_P(Models, MatchTheReferenceWithoutTraining) {
+  for (const ModelConfig& config : families(32)) compare(config, 5, {.training = false});
+}
+
+}  // namespace
+}  // namespace baton::testing

@@ -1,0 +1,203 @@
+// Every model family on the float64 device.
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "tests/layers/harness/model_run.h"
+#include "tests/layers/harness/op_case.h"
+#include "tests/layers/reference/lazy_device.h"
+#include "tests/layers/reference/naive_model.h"
+
+namespace baton::testing {
+namespace {
+
+using reference::Matrix;
+using Lengths = std::vector<Sentences::Lengths>;
+
+const Lengths kUnequal{{4, 2}, {1, 1}, {2, 4}, {3, 0}, {1, 3}};
+
+/// One family at each depth, with each of the other settings on and off.
+std::vector<ModelConfig> variations(const ModelConfig& family) {
+  std::vector<ModelConfig> list;
+  const auto add = [&](int encoder_layers, int decoder_layers) -> ModelConfig& {
+    ModelConfig& config = list.emplace_back(family);
+    const bool odd_pair = family.encoder == EncoderType::kBi && encoder_layers % 2 == 1;
+    const bool lone_gnmt = family.encoder == EncoderType::kGnmt && encoder_layers == 1;
+    config.encoder_layers = encoder_layers + (odd_pair || lone_gnmt ? 1 : 0);
+    config.decoder_layers =
+        family.attention == AttentionType::kNone ? config.encoder_layers : decoder_layers;
+    return config;
+  };
+  add(1, 1).pretrained_target = true;
+  add(2, 2).dropout = 0;
+  add(4, 4).residual = true;
+
+  ModelConfig& shared = add(3, 3);
+  shared.share_vocabulary = true;
+  shared.target_vocabulary = shared.source_vocabulary;
+  shared.output_attention = false;
+
+  ModelConfig& cold = add(2, 2);
+  cold.pass_hidden_state = false;
+  cold.pretrained_source = true;
+  cold.residual = true;
+  cold.output_attention = false;
+  cold.forget_bias = 0.25F;
+
+  add(2, 3).residual = true;
+  return list;
+}
+
+std::vector<ModelConfig> all_models() {
+  using enum AttentionType;
+  std::vector<ModelConfig> list;
+  for (const auto encoder : {EncoderType::kUni, EncoderType::kBi, EncoderType::kGnmt}) {
+    for (const auto attention : {kNone, kLuong, kScaledLuong, kBahdanau, kNormedBahdanau}) {
+      for (const auto kind :
+           {Architecture::kStandard, Architecture::kGnmt, Architecture::kGnmtV2}) {
+        if (attention == kNone && kind == Architecture::kGnmt) continue;
+        const auto more = variations({.source_vocabulary = 7,
+                                      .target_vocabulary = 9,
+                                      .units = 3,
+                                      .encoder = encoder,
+                                      .attention = attention,
+                                      .architecture = kind});
+        list.insert(list.end(), more.begin(), more.end());
+      }
+    }
+  }
+  return list;
+}
+
+/// A model with weights and a batch.
+struct Subject {
+  Subject(const ModelConfig& config, const Lengths& lengths)
+      : model(config), parameters(random_parameters(model, DType::kF64)), batch(config, lengths) {}
+
+  Outcome run(const RunOptions& options, Station& station = reference_station()) const {
+    return ModelRun(model, parameters, station, DType::kF64, options).run(batch.pairs());
+  }
+
+  Model model;
+  Parameters parameters;
+  Sentences batch;
+};
+
+void for_all_models(const Lengths& lengths, const std::function<void(const Subject&)>& test) {
+  for (const ModelConfig& config : all_models()) {
+    SCOPED_TRACE(describe(config));
+    test(Subject(config, lengths));
+  }
+}
+
+/// The slope of the loss along a random direction of each parameter, by central differences and
+/// from the gradient. With `all_matter`, no parameter's gradient may be zero.
+void check_gradients(const Subject& subject, const RunOptions& options, bool all_matter) {
+  constexpr double kStep = 1e-5;
+  ModelRun run(subject.model, subject.parameters, reference_station(), DType::kF64, options);
+  const Outcome outcome = run.run(subject.batch.pairs());
+  for (ParameterId id = 0; id < std::ssize(subject.parameters); ++id) {
+    const ParameterSpec& spec = subject.model.parameters()[id];
+    Matrix ahead = subject.parameters[id];
+    Matrix behind = ahead;
+    double slope = 0;
+    for (std::int64_t r = 0; r < spec.rows; ++r) {
+      const bool frozen = spec.table && r >= spec.trainable_rows;
+      for (std::int64_t c = 0; c < spec.cols; ++c) {
+        // A frozen row stays put, so any gradient that it has shows as an error.
+        const double direction = noise_at(~id, r, c);
+        ahead(r, c) += frozen ? 0 : kStep * direction;
+        behind(r, c) -= frozen ? 0 : kStep * direction;
+        slope += outcome.gradients[id](r, c) * direction;
+      }
+    }
+    run.set_parameter(id, ahead);
+    const double higher = run.loss();
+    run.set_parameter(id, behind);
+    const double measured = (higher - run.loss()) / (2 * kStep);
+    run.set_parameter(id, subject.parameters[id]);
+    EXPECT_NEAR(slope, measured, 1e-8 + 1e-6 * std::abs(measured)) << spec.name;
+    EXPECT_TRUE(!all_matter || measured != 0) << spec.name;
+  }
+}
+
+TEST(Gradients, MatchFiniteDifferencesWithUnequalLengths) {
+  for_all_models(kUnequal, [](const Subject& subject) { check_gradients(subject, {}, true); });
+}
+
+TEST(Gradients, MatchFiniteDifferencesWithOneWordAlone) {
+  for_all_models({{1, 1}}, [](const Subject& subject) { check_gradients(subject, {}, false); });
+}
+
+TEST(Gradients, MatchFiniteDifferencesWithOnePositionAndAMicroBatchOfPadding) {
+  for_all_models({{2, 0}}, [](const Subject& subject) {
+    check_gradients(subject, {.micro_batches = 2}, false);
+  });
+}
+
+void expect_naive_loss(const Subject& subject, bool training) {
+  const StepInputs step{ModelRun::kDropoutKey};
+  const auto pairs = subject.batch.pairs();
+  double sum = 0;
+  for (int i = 0; i < std::ssize(pairs); ++i) {
+    sum += reference::naive_loss(subject.model, subject.parameters, pairs[i], i,
+                                 training ? &step : nullptr);
+  }
+  const double expected = sum * (1 / static_cast<float>(pairs.size()));
+  EXPECT_NEAR(subject.run({.training = training}).loss, expected, 1e-12 * expected);
+}
+
+TEST(Wiring, GivesTheLossOfTheNaiveModel) {
+  for (const Lengths& lengths : {kUnequal, Lengths{{2, 0}}}) {
+    for_all_models(lengths, [](const Subject& subject) {
+      expect_naive_loss(subject, false);
+      expect_naive_loss(subject, true);
+    });
+  }
+}
+
+TEST(MicroBatches, AddUpToTheWholeBatchWithDropoutOn) {
+  for_all_models(kUnequal, [](const Subject& subject) {
+    const Outcome whole = subject.run({});
+    // Seven are more than there are sentences.
+    for (const RunOptions& options : {RunOptions{.micro_batches = 2, .few_shapes = true},
+                                      RunOptions{.micro_batches = 3, .defer_weights = true},
+                                      RunOptions{.micro_batches = 7, .loss_scale = 64}}) {
+      EXPECT_EQ(differences(subject.model, whole, subject.run(options), 1e-12), "")
+          << options.micro_batches << " micro-batches";
+    }
+  });
+}
+
+TEST(Runner, OrdersSideStreamsSoThatNoBitChanges) {
+  Station lazy(reference::make_lazy_device());
+  for_all_models(kUnequal, [&](const Subject& subject) {
+    for (const bool defer : {false, true}) {
+      const RunOptions options{.micro_batches = 2, .defer_weights = defer};
+      EXPECT_EQ(differences(subject.model, subject.run(options), subject.run(options, lazy), 0),
+                "");
+    }
+  });
+}
+
+TEST(Model, RefusesImpossibleSettingsByTheirFlags) {
+  const auto refuses = [](const char* flag, ModelConfig config) {
+    config.source_vocabulary = 7;
+    config.target_vocabulary = 9;
+    EXPECT_THAT([&] { Model{config}; },
+                ::testing::ThrowsMessage<std::invalid_argument>(::testing::HasSubstr(flag)));
+  };
+  refuses("--num_units", {.units = 0});
+  refuses("--dropout", {.dropout = 1});
+  refuses("--eos", {.end_word = 9});
+  refuses("--share_vocab", {.share_vocabulary = true});
+  refuses("--num_decoder_layers", {.decoder_layers = 3});
+  refuses("--encoder_type=bi",
+          {.encoder_layers = 3, .decoder_layers = 3, .encoder = EncoderType::kBi});
+  refuses("--encoder_type=gnmt",
+          {.encoder_layers = 1, .decoder_layers = 1, .encoder = EncoderType::kGnmt});
+}
+
+}  // namespace
+}  // namespace baton::testing

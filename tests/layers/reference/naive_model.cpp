@@ -1,0 +1,229 @@
+#include "tests/layers/reference/naive_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <string>
+
+namespace baton::reference {
+namespace {
+
+using Vector = std::vector<double>;
+using Sequence = std::vector<Vector>;
+
+Vector join(Vector left, const Vector& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+/// As long as `left`.
+Vector add(Vector left, const Vector& right) {
+  for (std::size_t i = 0; i < left.size(); ++i) left[i] += right.at(i);
+  return left;
+}
+
+double dot(const Vector& a, const Vector& b) {
+  if (a.size() != b.size()) throw std::logic_error("a parameter has the wrong width");
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+Vector row(const Matrix& matrix, std::int64_t index) {
+  const auto first = matrix.values.begin() + index * matrix.cols;
+  return {first, first + matrix.cols};
+}
+
+Vector times(const Matrix& matrix, const Vector& x) {
+  Vector y;
+  for (std::int64_t r = 0; r < matrix.rows; ++r) y.push_back(dot(row(matrix, r), x));
+  return y;
+}
+
+Vector softmax(Vector x) {
+  double sum = 0;
+  for (double& value : x) sum += value = std::exp(value);
+  for (double& value : x) value /= sum;
+  return x;
+}
+
+double sigmoid(double x) {
+  return 1 / (1 + std::exp(-x));
+}
+
+struct State {
+  Vector c;
+  Vector h;
+};
+
+class NaiveModel {
+ public:
+  NaiveModel(const Model& model, const std::vector<Matrix>& parameters, std::int32_t sentence,
+             const StepInputs* step)
+      : config_(model.config()), zeros_(config_.units), sentence_(sentence), step_(step) {
+    for (std::size_t id = 0; id < parameters.size(); ++id) {
+      const std::string& name = model.parameters()[id].name;
+      parameters_[name] = &parameters[id];
+      // Dropout sites count the LSTM layers in the order of their parameters.
+      if (name.ends_with("/weights")) sites_.emplace(name, sites_.size());
+    }
+  }
+
+  double loss(const SentencePair& pair) {
+    Sequence source;
+    for (const std::int32_t word : pair.source) source.push_back(embed("source", word));
+    encode(source);
+    start_decoder();
+    double sum = 0;
+    for (int t = 0; t <= std::ssize(pair.target); ++t) {
+      const Vector input = embed("target", t == 0 ? config_.start_word : pair.target[t - 1]);
+      const bool gnmt = attends() && config_.architecture != Architecture::kStandard;
+      const Vector output = gnmt ? gnmt_step(input, t) : standard_step(input, t);
+      const int label = t < std::ssize(pair.target) ? pair.target[t] : config_.end_word;
+      sum -= std::log(softmax(times(matrix("softmax/weights"), output)).at(label));
+    }
+    return sum;
+  }
+
+ private:
+  bool attends() const { return config_.attention != AttentionType::kNone; }
+  const Matrix& matrix(const std::string& name) const { return *parameters_.at(name); }
+
+  Vector embed(const std::string& side, std::int32_t word) const {
+    return row(matrix("embedding/" + (config_.share_vocabulary ? "shared" : side)), word);
+  }
+
+  Vector cell(const std::string& name, const Vector& input, int position, bool residual,
+              State& state) const {
+    const Dropout dropout{step_ != nullptr ? config_.dropout : 0, step_, &sentence_, 1,
+                          sites_.at(name + "/weights")};
+    Vector dropped = input;
+    for (int i = 0; i < std::ssize(input); ++i) dropped[i] *= mask(dropout, position, i);
+    const Vector gates = add(times(matrix(name + "/weights"), join(dropped, state.h)),
+                             matrix(name + "/bias").values);
+    const int units = config_.units;
+    for (int u = 0; u < units; ++u) {
+      state.c[u] = sigmoid(gates[units + u] + config_.forget_bias) * state.c[u] +
+                   sigmoid(gates[u]) * std::tanh(gates[2 * units + u]);
+      state.h[u] = sigmoid(gates[3 * units + u]) * std::tanh(state.c[u]);
+    }
+    return residual ? add(state.h, input) : state.h;
+  }
+
+  /// Appends the layer's final state to `states_`.
+  Sequence encoder_layer(const std::string& kind, int layer, Sequence words, bool residual) {
+    State& state = states_.emplace_back(State{zeros_, zeros_});
+    for (int i = 0; i < std::ssize(words); ++i) {
+      const int s = kind == "backward" ? static_cast<int>(words.size()) - 1 - i : i;
+      words[s] = cell("encoder/" + kind + std::to_string(layer), words[s], s,
+                      config_.residual && residual, state);
+    }
+    return words;
+  }
+
+  /// Two stacks, which meet only at the top.
+  Sequence both_ways(const Sequence& source, int depth, int residual_layers) {
+    Sequence forward = source;
+    Sequence backward = source;
+    for (int l = 1; l <= depth; ++l) {
+      forward = encoder_layer("forward", l, forward, l > depth - residual_layers);
+      backward = encoder_layer("backward", l, backward, l > depth - residual_layers);
+    }
+    for (std::size_t s = 0; s < source.size(); ++s) forward[s] = join(forward[s], backward[s]);
+    return forward;
+  }
+
+  void encode(const Sequence& source) {
+    const int depth = config_.encoder_layers;
+    if (config_.encoder == EncoderType::kBi) {
+      memory_ = both_ways(source, depth / 2, (depth - 1) / 2);
+    } else if (config_.encoder == EncoderType::kGnmt) {
+      memory_ = both_ways(source, 1, 0);
+      states_.erase(states_.begin());
+      for (int l = 2; l <= depth; ++l) memory_ = encoder_layer("layer", l, memory_, l >= 3);
+    } else {
+      memory_ = source;
+      for (int l = 1; l <= depth; ++l) memory_ = encoder_layer("layer", l, memory_, l >= 2);
+    }
+  }
+
+  bool equal_depths() const { return config_.encoder_layers == config_.decoder_layers; }
+
+  void start_decoder() {
+    if (!attends()) return;
+    if (!equal_depths() || !config_.pass_hidden_state) {
+      states_.assign(config_.decoder_layers, {zeros_, zeros_});
+    }
+    fed_ = config_.architecture == Architecture::kStandard ? zeros_ : Vector(memory_[0].size());
+  }
+
+  Vector decoder_layer(int layer, const Vector& input, int t) {
+    const int first_residual = config_.encoder == EncoderType::kGnmt && equal_depths() ? 3 : 2;
+    return cell("decoder/layer" + std::to_string(layer), input, t,
+                config_.residual && layer >= first_residual, states_.at(layer - 1));
+  }
+
+  double score(const Vector& query, const Vector& key) const {
+    const AttentionType type = config_.attention;
+    if (type == AttentionType::kLuong) return dot(query, key);
+    if (type == AttentionType::kScaledLuong)
+      return matrix("attention/gain")(0, 0) * dot(query, key);
+    const bool normed = type == AttentionType::kNormedBahdanau;
+    Vector sum = add(key, times(matrix("attention/query"), query));
+    if (normed) sum = add(sum, matrix("attention/bias").values);
+    for (double& value : sum) value = std::tanh(value);
+    const Vector& v = matrix("attention/direction").values;
+    return dot(v, sum) * (normed ? matrix("attention/gain")(0, 0) / std::sqrt(dot(v, v)) : 1);
+  }
+
+  Vector context_for(const Vector& query) const {
+    Vector scores;
+    for (const Vector& word : memory_) {
+      scores.push_back(score(query, times(matrix("attention/keys"), word)));
+    }
+    const Vector alignment = softmax(scores);
+    Vector context(memory_[0].size());
+    for (std::size_t s = 0; s < memory_.size(); ++s) {
+      for (std::size_t i = 0; i < context.size(); ++i) context[i] += alignment[s] * memory_[s][i];
+    }
+    return context;
+  }
+
+  Vector standard_step(const Vector& embedding, int t) {
+    Vector output = join(embedding, fed_);
+    for (int l = 1; l <= config_.decoder_layers; ++l) output = decoder_layer(l, output, t);
+    if (!attends()) return output;
+    fed_ = add(times(matrix("attention/mix_state"), output),
+               times(matrix("attention/mix_context"), context_for(output)));
+    return config_.output_attention ? fed_ : output;
+  }
+
+  Vector gnmt_step(const Vector& embedding, int t) {
+    const Vector previous = fed_;
+    Vector output = decoder_layer(1, join(embedding, previous), t);
+    fed_ = context_for(output);
+    const Vector& context = config_.architecture == Architecture::kGnmt ? previous : fed_;
+    for (int l = 2; l <= config_.decoder_layers; ++l) {
+      output = decoder_layer(l, join(output, context), t);
+    }
+    return output;
+  }
+
+  const ModelConfig& config_;
+  Vector zeros_;
+  std::int32_t sentence_;
+  const StepInputs* step_;
+  std::map<std::string, const Matrix*> parameters_;
+  std::map<std::string, std::uint32_t> sites_;
+  Sequence memory_;
+  std::vector<State> states_;  // The encoder's final ones, and then the decoder's.
+  Vector fed_;                 // What the next position reads beside its word.
+};
+
+}  // namespace
+
+double naive_loss(const Model& model, const std::vector<Matrix>& parameters,
+                  const SentencePair& pair, std::int32_t sentence, const StepInputs* step) {
+  return NaiveModel(model, parameters, sentence, step).loss(pair);
+}
+
+}  // namespace baton::reference
