@@ -20,6 +20,8 @@ struct SearchOptions {
   int max_length = 0;          ///< Zero allows each sentence twice its own length.
   int batch_size = 32;         ///< Sentences at a time. It changes speed and memory only.
   std::uint64_t seed = 0;
+
+  bool operator==(const SearchOptions&) const = default;
 };
 
 struct Hypothesis {

@@ -1,0 +1,231 @@
+#include "src/decode/translator.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <random>
+
+#include "layers/backend/devices.h"
+
+namespace baton::decode {
+namespace {
+
+using Words = std::vector<std::int32_t>;
+using Results = std::vector<std::vector<Hypothesis>>;
+
+constexpr int kEnd = 2;
+
+/// One model of each way of carrying state from step to step.
+std::vector<ModelConfig> families(int vocabulary, int units) {
+  const ModelConfig base{.source_vocabulary = 20,
+                         .target_vocabulary = vocabulary,
+                         .units = units,
+                         .init_weight = 0.6F};
+  std::vector<ModelConfig> all(5, base);
+  all[1].encoder = EncoderType::kBi;
+  all[1].attention = AttentionType::kScaledLuong;
+  all[2].encoder = EncoderType::kGnmt;
+  all[2].attention = AttentionType::kNormedBahdanau;
+  all[2].architecture = Architecture::kGnmtV2;
+  all[2].residual = true;
+  all[2].encoder_layers = all[2].decoder_layers = 3;
+  all[3].encoder = EncoderType::kBi;
+  all[3].attention = AttentionType::kLuong;
+  all[3].architecture = Architecture::kGnmt;
+  all[4].attention = AttentionType::kBahdanau;
+  all[4].residual = true;
+  all[4].output_attention = false;
+  all[4].decoder_layers = 3;
+  return all;
+}
+
+std::vector<Words> random_sources(const std::vector<int>& lengths) {
+  std::mt19937 generator(7);
+  std::vector<Words> sources;
+  for (const int length : lengths) {
+    Words& words = sources.emplace_back(length);
+    for (std::int32_t& word : words) word = static_cast<std::int32_t>(3 + generator() % 17);
+  }
+  return sources;
+}
+
+/// A translator with the model's initial weights.
+struct Subject {
+  Model model;
+  Translator translator;
+
+  Subject(const ModelConfig& config, Device& device, DType type = DType::kF32)
+      : model(config), translator(model, device, type) {
+    std::vector<HostTensor> weights;
+    for (const ParameterSpec& spec : model.parameters()) {
+      const op::Draw draw = spec.initial_values(3, {});
+      HostTensor& tensor = weights.emplace_back(HostTensor{spec.name, spec.rows, spec.cols});
+      for (std::int64_t i = 0; i < spec.size(); ++i) {
+        tensor.values.push_back(draw.scale * random::draw(draw.distribution, draw.key, i));
+      }
+    }
+    translator.load(weights);
+  }
+
+  Results translate(const std::vector<Words>& sources, const SearchOptions& options,
+                    std::int64_t first_index = 0) {
+    const std::vector<std::span<const std::int32_t>> spans(sources.begin(), sources.end());
+    return translator.translate(spans, options, first_index);
+  }
+
+  /// Of the target and its </s>, from one pass over the whole sentence.
+  double log_prob(const Words& source, const Words& target) {
+    const SentencePair pair{source, target};
+    return -translator.losses({&pair, 1}, 1)[0];
+  }
+};
+
+class TranslatorTest : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "cuda" && find_gpus().count == 0) GTEST_SKIP() << find_gpus().why_none;
+    device_ = GetParam() == "cuda" ? make_gpu_device({}) : make_cpu_device(1);
+    device_->bind();
+  }
+
+  std::unique_ptr<Device> device_;
+};
+
+TEST_P(TranslatorTest, ScoresEqualThoseOfWholeSentences) {
+  const auto sources = random_sources({5, 1, 9, 3});
+  for (const ModelConfig& config : families(6, 16)) {
+    Subject subject(config, *device_);
+    const Results results =
+        subject.translate(sources, {.beam_width = 4, .results = 4, .length_penalty = 0.7F});
+    int compared = 0;
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      EXPECT_TRUE(std::ranges::is_sorted(results[i], std::greater<>(), &Hypothesis::score));
+      for (const Hypothesis& found : results[i]) {
+        ASSERT_LE(found.words.size(), 2 * sources[i].size());
+        if (found.words.size() == 2 * sources[i].size()) continue;  // Cut off before its </s>.
+        const double penalty = std::pow((6.0 + std::ssize(found.words)) / 6, 0.7);
+        EXPECT_NEAR(found.score, subject.log_prob(sources[i], found.words) / penalty, 1e-3);
+        ++compared;
+      }
+    }
+    EXPECT_GT(compared, 0);
+  }
+}
+
+TEST_P(TranslatorTest, AWideBeamFindsEverySentence) {
+  const auto sources = random_sources({4});
+  Subject subject(families(4, 8)[1], *device_);
+  // With three words besides </s>, 1 + 3 + 9 sentences end within three steps, and 27 are cut off.
+  const auto beam =
+      subject.translate(sources, {.beam_width = 50, .results = 50, .max_length = 3})[0];
+  std::map<Words, double> found;
+  for (const Hypothesis& hypothesis : beam) {
+    if (std::isfinite(hypothesis.score)) found[hypothesis.words] = hypothesis.score;
+  }
+  EXPECT_EQ(found.size(), 40);
+  double total = 0;
+  for (const auto& [words, score] : found) {
+    EXPECT_EQ(std::ranges::count(words, kEnd), 0);
+    total += std::exp(score);
+  }
+  EXPECT_NEAR(total, 1, 1e-4);
+}
+
+TEST_P(TranslatorTest, NeighboursChangeNothing) {
+  const auto sources = random_sources({2, 100, 0, 7, 1, 7, 30});
+  const SearchOptions greedy;
+  const SearchOptions sampled{.temperature = 0.8F, .results = 2, .seed = 5};
+  const SearchOptions beam{.beam_width = 3, .results = 2, .length_penalty = 1};
+  for (ModelConfig config : families(30, 12)) {
+    config.init_weight = 0.3F;  // Larger weights are chaotic, and would blow rounding up.
+    Subject subject(config, *device_);
+    for (SearchOptions options : {greedy, sampled, beam}) {
+      options.max_length = 12;
+      const Results together = subject.translate(sources, options);
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        const auto alone = subject.translate({sources[i]}, options, static_cast<int>(i))[0];
+        ASSERT_EQ(together[i].size(), options.results);
+        for (int n = 0; n < options.results; ++n) {
+          EXPECT_EQ(alone[n].words, together[i][n].words);
+          EXPECT_NEAR(alone[n].score, together[i][n].score, 1e-3);
+        }
+      }
+      EXPECT_TRUE(together[2][0].words.empty());
+    }
+  }
+}
+
+TEST_P(TranslatorTest, SamplesFollowTheModel) {
+  constexpr int kSamples = 4000;
+  const auto sources = random_sources({3});
+  Subject subject(families(5, 8)[1], *device_);
+  const auto exact =
+      subject.translate(sources, {.beam_width = 5, .results = 5, .max_length = 1})[0];
+  for (const float temperature : {1.0F, 0.4F}) {
+    const SearchOptions options{
+        .temperature = temperature, .results = kSamples, .max_length = 1, .batch_size = 500};
+    const auto samples = subject.translate(sources, options)[0];
+    double total = 0;
+    for (const Hypothesis& word : exact) total += std::exp(word.score / temperature);
+    for (const Hypothesis& word : exact) {
+      const double share = std::ranges::count(samples, word.words, &Hypothesis::words);
+      EXPECT_NEAR(share / kSamples, std::exp(word.score / temperature) / total, 0.03);
+    }
+  }
+}
+
+TEST_P(TranslatorTest, CoverageCountsTheAttentionOfEachHypothesis) {
+  // Zero weights spread attention evenly, so n steps cover each of six words n / 6.
+  ModelConfig config = families(4, 8)[1];
+  config.init_weight = 0;
+  Subject subject(config, *device_);
+  const auto beam = subject.translate(
+      random_sources({6}),
+      {.beam_width = 40, .results = 40, .coverage_penalty = 0.5F, .max_length = 3})[0];
+  for (const Hypothesis& hypothesis : beam) {
+    const double steps = std::min<double>(std::ssize(hypothesis.words) + 1, 3);
+    EXPECT_NEAR(hypothesis.score, -steps * std::log(4) + 0.5 * 6 * std::log(steps / 6), 1e-4);
+  }
+}
+
+TEST_P(TranslatorTest, EveryWorkingTypeAgreesWithTheCpu) {
+  const auto sources = random_sources({5, 12, 1, 8});
+  const auto cpu = make_cpu_device(1);
+  for (ModelConfig config : families(70, 128)) {
+    config.init_weight = 0.15F;
+    Subject reference(config, *cpu);
+    for (const DType type : device_->info().working_types) {
+      Subject subject(config, *device_, type);
+      // The widest beam keeps </s>, so that there is a finished sentence to score.
+      const Results results =
+          subject.translate(sources, {.beam_width = 200, .results = 200, .max_length = 2});
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        const auto ended = std::ranges::find_if(
+            results[i], [](const Hypothesis& found) { return found.words.size() < 2; });
+        ASSERT_NE(ended, results[i].end());
+        EXPECT_NEAR(ended->score, reference.log_prob(sources[i], ended->words), 0.05);
+        EXPECT_NEAR(subject.log_prob(sources[i], sources[1]),
+                    reference.log_prob(sources[i], sources[1]), 0.25);
+      }
+    }
+  }
+}
+
+TEST_P(TranslatorTest, RefusesImpossibleSearchesAndWrongWeights) {
+  Subject subject(families(6, 8)[0], *device_);
+  const auto sources = random_sources({2});
+  EXPECT_THROW(subject.translate(sources, {.coverage_penalty = 1}), std::invalid_argument);
+  EXPECT_THROW(subject.translate(sources, {.beam_width = 2, .results = 3}), std::invalid_argument);
+  EXPECT_THROW(subject.translate(sources, {.beam_width = kMaxBeamWidth + 1}),
+               std::invalid_argument);
+  EXPECT_THROW(subject.translate({{99}}, {}), std::invalid_argument);
+  EXPECT_THROW(subject.translator.load({}), std::invalid_argument);
+}
+
+INSTANTIATE_TEST_SUITE_P(, TranslatorTest, testing::Values("cpu", "cuda"),
+                         [](const auto& which) { return which.param; });
+
+}  // namespace
+}  // namespace baton::decode
