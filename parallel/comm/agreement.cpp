@@ -41,20 +41,25 @@ void require_same(const std::vector<Facts>& by_rank, const std::string& name) {
 
 }  // namespace
 
-void require_agreement(Rank& rank, const std::vector<std::pair<std::string, std::string>>& facts) {
+void require_agreement(Control& control,
+                       const std::vector<std::pair<std::string, std::string>>& facts) {
   Facts own;
   for (const auto& [name, value] : facts) own.insert(own.end(), {name, value});
   std::vector<Facts> by_rank;
-  for (const std::string& bytes : rank.control.all_gather(pack(own))) {
+  for (const std::string& bytes : control.all_gather(pack(own))) {
     by_rank.push_back(unpack(bytes));
   }
   // Every rank looks in the same order, so that all throw the same error.
-  for (int other = 0; other < rank.count; ++other) {
+  for (int other = 0; other < std::ssize(by_rank); ++other) {
     if (other > 0 && by_rank[other] == by_rank[0]) continue;
     for (std::size_t i = 0; i < by_rank[other].size(); i += 2) {
       require_same(by_rank, by_rank[other][i]);
     }
   }
+}
+
+void require_agreement(Rank& rank, const std::vector<std::pair<std::string, std::string>>& facts) {
+  require_agreement(rank.control, facts);
 }
 
 }  // namespace baton::parallel

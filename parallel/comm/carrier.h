@@ -27,7 +27,8 @@ class Carrier {
 
   /// Waits until the device has finished the transfers that were waited for.
   virtual void drain() {}
-  /// Breaks off every transfer for good. Their tensors are not touched after it returns.
+  /// Breaks off every transfer for good. Their tensors are left alone once it has returned and
+  /// their completions have been dropped.
   virtual void halt() noexcept = 0;
 };
 

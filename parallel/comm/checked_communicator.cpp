@@ -20,10 +20,6 @@ Group pair_of(int one, int other) {
   return {std::min(one, other), std::max(one, other)};
 }
 
-bool contains(const Group& group, int rank) {
-  return std::find(group.begin(), group.end(), rank) != group.end();
-}
-
 std::string describe(const std::vector<Group>& groups) {
   std::string text;
   for (const Group& group : groups) text += fmt::format("({})", name_ranks(group));
@@ -50,9 +46,8 @@ void CheckedCommunicator::connect(const std::vector<Group>& groups,
   std::vector<Group> links;
   links.reserve(pairs.size());
   for (const auto& [one, other] : pairs) links.push_back(pair_of(one, other));
-  Rank self{vitals_.rank(), vitals_.count(), device_, *this, control_};
-  require_agreement(self, {{"the groups to connect", describe(groups)},
-                           {"the pairs to connect", describe(links)}});
+  require_agreement(control_, {{"the groups to connect", describe(groups)},
+                               {"the pairs to connect", describe(links)}});
   for (const Group& group : groups) check_group(group);
   for (const Group& link : links) check_group(link);
 
@@ -168,8 +163,7 @@ Ticket CheckedCommunicator::all_gather(const Tensor& tensor, const Group& group,
 
 Ticket CheckedCommunicator::start(Kind kind, std::span<const Tensor> tensors,
                                   const std::vector<int>& ranks, Stream& after) {
-  const auto position = std::find(ranks.begin(), ranks.end(), vitals_.rank()) - ranks.begin();
-  Transfer transfer{.kind = kind, .ranks = ranks, .position = static_cast<int>(position)};
+  Transfer transfer{.kind = kind, .ranks = ranks, .position = position_in(ranks, vitals_.rank())};
   for (const Tensor& tensor : tensors) {
     if (!tensor.contiguous()) {
       throw std::invalid_argument("cannot transfer " + tensor.describe() + ": it is strided");
@@ -183,7 +177,7 @@ Ticket CheckedCommunicator::start(Kind kind, std::span<const Tensor> tensors,
     Started started{ranks, ranks.size() == 1 ? nullptr : carrier_->start(transfer, after)};
     started_.emplace(++last_ticket_, std::move(started));
   } catch (...) {
-    carrier_->halt();
+    break_off();
     throw;
   }
   return last_ticket_;
@@ -214,13 +208,16 @@ void CheckedCommunicator::wait(Ticket ticket, Stream& stream) {
     vitals_.check();
     if (node.mapped().completion) node.mapped().completion(stream);
   } catch (...) {
-    carrier_->halt();
+    break_off();
     throw;
   }
 }
 
 void CheckedCommunicator::abandon() noexcept {
-  if (started_.empty()) return;
+  if (!started_.empty()) break_off();
+}
+
+void CheckedCommunicator::break_off() noexcept {
   carrier_->halt();
   started_.clear();
 }

@@ -39,6 +39,7 @@ class CheckedCommunicator final : public Communicator {
 
   Ticket start(Transfer::Kind kind, std::span<const Tensor> tensors, const std::vector<int>& ranks,
                Stream& after);
+  void break_off() noexcept;
   void check(const Transfer& transfer) const;
   void check_group(const Group& group) const;
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "parallel/comm/launch/environment.h"
+#include "parallel/comm/launch/process_job.h"
 #include "parallel/comm/local/thread_job.h"
 
 namespace baton::parallel {
@@ -48,8 +49,11 @@ void run_job(const JobOptions& options, const std::function<void(Rank&)>& body) 
   const std::optional<Launch> launch = find_launch(process_environment);
   const bool local = options.transport == Transport::kLocal || emulates(options);
   require(!(launch && local), "the local transport runs in one process, and not under a launcher");
-  require(!launch && (local || options.ranks == 1), "ranks in processes are not available");
-  run_threads(options, body);
+  if (!launch && (local || options.ranks == 1)) {
+    run_threads(options, body);
+  } else {
+    run_processes(options, launch, body);
+  }
 }
 
 }  // namespace baton::parallel

@@ -75,5 +75,7 @@ void run_job(const JobOptions& options, const std::function<void(Rank&)>& body);
 
 /// Refuses a job whose ranks differ in one of these (name, value) facts, naming it and the ranks.
 void require_agreement(Rank& rank, const std::vector<std::pair<std::string, std::string>>& facts);
+void require_agreement(Control& control,
+                       const std::vector<std::pair<std::string, std::string>>& facts);
 
 }  // namespace baton::parallel

@@ -114,7 +114,7 @@ void Referee::throw_verdict(const std::exception_ptr& own) {
 }
 
 void print_failure(const std::string& message) {
-  std::fputs(fmt::format("baton: {}\n", message).c_str(), stderr);
+  std::fputs(fmt::format("error: {}\n", message).c_str(), stderr);
 }
 
 }  // namespace baton::parallel

@@ -1,5 +1,6 @@
 #include "parallel/comm/vitals.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -68,6 +69,14 @@ Group all_ranks(int count) {
   Group ranks(count);
   std::iota(ranks.begin(), ranks.end(), 0);
   return ranks;
+}
+
+int position_in(const std::vector<int>& ranks, int rank) {
+  return static_cast<int>(std::find(ranks.begin(), ranks.end(), rank) - ranks.begin());
+}
+
+bool contains(const Group& group, int rank) {
+  return position_in(group, rank) < std::ssize(group);
 }
 
 std::string name_ranks(const Group& ranks) {

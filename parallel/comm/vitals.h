@@ -90,6 +90,10 @@ class Vitals {
 /// Ranks 0 to count - 1.
 Group all_ranks(int count);
 
+/// Where a rank stands in a list, or the list's size if it is not in it.
+int position_in(const std::vector<int>& ranks, int rank);
+bool contains(const Group& group, int rank);
+
 /// Such as "rank 2" or "ranks 0, 1 and 3".
 std::string name_ranks(const Group& ranks);
 

@@ -126,10 +126,13 @@ Launch read_launch(const Launcher& launcher, int count, const Environment& envir
   launch.token = environment("BATON_JOB_TOKEN").value_or("");
   launch.place.by_launcher = !launcher.identity.empty();
   if (!launch.place.by_launcher) {
-    launch.parent = number(environment, "BATON_PARENT", 1, kAny).value_or(0);
+    launch.parent = number(environment, kParentVariable, 1, kAny).value_or(0);
     return launch;
   }
   for (const char* name : launcher.identity) launch.token += "/" + environment(name).value_or("");
+  // torchrun's variables are also set by hand, in a shell that may well exit before the job does.
+  launch.watches_parent = std::string_view(launcher.rank) != "RANK" ||
+                          environment("TORCHELASTIC_RUN_ID") || environment("LOCAL_WORLD_SIZE");
   if (launch.one_machine) launch.token += pmi_server(environment);
   find_address(launch, launcher, environment);
   return launch;
@@ -155,7 +158,7 @@ std::optional<Launch> find_launch(const Environment& environment) {
 
 std::vector<std::string> child_variables(int rank, int count, const std::string& token) {
   return {fmt::format("BATON_RANK={}", rank), fmt::format("BATON_RANKS={}", count),
-          fmt::format("BATON_PARENT={}", getpid()), "BATON_JOB_TOKEN=" + token};
+          fmt::format("{}={}", kParentVariable, getpid()), "BATON_JOB_TOKEN=" + token};
 }
 
 void set_rendezvous(Launch& launch, const std::string& address) {

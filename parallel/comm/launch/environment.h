@@ -9,6 +9,9 @@
 
 namespace baton::parallel {
 
+/// Holds rank 0's process id in the ranks that `run_job` has started.
+inline constexpr const char* kParentVariable = "BATON_PARENT";
+
 /// A variable's value, or nothing if it is unset or empty.
 using Environment = std::function<std::optional<std::string>(const char* name)>;
 
@@ -22,7 +25,8 @@ struct Launch {
   std::string token;         ///< The same on all ranks of this job, and on no other job's.
   std::string host;          ///< Rank 0's. Empty if the variables do not say.
   int port = 0;
-  int parent = 0;  ///< Rank 0's process id, if `run_job` started this process.
+  bool watches_parent = false;  ///< The parent is a launcher, without which the job must end.
+  int parent = 0;               ///< Rank 0's process id, if `run_job` started this process.
 };
 
 /// Nothing if no launcher's variables are set, or if they describe a single task.

@@ -57,7 +57,7 @@ class Hub::Port final : public Carrier {
 
   std::string name() const override { return "local"; }
   void open_group(const Group& group) override {
-    if (std::binary_search(group.begin(), group.end(), vitals_.rank())) hub_.open(vitals_, true);
+    if (contains(group, vitals_.rank())) hub_.open(vitals_, true);
   }
   void open_pairs() override { hub_.open(vitals_, false); }
   Completion start(const Transfer& transfer, Stream& after) override {

@@ -262,8 +262,8 @@ TEST_P(Transfers, ControlCarriesBytesOfAnySize) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Setups, Transfers,
-                         ::testing::Values("local", "queued", "queued_cards", "cuda_local",
-                                           "cuda_partitions"),
+                         ::testing::Values("local", "queued", "queued_cards", "gloo", "cuda_nccl",
+                                           "cuda_local", "cuda_partitions"),
                          testing::setup_name);
 
 /// Only lower bounds are checked, which no load on the machine can break.
