@@ -47,7 +47,7 @@ struct Bucket {
   int first_user(const Model& model, BlockRange range) const;
 };
 
-/// Puts every parameter in one bucket. They come in the order of the backward pass.
+/// Puts every parameter in one bucket. Dense buckets fill in the order of the backward pass.
 std::vector<Bucket> make_buckets(const Plan& plan, const Model& model);
 
 }  // namespace baton::parallel

@@ -1,0 +1,163 @@
+#include "tests/parallel/mock_gpu.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <limits>
+#include <mutex>
+
+namespace baton::parallel::fixtures {
+namespace {
+
+using Work = std::function<void()>;
+
+/// Waiting for one stream can run the work of any other, on any device.
+std::recursive_mutex all_queues;
+
+/// Where this thread's work goes while it captures.
+thread_local std::vector<Work>* captured = nullptr;
+
+void refuse_in_capture() {
+  if (captured != nullptr) throw std::logic_error("the host waited during a capture");
+}
+
+struct Queue {
+  std::deque<Work> waiting;
+  std::size_t done = 0;
+};
+
+/// A place in a queue.
+struct Point {
+  std::shared_ptr<Queue> queue;
+  std::size_t position = 0;
+
+  bool passed() const {
+    const std::lock_guard lock(all_queues);
+    return !queue || queue->done >= position;
+  }
+
+  void reach() const {
+    const std::lock_guard lock(all_queues);
+    while (!passed()) {
+      queue->waiting.front()();
+      queue->waiting.pop_front();
+      ++queue->done;
+    }
+  }
+};
+
+struct MockEvent final : Event {
+  bool reached() const override { return point.passed(); }
+  void synchronize() const override {
+    refuse_in_capture();
+    point.reach();
+  }
+  double seconds_since(const Event& /*earlier*/) const override {
+    throw std::logic_error("a mock GPU has no clock");
+  }
+
+  Point point;
+};
+
+struct MockGraph final : Graph {
+  explicit MockGraph(MockGpu& owner) : device(owner) { ++device.live_graphs; }
+  ~MockGraph() override { --device.live_graphs; }
+
+  MockGpu& device;
+  std::vector<Work> work;
+};
+
+class MockStream final : public Stream {
+ public:
+  explicit MockStream(MockGpu& device) : device_(device) {}
+
+  void copy_bytes(const void* from, void* to, std::size_t bytes) override {
+    add([=] { std::memcpy(to, from, bytes); });
+  }
+
+  // A captured graph runs in the order of the calls, which satisfies the waits within it.
+  void record(Event& event) override {
+    if (captured == nullptr) dynamic_cast<MockEvent&>(event).point = end();
+  }
+  void wait(const Event& event) override {
+    if (captured != nullptr) return;
+    add([point = dynamic_cast<const MockEvent&>(event).point] { point.reach(); });
+  }
+
+  void synchronize() override {
+    refuse_in_capture();
+    ++device_.stream_synchronizations;
+    end().reach();
+  }
+
+  std::unique_ptr<Graph> capture(const std::function<void()>& work) override {
+    auto graph = std::make_unique<MockGraph>(device_);
+    captured = &graph->work;
+    work();
+    captured = nullptr;
+    ++device_.captures;
+    return graph;
+  }
+
+  void launch(const Graph& graph) override {
+    ++device_.launches;
+    for (const Work& work : dynamic_cast<const MockGraph&>(graph).work) add(work);
+  }
+
+ private:
+  void execute(const op::Any& operation) override {
+    if (captured == nullptr) ++device_.direct_operations;
+    add([&device = device_, operation] { device.perform(operation); });
+  }
+
+  void add(Work work) {
+    const std::lock_guard lock(all_queues);
+    if (captured != nullptr) {
+      captured->push_back(std::move(work));
+    } else {
+      queue_->waiting.push_back(std::move(work));
+    }
+  }
+
+  Point end() const {
+    const std::lock_guard lock(all_queues);
+    return {queue_, queue_->done + queue_->waiting.size()};
+  }
+
+  MockGpu& device_;
+  std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
+};
+
+}  // namespace
+
+MockGpu::MockGpu(std::unique_ptr<Device> arithmetic)
+    : arithmetic_(std::move(arithmetic)),
+      stream_(arithmetic_->make_stream(Priority::kHigh)),
+      info_{.name = "a mock GPU",
+            .asynchronous = true,
+            .working_types = {DType::kF32, DType::kBF16, DType::kF16}} {}
+
+std::unique_ptr<Stream> MockGpu::make_stream(Priority /*priority*/) {
+  return std::make_unique<MockStream>(*this);
+}
+
+std::unique_ptr<Event> MockGpu::make_event(bool /*timed*/) {
+  return std::make_unique<MockEvent>();
+}
+
+void MockGpu::perform(const op::Any& operation) {
+  stream_->run(operation);
+  const auto* gradient = std::get_if<op::LstmWeightGradient>(&operation);
+  if (gradient != nullptr && overflow.exchange(false)) {
+    *gradient->d_weights.as<float>() = std::numeric_limits<float>::infinity();
+  }
+}
+
+std::byte* MockGpu::acquire(std::size_t bytes) {
+  ++allocations;
+  void* memory = std::aligned_alloc(kAlignment, round_up(bytes + 1, kAlignment));
+  if (memory != nullptr) std::memset(memory, 0xff, bytes);
+  return static_cast<std::byte*>(memory);
+}
+
+}  // namespace baton::parallel::fixtures

@@ -1,0 +1,141 @@
+#include "tests/parallel/training.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace baton::parallel::fixtures {
+namespace {
+
+int draw(std::mt19937& random, int least, int most) {
+  return least + static_cast<int>(random() % (most - least + 1));
+}
+
+void expect_same(const std::vector<HostTensor>& actual, const std::vector<HostTensor>& expected,
+                 double tolerance) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (std::size_t t = 0; t < actual.size(); ++t) {
+    ASSERT_EQ(actual[t].name, expected[t].name);
+    ASSERT_EQ(actual[t].values.size(), expected[t].values.size());
+    float largest = 0;
+    float error = 0;
+    for (std::size_t i = 0; i < actual[t].values.size(); ++i) {
+      ASSERT_TRUE(std::isfinite(actual[t].values[i] + expected[t].values[i])) << actual[t].name;
+      largest = std::max(largest, std::abs(expected[t].values[i]));
+      error = std::max(error, std::abs(actual[t].values[i] - expected[t].values[i]));
+    }
+    EXPECT_LE(error, tolerance * largest) << actual[t].name;
+  }
+}
+
+}  // namespace
+
+ModelConfig small_config(const std::string& preset) {
+  // Large first weights give every parameter, attention's too, a gradient well above rounding.
+  ModelConfig config{
+      .source_vocabulary = 53, .target_vocabulary = 41, .units = 16, .init_weight = 0.4F};
+  if (preset == "iwslt15") {
+    config.encoder = EncoderType::kBi;
+    config.attention = AttentionType::kScaledLuong;
+  } else if (preset == "gnmt") {
+    config.encoder_layers = config.decoder_layers = 4;
+    config.encoder = EncoderType::kGnmt;
+    config.attention = AttentionType::kNormedBahdanau;
+    config.architecture = Architecture::kGnmtV2;
+    config.residual = true;
+  }
+  return config;
+}
+
+Plan single_plan(const Model& model, int micro_batches) {
+  return {.stages = {{model.all_blocks()}}, .micro_batches = micro_batches};
+}
+
+Plan balanced(const Model& model, Strategy strategy, int ranks, Schedule schedule) {
+  return balanced_plan(model, kLimits, strategy, ranks, 0, schedule);
+}
+
+Plan random_plan(const Model& model, int most_ranks, std::mt19937& random) {
+  Plan plan{.schedule = kSchedules[draw(random, 0, 2)],
+            .sharded_update = draw(random, 0, 1) == 1,
+            .bucket_bytes = std::size_t{1} << draw(random, 0, 18)};
+  int period = 1;
+  for (int begin = 0; begin < model.block_count();) {
+    const int ranks_left = most_ranks - plan.ranks();
+    const int replicas = draw(random, 0, 1) == 0 ? 1 : draw(random, 1, std::min(ranks_left, 4));
+    const int end = replicas == ranks_left
+                        ? model.block_count()
+                        : std::min(begin + draw(random, 1, 5), model.block_count());
+    plan.stages.push_back({{begin, end}, replicas});
+    period = std::lcm(period, replicas);
+    begin = end;
+  }
+  plan.micro_batches = round_up(draw(random, 1, 12), period);
+  return plan;
+}
+
+Batch::Batch(const ModelConfig& config, int step) {
+  constexpr int kSizes[] = {kLimits.sentences, 7, 1, 12, 3};
+  const int kind = step % static_cast<int>(std::size(kSizes));
+  std::mt19937 lengths(kind);
+  std::mt19937 words(1000 + step);
+  const auto add = [&](int vocabulary, int longest) {
+    // The first batch begins with the longest pair there may be.
+    const int length = kind == 0 && pairs_.empty() ? longest : draw(lengths, 0, longest);
+    for (std::int32_t& word : sentences_.emplace_back(length))
+      word = draw(words, 0, vocabulary - 1);
+    return std::span<const std::int32_t>(sentences_.back());
+  };
+  for (int i = 0; i < kSizes[kind]; ++i) {
+    pairs_.push_back({add(config.source_vocabulary, kLimits.source_words),
+                      add(config.target_vocabulary, kLimits.target_words)});
+  }
+}
+
+Outcome train(const Model& model, const Plan& plan, const Recipe& recipe) {
+  JobOptions job = recipe.job;
+  job.ranks = std::max(job.ranks, plan.ranks());
+  Outcome outcome;
+  run_job(job, [&](Rank& rank) {
+    Executor executor(rank, model, plan, recipe.options);
+    if (recipe.start != nullptr) executor.load(*recipe.start);
+    Outcome own;
+    for (int done = 0; done < recipe.steps; ++done) {
+      const int step = recipe.first_step + done;
+      if (recipe.before_step) recipe.before_step(rank, step);
+      executor.step(Batch(model.config(), step).pairs(), step, recipe.learning_rate());
+      if ((done + 1) % recipe.steps_per_totals == 0) own.totals.push_back(executor.take_totals());
+    }
+    if (recipe.before_step) recipe.before_step(rank, recipe.first_step + recipe.steps);
+    own.snapshot = executor.snapshot(true);
+    if (rank.index == 0) outcome = std::move(own);
+  });
+  return outcome;
+}
+
+void expect_same(const Snapshot& actual, const Snapshot& expected, double tolerance) {
+  ASSERT_FALSE(expected.weights.empty());
+  EXPECT_EQ(actual.updates, expected.updates);
+  EXPECT_EQ(actual.loss_scale, expected.loss_scale);
+  EXPECT_EQ(actual.updates_at_scale, expected.updates_at_scale);
+  expect_same(actual.weights, expected.weights, tolerance);
+  expect_same(actual.first_moments, expected.first_moments, tolerance);
+  expect_same(actual.second_moments, expected.second_moments, tolerance);
+}
+
+void expect_same(const Outcome& actual, const Outcome& expected, double tolerance) {
+  ASSERT_EQ(actual.totals.size(), expected.totals.size());
+  for (std::size_t i = 0; i < actual.totals.size(); ++i) {
+    const Totals& want = expected.totals[i];
+    ASSERT_GT(want.loss, 0);
+    ASSERT_NEAR(actual.totals[i].loss, want.loss, tolerance * want.loss) << "period " << i;
+    ASSERT_NEAR(actual.totals[i].gradient_norm, want.gradient_norm, tolerance * want.gradient_norm)
+        << "period " << i;
+    ASSERT_EQ(actual.totals[i].skipped, want.skipped) << "period " << i;
+  }
+  expect_same(actual.snapshot, expected.snapshot, tolerance);
+}
+
+}  // namespace baton::parallel::fixtures
