@@ -1,12 +1,16 @@
 # Looks for CUDA, cuDNN and NCCL, and sets BATON_HAS_CUDA.
 
 set(BATON_HAS_CUDA OFF)
+unset(BATON_WHY_NO_CUDA CACHE)
 
 macro(baton_without_cuda reason)
   if(BATON_REQUIRE_CUDA)
     message(FATAL_ERROR "BATON_REQUIRE_CUDA is on, but ${reason}")
   endif()
   message(STATUS "Baton: building for the CPU only, because ${reason}")
+  if(BATON_CUDA)
+    set(BATON_WHY_NO_CUDA "${reason}" CACHE INTERNAL "For the warning in recipes/setup.sh")
+  endif()
   return()
 endmacro()
 
@@ -37,6 +41,12 @@ foreach(name cudnn nccl)
     IMPORTED_LOCATION ${${upper}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${upper}_INCLUDE_DIR})
 endforeach()
 
+# Oldest first. The last entry also embeds PTX, which newer cards compile at start.
+set(BATON_USUAL_ARCHITECTURES 75-real 80-real 86-real 89-real 90)
+if(CUDAToolkit_VERSION VERSION_LESS 13)
+  list(PREPEND BATON_USUAL_ARCHITECTURES 61-real 70-real)
+endif()
+
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
     OUTPUT_VARIABLE cards RESULT_VARIABLE status ERROR_QUIET)
@@ -45,11 +55,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     string(REPLACE "." "" architectures "${cards}")
     list(REMOVE_DUPLICATES architectures)
   else()
-    # The last entry also embeds PTX, which newer cards compile at start.
-    set(architectures 75-real 80-real 86-real 89-real 90)
-    if(CUDAToolkit_VERSION VERSION_LESS 13)
-      list(PREPEND architectures 61-real 70-real)
-    endif()
+    set(architectures ${BATON_USUAL_ARCHITECTURES})
   endif()
   set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPU architectures")
 endif()
