@@ -18,6 +18,8 @@ sample=$root/recipes/sample
 model=$runs/quickstart/model
 output=$runs/quickstart/test.en
 shown=10
+# The model is small, and threads that wait for each other are slow on a busy machine.
+set -- --threads=1 "$@"
 
 find_baton
 rm -rf -- "$model" "$output"

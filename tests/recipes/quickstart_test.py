@@ -46,7 +46,7 @@ class SampleTest(RecipeTest):
 
 class QuickstartTest(RecipeTest):
     def quickstart(self, *flags):
-        output = self.run_recipe("quickstart.sh", "--device", "cpu", "--threads=1", *flags).stdout
+        output = self.run_recipe("quickstart.sh", "--device", "cpu", *flags).stdout
         return output, float(re.search(r"^BLEU\|\S*tok:none\S* = (\S+)", output, re.MULTILINE)[1])
 
     def test_learns_the_sample_and_starts_afresh_the_next_time(self):
