@@ -22,6 +22,7 @@ struct BatchShape {
   int target_length = 0;  ///< Decoder positions: the words and </s>.
   int tokens = 0;         ///< Rows of the softmax, which skips most of the padding.
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the implied comparison with 0.
   auto operator<=>(const BatchShape&) const = default;
 };
 
