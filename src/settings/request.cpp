@@ -50,13 +50,18 @@ Layer preset_layer(const std::string& preset) {
   return layer;
 }
 
-Assignment from_json(const Option& option, const store::Value& value, const std::string& file) {
-  Assignment assignment{&option, std::nullopt, fmt::format("{} in {}", option.name, file)};
+void add_from_json(Layer& layer, const Option& option, const store::Value& value,
+                   const std::string& file) {
+  const std::string origin = fmt::format("{} in {}", option.name, file);
   if (std::holds_alternative<store::NestedJson>(value)) {
-    throw std::invalid_argument(assignment.origin + " must be a plain value");
+    throw std::invalid_argument(origin + " must be a plain value");
   }
-  if (!std::holds_alternative<std::monostate>(value)) assignment.text = to_text(value);
-  return assignment;
+  if (!std::holds_alternative<std::monostate>(value)) {
+    layer.push_back({&option, to_text(value), origin});
+  } else if (std::holds_alternative<int Settings::*>(option.field) && option.range.lowest == 0) {
+    // For tensorflow/nmt, a limit of null is no limit. Any other null sets nothing.
+    layer.push_back({&option, "0", origin});
+  }
 }
 
 Layer hparams_layer(const std::string& file) {
@@ -64,7 +69,7 @@ Layer hparams_layer(const std::string& file) {
   const store::Record record = store::Record::read(file);
   for (const auto& [key, value] : record.entries()) {
     if (const Option* option = find_option(key, kModelCommands)) {
-      layer.push_back(from_json(*option, value, file));
+      add_from_json(layer, *option, value, file);
     } else if (!is_bookkeeping(key)) {
       throw std::invalid_argument(
           fmt::format("{}: unknown setting '{:.80}'{}", file, key, hint_for(key, kModelCommands)));
@@ -81,14 +86,14 @@ Layer saved_layer(const store::Record& saved, const std::string& name, bool shap
     const auto option = std::ranges::find(all_options(), key, &Option::name);
     if (option == all_options().end() || !option->is_saved()) continue;
     if (shape_only && option->role > Role::kFact && key != "random_seed") continue;
-    layer.push_back(from_json(*option, value, name));
+    add_from_json(layer, *option, value, name);
   }
   return layer;
 }
 
 const Assignment* last_of(const Layer& layer, std::string_view name) {
   const auto found = std::find_if(layer.rbegin(), layer.rend(), [&](const Assignment& assignment) {
-    return assignment.option->name == name && assignment.text;
+    return assignment.option->name == name;
   });
   return found != layer.rend() ? &*found : nullptr;
 }
@@ -107,12 +112,8 @@ class Merger {
   void apply(const Layer& layer) {
     forget_what_is_replaced(layer);
     for (const Assignment& assignment : layer) {
-      if (assignment.text) {
-        assignment.option->assign(settings_, *assignment.text, assignment.origin);
-        settings_.origins[std::string(assignment.option->name)] = assignment.origin;
-      } else {
-        assignment.option->reset(settings_);
-      }
+      assignment.option->assign(settings_, assignment.text, assignment.origin);
+      settings_.origins[std::string(assignment.option->name)] = assignment.origin;
     }
     if (last_of(layer, "learning_rate") != nullptr) {
       rate_is_for_ = last_of(layer, "optimizer") != nullptr ? settings_.optimizer : "";
@@ -191,12 +192,11 @@ Settings Request::resolve(const store::Record& saved, const std::string& name) c
   for (const Assignment& assignment : inherited) {
     const Option& option = *assignment.option;
     if (option.role != Role::kShape || option.value(settings) == option.value(before)) continue;
-    const auto origin = settings.origins.find(option.name);
     throw std::invalid_argument(fmt::format(
         "{} asks for {} '{}', but the model has '{}' in {}. A saved model's shape cannot change: "
         "leave the setting out, or train in another --out_dir",
-        origin != settings.origins.end() ? origin->second : "--hparams_path", option.name,
-        to_text(option.value(settings)), to_text(option.value(before)), name));
+        settings.origins.find(option.name)->second, option.name, to_text(option.value(settings)),
+        to_text(option.value(before)), name));
   }
   return settings;
 }

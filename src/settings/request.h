@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,8 +9,8 @@ namespace baton::settings {
 
 struct Assignment {
   const Option* option = nullptr;
-  std::optional<std::string> text;  ///< Nothing stands for the default, as null does in JSON.
-  std::string origin;               ///< For messages: "--num_units", or "num_units in FILE".
+  std::string text;
+  std::string origin;  ///< For messages: "--num_units", or "num_units in FILE".
 };
 
 /// Settings from one source.

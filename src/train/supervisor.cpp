@@ -107,8 +107,7 @@ void Supervisor::review(parallel::Snapshot snapshot, const store::Progress& prog
     scorer_.score(evaluator_, writer_, state, progress, results_);
     if (average_scorer_) score_average(progress);
   }
-  // The writer, not the training loop, should be the one that frees the weights.
-  evaluator_.use(nullptr);
+  evaluator_.use(nullptr);  // No copy of the model stays in memory between reviews.
   evaluations_.append(results_);
   report::say("# " + describe(results_));
 }
