@@ -91,7 +91,7 @@ struct Dropout {
 
   BATON_SHARED RowMask row(std::int32_t index) const {
     if (rate == 0) return {};
-    const auto position = static_cast<std::uint64_t>(first_position + index / batch);
+    const auto position = static_cast<std::uint32_t>(first_position + index / batch);
     const auto sentence = static_cast<std::uint64_t>(sentences[index % batch]);
     return {random::derive(random::derive(step->dropout_key, site), sentence << 32 | position),
             static_cast<std::uint32_t>(first_unit), static_cast<std::uint32_t>(rate * 0x1p32F),

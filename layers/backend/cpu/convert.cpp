@@ -53,21 +53,17 @@ float from_fp16(std::uint32_t half) {
 
 BATON_VECTORISED void widen(const std::uint16_t* from, DType type, float* to, std::int64_t count) {
   if (type == DType::kBF16) {
-#pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) to[i] = float_of(std::uint32_t{from[i]} << 16);
+    generate(to, count, [=](std::int64_t i) { return float_of(std::uint32_t{from[i]} << 16); });
   } else {
-#pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) to[i] = from_fp16(from[i]);
+    generate(to, count, [=](std::int64_t i) { return from_fp16(from[i]); });
   }
 }
 
 BATON_VECTORISED void narrow(const float* from, std::uint16_t* to, DType type, std::int64_t count) {
   if (type == DType::kBF16) {
-#pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) to[i] = to_bf16(from[i]);
+    generate(to, count, [=](std::int64_t i) { return to_bf16(from[i]); });
   } else {
-#pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) to[i] = to_fp16(from[i]);
+    generate(to, count, [=](std::int64_t i) { return to_fp16(from[i]); });
   }
 }
 

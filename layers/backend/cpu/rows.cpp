@@ -10,11 +10,9 @@ namespace {
 template <typename Term>
 void write(float* to, std::int64_t cols, const float* addend, const Term& term) {
   if (addend != nullptr) {
-#pragma omp simd
-    for (std::int64_t j = 0; j < cols; ++j) to[j] = addend[j] + term(j);
+    generate(to, cols, [=](std::int64_t j) { return addend[j] + term(j); });
   } else {
-#pragma omp simd
-    for (std::int64_t j = 0; j < cols; ++j) to[j] = term(j);
+    generate(to, cols, term);
   }
 }
 

@@ -61,9 +61,15 @@ inline float exponentiate(float* values, std::int64_t count, float shift) {
   return sum_of(count, [=](std::int64_t i) { return values[i] = fast_exp(values[i] - shift); });
 }
 
-inline void scale(float* values, std::int64_t count, float factor) {
+/// to[i] = term(i), which may read to[i] but no other element of `to`.
+template <typename T, typename Term>
+inline void generate(T* to, std::int64_t count, const Term& term) {
 #pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) values[i] *= factor;
+  for (std::int64_t i = 0; i < count; ++i) to[i] = term(i);
+}
+
+inline void scale(float* values, std::int64_t count, float factor) {
+  generate(values, count, [=](std::int64_t i) { return values[i] * factor; });
 }
 
 /// to[j] += the sum over i < count of term(i)(j). Four terms share each load and store of `to`.
