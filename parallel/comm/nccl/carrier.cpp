@@ -261,7 +261,8 @@ std::unique_ptr<Carrier> make_nccl_carrier(Device& device, Control& control, Vit
   const bool shared = any_card_is_shared(control.all_gather(host + "/" + bus_id(device)));
   if (shared && vitals.rank() == 0) {
     std::fputs(
-        "Some ranks share a GPU, so NCCL joins the ranks through sockets. That is correct, but "
+        "notice: some ranks share a GPU, so NCCL joins the ranks through sockets. That is correct, "
+        "but "
         "slow.\n",
         stderr);
   }

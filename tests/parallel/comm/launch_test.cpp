@@ -125,14 +125,15 @@ std::vector<std::string> own_sockets() {
   std::vector<std::string> found;
   for (const auto& entry : fs::directory_iterator("/proc/self/fd")) {
     const int descriptor = std::stoi(entry.path().filename());
+    const Socket copy(dup(descriptor));  // Another thread may close the original.
     sockaddr_storage address{};
     socklen_t size = sizeof address;
     if (descriptor <= STDERR_FILENO ||
-        getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+        getsockname(copy.descriptor(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
       continue;
     }
     const bool ip = address.ss_family == AF_INET || address.ss_family == AF_INET6;
-    found.push_back(ip ? Socket(dup(descriptor)).own_ip() : "unix");
+    found.push_back(ip ? copy.own_ip() : "unix");
   }
   return found;
 }
