@@ -251,7 +251,8 @@ TEST_P(Transfers, ConnectingAgainAddsLinksAndMistakesAreRefused) {
 
 TEST_P(Transfers, ControlCarriesBytesOfAnySize) {
   run_members(job(3), {}, {}, [&](Member& me) {
-    const std::vector<std::string> all = {std::string("a\0b", 3), "", std::string(20'000'001, 'x')};
+    std::vector<std::string> all = {std::string("a\0b", 3), "", "first"};
+    all[2].append(20'000'001, 'x').append("last");
     EXPECT_TRUE(me.control.all_gather(all[me.index]) == all);
     EXPECT_TRUE(me.control.gather(all[me.index]) ==
                 (me.index == 0 ? all : std::vector<std::string>()));
