@@ -39,10 +39,10 @@ void expect_refusal(const Arguments& flags, std::initializer_list<std::string> p
 }
 
 TEST(Flags, TakeEverySpelling) {
-  const Settings settings =
-      resolve({"--num-units", "64", "--batch_size=5", "--residual", "--share_vocab=True",
-               "--pass-hidden_state", "false", "--forget_bias", "-0.5", "--attention=", "--out_dir",
-               "a b/mô hình", "--sos=a=b", "--metrics=bleu,rouge", "--batch_size=6", "--avg_ckpts"});
+  const Settings settings = resolve(
+      {"--num-units", "64", "--batch_size=5", "--residual", "--share_vocab=True",
+       "--pass-hidden_state", "false", "--forget_bias", "-0.5", "--attention=", "--out_dir",
+       "a b/mô hình", "--sos=a=b", "--metrics=bleu,rouge", "--batch_size=6", "--avg_ckpts"});
   EXPECT_EQ(settings.num_units, 64);
   EXPECT_EQ(settings.batch_size, 6);
   EXPECT_TRUE(settings.residual && settings.share_vocab && settings.avg_ckpts);
@@ -152,19 +152,21 @@ TEST_F(Hparams, OfTensorflowNmtLoadAndMatchThePreset) {
 
 TEST_F(Hparams, LoseToFlagsAndBeatPresetsAndSavedSettings) {
   const Settings settings = resume(
-      {"--preset=iwslt15", "--num_train_steps=1", "--beam_width=1", "--decay_scheme=",
-       "--batch_size=9"},
+      {"--preset=iwslt15", "--num_train_steps=1", "--beam_width=1",
+       "--decay_scheme=", "--batch_size=9"},
       {"--preset=iwslt15", flag(R"({"num_train_steps": 3, "beam_width": 3})"), "--beam_width=4"});
   EXPECT_EQ(settings.beam_width, 4);
   EXPECT_EQ(settings.num_train_steps, 3);
   EXPECT_EQ(settings.decay_scheme, "luong234");
   EXPECT_EQ(settings.batch_size, 9);
-  EXPECT_EQ(resolve({flag(R"({"num_encoder_layers": 2})"), "--num_layers=4"}).num_encoder_layers, 4);
+  EXPECT_EQ(resolve({flag(R"({"num_encoder_layers": 2})"), "--num_layers=4"}).num_encoder_layers,
+            4);
   EXPECT_EQ(resolve({"--num_encoder_layers=6", "--num_layers=4"}).num_encoder_layers, 6);
 }
 
 TEST_F(Hparams, TakeNullAsTensorflowNmtDoes) {
-  const Settings settings = resume({"--random_seed=8"}, {flag(R"({"random_seed": null, "src_max_len": null})")});
+  const Settings settings =
+      resume({"--random_seed=8"}, {flag(R"({"random_seed": null, "src_max_len": null})")});
   EXPECT_EQ(settings.random_seed, 8);
   EXPECT_EQ(settings.src_max_len, 0);
 }
@@ -192,7 +194,7 @@ TEST_F(Hparams, NeverLendOneOptimisersRateToAnother) {
 }
 
 TEST(SavedSettings, KeepTheShapeAndLeaveOutTheMachine) {
-  const Arguments first = {"--num_units=24", "--num_layers=4", "--dropout=0.3", "--random_seed=8",
+  const Arguments first = {"--num_units=24", "--num_layers=4", "--dropout=0.3",   "--random_seed=8",
                            "--device=cuda",  "--ranks=4",      "--precision=fp16"};
   const Settings again = resume(first, {});
   EXPECT_EQ(again.num_units, 24);

@@ -160,8 +160,11 @@ TEST(Divergence, ShowsInPerplexitySkipsOrWeights) {
   // It takes 24 overflows to bring the largest loss scale down to one.
   EXPECT_NO_THROW(train::check_skipped({.skipped = 90, .skipped_in_a_row = 24}, 100));
   EXPECT_THROW(train::check_skipped({.skipped_in_a_row = 30}, 100), Diverged);
-  expect_error<Diverged>([] { train::check_weights({{{"w", 1, 2, {0, INFINITY}}}}, 5); },
-                         {"w is not finite"});
+  expect_error<Diverged>(
+      [] {
+        train::check_weights({{{"w", 1, 2, {0, INFINITY}}}}, 5);
+      },
+      {"w is not finite"});
 }
 
 }  // namespace

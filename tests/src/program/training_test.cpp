@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "layers/backend/devices.h"
 #include "tests/src/program/runs.h"
 
 namespace baton::testing {
@@ -34,7 +35,7 @@ class Training : public ::testing::Test {
   std::string model_ = task_.path("model");
 };
 
-TEST(Learning, MastersAToyTask) {
+void expect_mastery(const Arguments& device) {
   const ToyTask task(3000, 100);
   const std::string model = task.path("model");
   succeed(task.train("model") + Arguments{"--num_units=32", "--encoder_type=bi",
@@ -45,7 +46,7 @@ TEST(Learning, MastersAToyTask) {
   EXPECT_LT(summary(model, "dev_ppl"), 1.1);
   EXPECT_GT(summary(model, "test_bleu"), 95);
 
-  const Arguments translate = {"translate", "--model", model, "--device=cpu", "--threads=1"};
+  const Arguments translate = Arguments{"translate", "--model", model} + device;
   const std::string output = succeed(translate, task.read("test.vi")).out;
   EXPECT_EQ(output, task.read("model/output_test"));
   const std::string scores =
@@ -54,6 +55,17 @@ TEST(Learning, MastersAToyTask) {
               summary(model, "test_bleu"), 1e-6);
   EXPECT_EQ(succeed(translate + Arguments{"--beam_width=4"}, "một hai ba bốn\n").out,
             "four three two one\n");
+}
+
+TEST(Learning, MastersAToyTask) {
+  expect_mastery({"--device=cpu", "--threads=1"});
+}
+
+TEST(Learning, cuda_MastersAToyTaskInHalfPrecision) {
+  const GpuCensus gpus = find_gpus();
+  if (gpus.count == 0) GTEST_SKIP() << "no GPU: " << gpus.why_none;
+  expect_mastery({"--device=cuda"});
+  expect_mastery({"--device=cuda", "--precision=fp16"});
 }
 
 TEST_F(Training, ReportsAndSavesOnSchedule) {
