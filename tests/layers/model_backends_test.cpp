@@ -63,8 +63,8 @@ class Models : public BackendTest {
     ModelRun expected(model, parameters, reference_station(), DType::kF64, options);
     ModelRun actual(model, parameters, station(), work(), options);
     const Sentences batch(model.config(), lengths_of(sentences, 0));
-    const std::string faults = differences(model, expected.run(batch.pairs()),
-                                           actual.run(batch.pairs()), tolerance_of(work()));
+    std::string faults = differences(model, expected.run(batch.pairs()), actual.run(batch.pairs()),
+                                     tolerance_of(work()));
     if (!faults.empty() || !options.few_shapes || !device().info().asynchronous) return faults;
 
     const auto graph = stream().capture([&] { actual.enqueue(); });
