@@ -41,27 +41,9 @@ Tensor recurrent_part(const op::LstmSequence& layer, const Tensor& weights) {
   return weights.slice_cols(layer.input.cols, layer.units());
 }
 
-}  // namespace
-
-LstmShape shape_of(const op::LstmSequence& layer) {
-  return {layer.time(),  layer.batch,      layer.input.cols,
-          layer.units(), layer.input.type, layer.training};
-}
-
-std::size_t reserve_bytes(const LstmShape& shape) {
-  Arena arena = Arena::measuring();
-  const Reserve unused(arena, shape);
-  return arena.used();
-}
-
-void run(Stream& stream, const op::LstmForward& forward) {
+void run_steps(Stream& stream, const op::LstmForward& forward, const Reserve& reserve) {
   const op::LstmSequence& layer = forward.layer;
-  const Reserve reserve = reserve_of(layer);
   if (!layer.first_cell) stream.run(op::Zero{reserve.cells.at_time(0, layer.batch)});
-  stream.run(op::Product{.a = layer.input,
-                         .b = input_part(layer, layer.weights),
-                         .c = reserve.gates,
-                         .transpose_b = true});
   for (std::int64_t t = 0; t < layer.time(); ++t) {
     stream.run(op::LstmStep{.input = layer.hidden.at_time(t, layer.batch),
                             .weights = recurrent_part(layer, layer.weights),
@@ -76,9 +58,8 @@ void run(Stream& stream, const op::LstmForward& forward) {
   }
 }
 
-void run(Stream& stream, const op::LstmBackward& backward) {
+void run_steps(Stream& stream, const op::LstmBackward& backward, const Reserve& reserve) {
   const op::LstmSequence& layer = backward.layer;
-  const Reserve reserve = reserve_of(layer);
   const Tensor recurrent = recurrent_part(layer, layer.weights);
   const Tensor d_cell = backward.d_first_cell ? backward.d_first_cell : reserve.d_cell;
   if (backward.d_last_cell) {
@@ -98,8 +79,42 @@ void run(Stream& stream, const op::LstmBackward& backward) {
     stream.run(step);
   }
   if (backward.d_first_hidden) {
-    stream.run(
-        op::Product{reserve.gates.at_time(0, layer.batch), recurrent, backward.d_first_hidden});
+    stream.run(op::Product{
+        .a = reserve.gates.at_time(0, layer.batch), .b = recurrent, .c = backward.d_first_hidden});
+  }
+}
+
+}  // namespace
+
+LstmShape shape_of(const op::LstmSequence& layer) {
+  return {layer.time(),  layer.batch,      layer.input.cols,
+          layer.units(), layer.input.type, layer.training};
+}
+
+std::size_t reserve_bytes(const LstmShape& shape) {
+  Arena arena = Arena::measuring();
+  const Reserve unused(arena, shape);
+  return arena.used();
+}
+
+void run(Stream& stream, const op::LstmForward& forward, const Recurrence& recurrence) {
+  const op::LstmSequence& layer = forward.layer;
+  const Reserve reserve = reserve_of(layer);
+  stream.run(op::Product{.a = layer.input,
+                         .b = input_part(layer, layer.weights),
+                         .c = reserve.gates,
+                         .transpose_b = true});
+  if (recurrence) return recurrence(reserve.gates, reserve.cells);
+  run_steps(stream, forward, reserve);
+}
+
+void run(Stream& stream, const op::LstmBackward& backward, const Recurrence& recurrence) {
+  const op::LstmSequence& layer = backward.layer;
+  const Reserve reserve = reserve_of(layer);
+  if (recurrence) {
+    recurrence(reserve.gates, reserve.cells);
+  } else {
+    run_steps(stream, backward, reserve);
   }
   stream.run(op::Product{reserve.gates, input_part(layer, layer.weights), backward.d_input});
 }

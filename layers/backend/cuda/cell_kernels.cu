@@ -13,13 +13,43 @@ __global__ void step_cell(const op::LstmStep op) {
   const int element = (blockIdx.x * kThreads + threadIdx.x) * N;
   const int row = element / static_cast<int>(op.hidden.cols);
   const int unit = element % static_cast<int>(op.hidden.cols);
+  if (row >= op.hidden.rows) return await_inputs();
+  const RowMask mask = op.dropout.row(row);
   await_inputs();
   let_next_start();
-  if (row >= op.hidden.rows) return;
-  StepCell<T, N> cell;
-  cell.load(op, row, unit, true);
-  Floats<N> nothing_more[kGates];
-  cell.finish(op, row, unit, nothing_more, op.dropout.row(row));
+  const int units = op.hidden.cols;
+  Packed<T, N> sums[kGates];
+  Packed<T, N> bias[kGates];
+#pragma unroll
+  for (int g = 0; g < kGates; ++g) {
+    sums[g] = fetch<T, N>(op.cell.gates, row, g * units + unit);
+    bias[g] = fetch<T, N>(op.bias, 0, g * units + unit);
+  }
+  Floats<N> cell = read<float, N>(op.cell.before, row, unit);
+  const Packed<T, N> residual = fetch<T, N>(op.residual, row, unit);
+  const bool live = op.cell.position < length_of(op.cell.lengths, row);
+
+  Floats<N> hidden;
+  Floats<N> activations[kGates];
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    float gates[kGates];
+#pragma unroll
+    for (int g = 0; g < kGates; ++g) {
+      gates[g] = static_cast<float>(sums[g].values[i]) + static_cast<float>(bias[g].values[i]);
+    }
+    gates[kForgetGate] += op.forget_bias;
+    hidden[i] = cell_forward<T>(gates, cell[i], live);
+#pragma unroll
+    for (int g = 0; g < kGates; ++g) activations[g][i] = gates[g];
+  }
+  write<T>(op.hidden, row, unit, hidden);
+  hidden += widen(residual);
+  write<T>(op.output, row, unit, hidden);
+  write<T>(op.dropped, row, unit, drop(hidden, mask, unit));
+  write<float>(op.cell.after, row, unit, cell);
+#pragma unroll
+  for (int g = 0; g < kGates; ++g) write<T>(op.cell.gates, row, g * units + unit, activations[g]);
 }
 
 template <typename T, int N>
@@ -27,13 +57,40 @@ __global__ void backward_cell(const op::LstmStepBackward op) {
   const int element = (blockIdx.x * kThreads + threadIdx.x) * N;
   const int row = element / static_cast<int>(op.d_cell.cols);
   const int unit = element % static_cast<int>(op.d_cell.cols);
+  if (row >= op.d_cell.rows) return await_inputs();
+  const RowMask mask = op.dropout.row(row);
   await_inputs();
   let_next_start();
-  if (row >= op.d_cell.rows) return;
-  BackwardCell<T, N> cell;
-  cell.load(op, row, unit);
-  const Floats<N> product = op.above.data ? read<T, N>(op.product, row, unit) : Floats<N>();
-  cell.finish(op, row, unit, product, op.dropout.row(row));
+  const int units = op.d_cell.cols;
+  Packed<T, N> activations[kGates];
+#pragma unroll
+  for (int g = 0; g < kGates; ++g)
+    activations[g] = fetch<T, N>(op.cell.gates, row, g * units + unit);
+  const Floats<N> before = read<float, N>(op.cell.before, row, unit);
+  const Floats<N> after = read<float, N>(op.cell.after, row, unit);
+  Floats<N> d_cell = read<float, N>(op.d_cell, row, unit);
+  const Packed<T, N> d_output = fetch<T, N>(op.d_output, row, unit);
+  const Packed<T, N> d_recurrent = fetch<T, N>(op.d_recurrent, row, unit);
+  const Packed<T, N> product = op.above.data ? fetch<T, N>(op.product, row, unit) : Packed<T, N>{};
+  const bool live = op.cell.position < length_of(op.cell.lengths, row);
+
+  Floats<N> d_hidden = drop(widen(product), mask, unit);
+  d_hidden += widen(d_output);
+  write<T>(op.d_residual, row, unit, d_hidden);
+  d_hidden += widen(d_recurrent);
+  Floats<N> d_gates[kGates];
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    float gates[kGates];
+#pragma unroll
+    for (int g = 0; g < kGates; ++g) gates[g] = static_cast<float>(activations[g].values[i]);
+    cell_backward<T>(gates, before[i], after[i], d_hidden[i], d_cell[i], live);
+#pragma unroll
+    for (int g = 0; g < kGates; ++g) d_gates[g][i] = gates[g];
+  }
+#pragma unroll
+  for (int g = 0; g < kGates; ++g) write<T>(op.cell.gates, row, g * units + unit, d_gates[g]);
+  write<float>(op.d_cell, row, unit, d_cell);
 }
 
 /// Far beyond where a sigmoid rounds to 0 or 1, and well within fp16.

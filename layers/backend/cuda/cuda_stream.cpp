@@ -134,7 +134,10 @@ void CudaStream::submit(const Op& op) {
 template <typename Op>
 void CudaStream::submit_layer(const Op& op) {
   if (CudnnLstm* cudnn = cudnn_for(stepwise::shape_of(op.layer))) return cudnn->run(op);
-  stepwise::run(*this, op);
+  if (!fits_resident(queue_, op)) return stepwise::run(*this, op);
+  stepwise::run(*this, op, [&](const Tensor& gates, const Tensor& cells) {
+    launch_resident(queue_, op, gates, cells);
+  });
 }
 
 void CudaStream::submit(const op::LstmForward& op) {
@@ -146,7 +149,8 @@ void CudaStream::submit(const op::LstmBackward& op) {
 }
 
 void CudaStream::submit(const op::LstmWeightGradient& op) {
-  submit_layer(op);
+  if (CudnnLstm* cudnn = cudnn_for(stepwise::shape_of(op.layer))) return cudnn->run(op);
+  stepwise::run(*this, op);
 }
 
 void CudaStream::submit(const op::Product& op) {

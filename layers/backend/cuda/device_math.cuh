@@ -179,6 +179,15 @@ BATON_DEVICE T block_reduce(T value, Combine combine) {
   return value;
 }
 
+/// The two parts of the normaliser stay apart, because their sum would round large logits' share
+/// away.
+struct LogSoftmax {
+  float largest;
+  float log_sum;
+
+  BATON_DEVICE float operator()(float logit) const { return (logit - largest) - log_sum; }
+};
+
 /// Accumulates log(sum(exp(x))) in one pass.
 struct LogSumExp {
   float largest = -3e38F;
@@ -196,9 +205,9 @@ struct LogSumExp {
   }
 
   /// Over the whole block, whose threads all call it.
-  BATON_DEVICE float finish() const {
+  BATON_DEVICE LogSoftmax finish() const {
     const float top = block_reduce(largest, Larger());
-    return top + logf(block_reduce(sum * __expf(largest - top), Plus()));
+    return {top, logf(block_reduce(sum * __expf(largest - top), Plus()))};
   }
 };
 

@@ -43,6 +43,14 @@ void launch(const Queue& queue, const op::Delay& op);
 void launch_cell(const Queue& queue, const op::LstmStep& op);
 void launch_cell(const Queue& queue, const op::LstmStepBackward& op);
 
+/// All positions of a narrow layer in one kernel: a `stepwise::Recurrence`.
+bool fits_resident(const Queue& queue, const op::LstmForward& op);
+bool fits_resident(const Queue& queue, const op::LstmBackward& op);
+void launch_resident(const Queue& queue, const op::LstmForward& op, const Tensor& gates,
+                     const Tensor& cells);
+void launch_resident(const Queue& queue, const op::LstmBackward& op, const Tensor& gates,
+                     const Tensor& cells);
+
 /// The input features that stand in for lengths and biases under cuDNN (see cudnn_lstm.cpp).
 enum Feature : std::uint8_t { kPaddingFeature, kBiasFeature, kForgetFeature, kFeatureCount };
 

@@ -18,7 +18,6 @@ struct Grid {
   dim3 blocks;
   dim3 threads;
   std::size_t shared_bytes = 0;
-  unsigned cluster = 1;  ///< Blocks along x.
 };
 
 inline unsigned blocks_for(std::int64_t items, std::int64_t per_block) {
@@ -39,18 +38,10 @@ void start(const Queue& queue, void (*kernel)(Parameters...), const Grid& grid,
                                static_cast<int>(queue.shared_bytes)),
           "cudaFuncSetAttribute");
   }
-  cudaLaunchAttribute attributes[2] = {};
-  unsigned count = 0;
-  if (queue.architecture >= 90) {
-    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
-  }
-  if (grid.cluster > 1) {
-    attributes[count].id = cudaLaunchAttributeClusterDimension;
-    attributes[count++].val.clusterDim = {grid.cluster, 1, 1};
-  }
+  cudaLaunchAttribute early_start{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  early_start.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{grid.blocks,  grid.threads, grid.shared_bytes,
-                                  queue.stream, attributes,   count};
+                                  queue.stream, &early_start, queue.architecture >= 90 ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kernel, static_cast<Parameters>(arguments)...),
         "a kernel launch");
 }

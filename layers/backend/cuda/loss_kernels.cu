@@ -39,15 +39,15 @@ __global__ void __launch_bounds__(kThreads) cross_entropy(const op::CrossEntropy
   for (int v = threadIdx.x; v < count; v += kThreads) {
     normalizer.add(without_padding(widen(logits[v]), v * N, vocabulary));
   }
-  const float log_sum = normalizer.finish();
-  if (threadIdx.x == 0) *loss = log_sum - chosen;
+  const LogSoftmax log_softmax = normalizer.finish();
+  if (threadIdx.x == 0) *loss = -log_softmax(chosen);
   if (op.step == nullptr) return;
 
   const float scale = op.step->loss_weight * op.state->loss_scale;
   for (int v = threadIdx.x; v < count; v += kThreads) {
     Floats<N> x = without_padding(widen(logits[v]), v * N, vocabulary);
 #pragma unroll
-    for (int i = 0; i < N; ++i) x[i] = scale * (__expf(x[i] - log_sum) - (v * N + i == label));
+    for (int i = 0; i < N; ++i) x[i] = scale * (__expf(log_softmax(x[i])) - (v * N + i == label));
     store(row[v].values, x);
   }
 }

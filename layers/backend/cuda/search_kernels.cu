@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op) {
     *at<int>(op.words, row, i) = 0;
     *at<float>(op.log_probs, row, i) = -INFINITY;
   }
-  const float log_sum = normalizer.finish();
+  const LogSoftmax log_softmax = normalizer.finish();
   if (rank_among(shortlist, kThreads, own) == k - 1) floor = own >> 32 << 32;
 
   // A list that overflows still raises the floor, so the next try is shorter.
@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op) {
       if (rank >= k || overflowed) continue;
       const int word = index_of(shortlist[i]);
       *at<int>(op.words, row, rank) = word;
-      *at<float>(op.log_probs, row, rank) = static_cast<float>(logits[word]) - log_sum;
+      *at<float>(op.log_probs, row, rank) = log_softmax(static_cast<float>(logits[word]));
     }
   }
 }

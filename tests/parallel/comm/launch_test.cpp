@@ -133,6 +133,8 @@ std::vector<std::string> own_sockets() {
       continue;
     }
     const bool ip = address.ss_family == AF_INET || address.ss_family == AF_INET6;
+    // NCCL keeps sockets that it has neither bound nor connected. Nothing can reach those.
+    if (ip && reinterpret_cast<sockaddr_in*>(&address)->sin_port == 0) continue;
     found.push_back(ip ? copy.own_ip() : "unix");
   }
   return found;
