@@ -22,6 +22,7 @@ struct SearchShape {
   int source_length = 0;
   int steps = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the comparison's 0 for a pointer.
   auto operator<=>(const SearchShape&) const = default;
 };
 
