@@ -15,8 +15,11 @@ namespace baton::settings {
 /// Bits, so that a set of commands is their sum.
 enum Command : std::uint8_t { kTrain = 1, kTranslate = 2, kScore = 4, kBench = 8 };
 
+/// The commands that set up updates of a model, and so take its flags and the machine's.
+inline constexpr unsigned kUpdateCommands = kTrain | kBench;
+
 /// The commands whose options may appear in presets and in JSON files.
-inline constexpr unsigned kModelCommands = kTrain | kTranslate | kBench;
+inline constexpr unsigned kModelCommands = kUpdateCommands | kTranslate;
 
 enum class Role : std::uint8_t {
   kShape,        ///< Saved with the model, and never changed after that.

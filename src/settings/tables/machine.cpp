@@ -1,0 +1,74 @@
+// Options for devices, plans and benchmarks.
+
+#include "src/settings/tables/table.h"
+
+namespace baton::settings::tables {
+
+// clang-format off
+
+void add_machine(Table& table) {
+  table.add("Device", kModelCommands, Role::kLocal, {
+    {"device", &S::device, "auto", "auto takes a GPU if there is one.", {},
+     {"auto", "cpu", "cuda"}},
+    {"precision", &S::precision, "", "By default bf16 or fp16 on a GPU, and fp32 on the CPU.", {},
+     {"fp32", "bf16", "fp16"}},
+    {"threads", &S::threads, "0", "CPU threads for each rank; 0 shares out the cores.", {0, 1024}},
+    {"num_gpus", &S::num_gpus, "", "GPUs on offer, by default one; 0 means the CPU.", {0, 4096}},
+    {"lstm_kernels", &S::lstm_kernels, "auto", "What runs LSTM layers on a GPU.", {},
+     {"auto", "cudnn", "baton"}},
+    {"memory_limit_mb", &S::memory_limit_mb, "0",
+     "The most device memory that a rank may take, in MiB; 0 is all."},
+  });
+  table.add("Device", kUpdateCommands, Role::kLocal, {
+    {"cuda_graphs", &S::cuda_graphs, "true", "Replay whole updates as CUDA graphs."},
+  });
+  table.add("Parallelism", kUpdateCommands, Role::kLocal, {
+    {"ranks", &S::ranks, "", "Devices on offer. Ranks beyond the number of GPUs share them.",
+     kRanks},
+    {"strategy", &S::strategy, "auto", "How the work is spread over the ranks.", {},
+     {"single", "data", "pipeline", "hybrid", "auto"}},
+    {"micro_batches", &S::micro_batches, "0",
+     "Parts of a batch; 0 picks a number. On one rank, this is gradient accumulation.", {0, 4096}},
+    {"schedule", &S::schedule, "1f1b", "The order of a pipeline's passes.", {},
+     {"gpipe", "1f1b", "deferred"}},
+    {"gradient_exchange", &S::gradient_exchange, "fp32",
+     "The precision in which replicas sum their gradients.", {}, {"fp32", "half"}},
+    {"sharded_update", &S::sharded_update, "false",
+     "Each replica updates its own share of the weights."},
+    {"plan", &S::plan, "", "Run the plan in this file, such as the plan.json of an earlier run."},
+    {"communicator", &S::communicator, "auto",
+     "auto is NCCL for GPUs and Gloo for the CPU. With local, ranks are threads.", {},
+     {"auto", "nccl", "gloo", "local"}},
+    {"rendezvous", &S::rendezvous, "", "HOST:PORT of rank 0, under mpirun or srun."},
+    {"stall_timeout", &S::stall_timeout, "300",
+     "Seconds without progress after which a rank ends the job.", {0.1, 1e7}},
+  });
+  table.add("Emulating a cluster", kUpdateCommands, Role::kLocal, {
+    {"gpu_partitions", &S::gpu_partitions, "0",
+     "Cut one GPU into this many parts, one for each rank.", {0, 64}},
+    {"link_latency_us", &S::link_latency_us, "0",
+     "The latency of the local communicator, in microseconds.", {0, 1e7}},
+    {"link_gb_per_s", &S::link_gb_per_s, "0",
+     "The bandwidth of the local communicator, in gigabytes a second; 0 is no limit.", {0, 1e6}},
+  });
+}
+
+void add_bench(Table& table) {
+  table.add("Benchmark", kBench, Role::kLocal, {
+    {"src_vocab_size", &S::src_vocab_size, "7709", "Source words.", kVocabulary},
+    {"tgt_vocab_size", &S::tgt_vocab_size, "17191", "Target words.", kVocabulary},
+    {"src_len", &S::src_len, "24", "Words in each source.", kLength},
+    {"tgt_len", &S::tgt_len, "22", "Decoder positions for each target: its words and </s>.",
+     {2, kLength.highest}},
+    {"rounds", &S::rounds, "5", "Timed rounds, of which the median counts.", kLength},
+    {"steps_per_round", &S::steps_per_round, "", "By default 20 on a GPU and 1 on the CPU.",
+     kLength},
+  });
+  table.add("Output", kBench | kScore, Role::kLocal, {
+    {"json", &S::json, "false", "Print a JSON object, with unrounded numbers."},
+  });
+}
+
+// clang-format on
+
+}  // namespace baton::settings::tables

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace baton::settings {
+
+/// The values of the options in machine.cpp.
+struct MachineSettings {
+  std::string device, precision, lstm_kernels;
+  std::optional<int> num_gpus, ranks;
+  int threads{}, micro_batches{}, gpu_partitions{};
+  std::string strategy, schedule, plan, gradient_exchange, communicator, rendezvous;
+  bool cuda_graphs{}, sharded_update{};
+  double memory_limit_mb{}, link_latency_us{}, link_gb_per_s{}, stall_timeout{};
+
+  // `baton bench`.
+  int src_vocab_size{}, tgt_vocab_size{}, src_len{}, tgt_len{}, rounds{};
+  std::optional<int> steps_per_round;
+  bool json{};
+};
+
+}  // namespace baton::settings
