@@ -24,7 +24,8 @@ constexpr std::pair<std::string_view, std::string_view> kRetired[] = {
 };
 
 constexpr std::pair<Command, std::string_view> kCommandNames[] = {
-    {kTrain, "train"}, {kTranslate, "translate"}, {kScore, "score"}, {kBench, "bench"}};
+    {kTrain, "train"}, {kTranslate, "translate"}, {kScore, "score"},   {kBench, "bench"},
+    {kPlan, "plan"},   {kCompare, "compare"},     {kReport, "report"}, {kAverage, "average"}};
 
 /// Reads `text` into a field of any type.
 struct Parser {

@@ -13,10 +13,22 @@
 namespace baton::settings {
 
 /// Bits, so that a set of commands is their sum.
-enum Command : std::uint8_t { kTrain = 1, kTranslate = 2, kScore = 4, kBench = 8 };
+enum Command : std::uint16_t {
+  kTrain = 1,
+  kTranslate = 2,
+  kScore = 4,
+  kBench = 8,
+  kPlan = 16,
+  kCompare = 32,
+  kReport = 64,
+  kAverage = 128,
+};
+
+/// The commands that study plans. They also accept every flag of training, without listing it.
+inline constexpr unsigned kPlanCommands = kPlan | kCompare;
 
 /// The commands that set up updates of a model, and so take its flags and the machine's.
-inline constexpr unsigned kUpdateCommands = kTrain | kBench;
+inline constexpr unsigned kUpdateCommands = kTrain | kBench | kPlanCommands;
 
 /// The commands whose options may appear in presets and in JSON files.
 inline constexpr unsigned kModelCommands = kUpdateCommands | kTranslate;

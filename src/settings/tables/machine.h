@@ -14,7 +14,12 @@ struct MachineSettings {
   bool cuda_graphs{}, sharded_update{};
   double memory_limit_mb{}, link_latency_us{}, link_gb_per_s{}, stall_timeout{};
 
-  // `baton bench`.
+  // The planner.
+  std::string cluster, profile, save_profile, profile_cache;
+  bool trial_runs{};
+  int more_plans{};
+
+  // `baton bench`, `baton plan` and `baton compare`.
   int src_vocab_size{}, tgt_vocab_size{}, src_len{}, tgt_len{}, rounds{};
   std::optional<int> steps_per_round;
   bool json{};
