@@ -12,6 +12,10 @@
 
 namespace baton {
 
+namespace fused {
+struct Any;
+}
+
 class OutOfMemory : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -49,6 +53,10 @@ class Stream {
     op::check(operation);
     execute(operation);
   }
+
+  /// Runs a stretch of work in one go (see fused.h), if this device has a kernel for its sizes.
+  /// Otherwise it does nothing and returns false, and the caller runs ordinary operations.
+  virtual bool run_fused(const fused::Any& /*work*/) { return false; }
 
   /// Copies between any two of host memory and the memory of this process's devices. Host memory
   /// must stay in place until the stream has passed the copy.

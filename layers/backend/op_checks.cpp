@@ -260,6 +260,7 @@ void check_one(const CrossEntropy& op) {
   check.is("labels", op.labels, kInt, 1, op.logits.rows);
   check.is("losses", op.losses, wide_of(op.logits.type), 1, op.logits.rows);
   check.that(op.step == nullptr || op.state != nullptr, "the gradient needs the training state");
+  check.that(op.label_smoothing >= 0 && op.label_smoothing < 1, "smoothing must lie in [0, 1)");
 }
 
 void check_one(const PrepareUpdate& op) {
@@ -279,8 +280,10 @@ void check_one(const Update& op) {
     check.is("first_moment", op.first_moment, master.type, master.rows, master.cols);
     check.is("second_moment", op.second_moment, master.type, master.rows, master.cols);
   }
-  check.that(master.contiguous() && op.weights.contiguous() && op.gradient.contiguous() &&
-                 op.first_moment.contiguous() && op.second_moment.contiguous(),
+  check.optional("average", op.average, master.type, master.rows, master.cols);
+  check.that(master.contiguous() && op.average.contiguous() && op.weights.contiguous() &&
+                 op.gradient.contiguous() && op.first_moment.contiguous() &&
+                 op.second_moment.contiguous(),
              "all tensors must be contiguous");
   check.that(op.step != nullptr && op.state != nullptr, "the step or the state is missing");
 }
@@ -289,6 +292,13 @@ void check_one(const Draw& op) {
   const Checker check("Draw");
   check.is("to", op.to, wide_of(op.to.type), op.to.rows, op.to.cols);
   check.that(op.to.contiguous(), "the target must be contiguous");
+}
+
+void check_one(const MixWords& op) {
+  const Checker check("MixWords");
+  check.logits(op.logits, op.vocabulary);
+  check.is("mixture", op.mixture, wide_of(op.logits.type), op.logits.rows, op.logits.cols);
+  check.that(op.weight > 0, "the weight must be positive");
 }
 
 void check_one(const TopWords& op) {

@@ -218,7 +218,8 @@ struct ScoreWeightsBackward {
 
 /// losses[r] = -log softmax(logits[r, :vocabulary])[labels[r]], or zero for a negative label.
 /// With `step`, logits are overwritten by the gradient of loss_weight x loss_scale x the sum of
-/// the losses, which is zero in the columns of padding.
+/// the losses, which is zero in the columns of padding. Smoothing changes that gradient alone: it
+/// takes that share from the label, and spreads it evenly over the whole vocabulary.
 struct CrossEntropy {
   Tensor logits;  ///< [N, vocabulary + padding]
   std::int64_t vocabulary = 0;
@@ -226,6 +227,7 @@ struct CrossEntropy {
   Tensor losses;                      ///< Out, wide [1, N].
   const StepInputs* step = nullptr;   ///< Optional.
   const TrainState* state = nullptr;  ///< Present with `step`.
+  float label_smoothing = 0;
 };
 
 /// Calls `prepare_update` with the sum of `squares`.
@@ -234,13 +236,15 @@ struct PrepareUpdate {
   TrainState* state = nullptr;
   float max_norm = 0;
   bool dynamic_scale = false;
+  Adam adam;
 };
 
 /// With g = gradient x gradient_factor, and nothing done if the update is skipped:
 ///   SGD:   master -= rate g
 ///   Adam:  m = b1 m + (1 - b1) g,  v = b2 v + (1 - b2) g g,
 ///          master -= rate adam_correction m / (sqrt(v) + epsilon)
-/// All tensors are contiguous.
+/// Before that, master -= rate weight_decay master. After it, average += average_weight (master -
+/// average). All tensors are contiguous.
 struct Update {
   Optimizer optimizer = Optimizer::kSgd;
   Tensor master;    ///< Wide [rows, cols].
@@ -253,6 +257,14 @@ struct Update {
   Tensor second_moment;  ///< For Adam, like `master`.
   const StepInputs* step = nullptr;
   const TrainState* state = nullptr;
+  Adam adam;
+  float weight_decay = 0;
+  Tensor average;  ///< Optional, like `master`.
+
+  /// Whether rows that have no gradient change too.
+  bool moves_every_row() const {
+    return optimizer == Optimizer::kAdam || weight_decay != 0 || static_cast<bool>(average);
+  }
 };
 
 /// to[i] = scale x random::draw(distribution, key, first_index + i), multiplied in fp32.
@@ -266,13 +278,23 @@ struct Draw {
 
 // ---- Search -------------------------------------------------------------------------------------
 
+/// mixture = log(weight softmax(logits)), or with `accumulate` the log of that plus exp(mixture):
+/// an ensemble's log-probabilities. The columns of padding get minus infinity.
+struct MixWords {
+  Tensor logits;  ///< [R, vocabulary + padding]
+  std::int64_t vocabulary = 0;
+  float weight = 1;
+  Tensor mixture;  ///< Wide, shaped like `logits`.
+  bool accumulate = false;
+};
+
 /// The k likeliest words of each row, best first, the lower id first on a tie. If the vocabulary
 /// has fewer, the rest are word 0 at minus infinity.
 ///
 /// With a temperature, words are ranked by logit / temperature + random::gumbel(row key, word), so
 /// the first is a sample. The row key is derive(derive(key, streams[r]), positions[r]).
 struct TopWords {
-  Tensor logits;  ///< [R, vocabulary + padding]
+  Tensor logits;  ///< Working or wide [R, vocabulary + padding].
   std::int64_t vocabulary = 0;
   Tensor words;      ///< Out, int [R, k].
   Tensor log_probs;  ///< Out, wide [R, k], from the softmax of the plain logits.
@@ -322,7 +344,7 @@ struct Delay {
 using Any = std::variant<Zero, Copy, Product, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
                          LstmForward, LstmBackward, LstmWeightGradient, Attend, AttendBackward,
                          MemoryBackward, ScoreWeights, ScoreWeightsBackward, CrossEntropy,
-                         PrepareUpdate, Update, Draw, TopWords, AdvanceBeams, Delay>;
+                         PrepareUpdate, Update, Draw, TopWords, AdvanceBeams, Delay, MixWords>;
 
 /// Throws std::invalid_argument if shapes or types do not fit together.
 void check(const Any& operation);

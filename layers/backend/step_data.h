@@ -13,7 +13,8 @@ namespace baton {
 struct StepInputs {
   std::uint64_t dropout_key = 0;  ///< random::key_for(seed, Use::kDropout, step).
   float learning_rate = 0;
-  float loss_weight = 1;  ///< One over the sentences in the global batch.
+  float loss_weight = 1;     ///< One over the sentences in the global batch.
+  float average_weight = 0;  ///< The share of the new weights in their moving average.
 };
 
 /// Kept by the device. The host reads it when it reports or saves.
@@ -35,6 +36,12 @@ inline constexpr float kAdamBeta1 = 0.9F;
 inline constexpr float kAdamBeta2 = 0.999F;
 inline constexpr float kAdamEpsilon = 1e-8F;
 
+struct Adam {
+  float beta1 = kAdamBeta1;
+  float beta2 = kAdamBeta2;
+  float epsilon = kAdamEpsilon;
+};
+
 /// fp16 starts at this loss scale, halves it on an overflow and doubles it after a calm stretch.
 inline constexpr float kInitialLossScale = 4096;
 inline constexpr float kMaxLossScale = 16777216;
@@ -43,7 +50,7 @@ inline constexpr std::int32_t kUpdatesBeforeScaleGrows = 2000;
 /// Decides the coming update from the sum of the squares of all (loss-scaled) gradients. It is
 /// skipped if that is not finite, which leaves `skipped_in_a_row` above zero.
 BATON_SHARED void prepare_update(TrainState& state, double squares, float max_norm,
-                                 bool dynamic_scale) {
+                                 bool dynamic_scale, const Adam& adam = {}) {
   const double norm = sqrt(squares) / state.loss_scale;
   if (!(norm < HUGE_VAL)) {
     ++state.skipped;
@@ -57,8 +64,8 @@ BATON_SHARED void prepare_update(TrainState& state, double squares, float max_no
   state.skipped_in_a_row = 0;
   state.norm_sum += norm;
   state.gradient_factor = static_cast<float>(clip / state.loss_scale);
-  state.adam_correction = static_cast<float>(sqrt(1 - pow(double{kAdamBeta2}, count)) /
-                                             (1 - pow(double{kAdamBeta1}, count)));
+  state.adam_correction = static_cast<float>(sqrt(1 - pow(double{adam.beta2}, count)) /
+                                             (1 - pow(double{adam.beta1}, count)));
   if (dynamic_scale && ++state.updates_at_scale >= kUpdatesBeforeScaleGrows) {
     state.loss_scale = fminf(state.loss_scale * 2, kMaxLossScale);
     state.updates_at_scale = 0;

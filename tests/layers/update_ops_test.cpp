@@ -31,15 +31,19 @@ void update_case(OpCase& c, const Size& s, Optimizer optimizer, bool table, bool
   const auto initial = [](std::int64_t row, std::int64_t col, auto) {
     return noise_at(3, row, col);
   };
-  op::Update update{.optimizer = optimizer,
-                    .master = c.given("master", shape, initial),
-                    .step = c.object("step", StepInputs{.learning_rate = 0.6F}),
-                    .state = c.object("state", TrainState{.skipped_in_a_row = skipped ? 1 : 0,
-                                                          .gradient_factor = 0.125F,
-                                                          .adam_correction = 0.7F})};
+  op::Update update{
+      .optimizer = optimizer,
+      .master = c.given("master", shape, initial),
+      .step = c.object("step", StepInputs{.learning_rate = 0.6F, .average_weight = 0.3F}),
+      .state = c.object("state", TrainState{.skipped_in_a_row = skipped ? 1 : 0,
+                                            .gradient_factor = 0.125F,
+                                            .adam_correction = 0.7F})};
   if (c.option("weights")) {
     update.weights = c.given("weights", c.work(s.rows, s.cols).dense(), initial);
   }
+  if (c.option("decay")) update.weight_decay = 0.2F;
+  if (c.option("rates")) update.adam = {0.7F, 0.9F, 0.01F};
+  update.average = c.maybe_given("average", shape);
   if (table) update.rows = c.given("rows", touched_rows(s.rows));
   update.gradient =
       c.given("gradient", c.wide(table ? update.rows.cols : s.rows, s.cols).dense(), 8);
@@ -59,7 +63,7 @@ TEST_P(UpdateOps, Update) {
             fmt::format("Update {} {}x{}{}", optimizer == Optimizer::kSgd ? "SGD" : "Adam", s.rows,
                         s.cols, table ? " by rows" : "");
         const bool small = s.rows * s.cols < 10000;
-        check(name, small ? 2 : 1, [&](OpCase& c) { update_case(c, s, optimizer, table, false); });
+        check(name, small ? 5 : 2, [&](OpCase& c) { update_case(c, s, optimizer, table, false); });
         if (!small) continue;
         check(name + " skipped", 1, [&](OpCase& c) { update_case(c, s, optimizer, table, true); });
       }
@@ -99,14 +103,15 @@ TEST_P(UpdateOps, Draw) {
 class PrepareUpdate : public BackendTest {
  protected:
   /// The state after an update whose loss-scaled gradient has this norm, given in three parts.
-  TrainState prepare(TrainState state, double norm, float max_norm, bool dynamic_scale) {
+  TrainState prepare(TrainState state, double norm, float max_norm, bool dynamic_scale,
+                     Adam adam = {}) {
     Arena arena(station().memory.get(), Station::kMemoryBytes);
     const std::array<double, 3> parts{norm * norm / 2, norm * norm / 4, norm * norm / 4};
     const Tensor squares = arena.take(DType::kF64, 1, parts.size());
     auto* on_device = static_cast<TrainState*>(arena.take_bytes(sizeof state));
     stream().copy_bytes(parts.data(), squares.data, sizeof parts);
     stream().copy_bytes(&state, on_device, sizeof state);
-    stream().run(op::PrepareUpdate{squares, on_device, max_norm, dynamic_scale});
+    stream().run(op::PrepareUpdate{squares, on_device, max_norm, dynamic_scale, adam});
     stream().copy_bytes(on_device, &state, sizeof state);
     stream().synchronize();
     return state;
@@ -131,6 +136,7 @@ TEST_P(PrepareUpdate, CountsAppliedUpdatesForAdam) {
   EXPECT_EQ(state.skipped, 2);
   EXPECT_EQ(state.skipped_in_a_row, 0);
   EXPECT_NEAR(state.adam_correction, std::sqrt(1 - 0.999 * 0.999) / (1 - 0.9 * 0.9), 1e-5);
+  EXPECT_FLOAT_EQ(prepare({}, 1, 5, false, {.beta1 = 0.75F, .beta2 = 0.75F}).adam_correction, 2);
 }
 
 TEST_P(PrepareUpdate, SkipsAnOverflowAndHalvesADynamicScale) {

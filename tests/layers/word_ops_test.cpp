@@ -50,13 +50,14 @@ Tensor labels_of(OpCase& c, const Size& s) {
 
 TEST_P(WordOps, CrossEntropy) {
   for (const Size& s : kSizes) {
-    check(s.name("CrossEntropy"), 2, [&](OpCase& c) {
+    check(s.name("CrossEntropy"), 4, [&](OpCase& c) {
       op::CrossEntropy loss{logits_of(c, s), s.vocabulary, labels_of(c, s),
                             c.output("losses", c.wide(1, s.rows))};
       if (c.option("gradient")) {
         loss.step = c.object("step", StepInputs{.loss_weight = 1.0F / 24});
         loss.state = c.object("state", TrainState{.loss_scale = 1024});
       }
+      if (c.option("smoothing")) loss.label_smoothing = 0.25F;
       c.run(loss);
     });
   }
@@ -71,6 +72,18 @@ TEST_P(WordOps, CrossEntropyCarriesNaN) {
     c.run(op::CrossEntropy{c.given("logits", c.work(2, size.padded), fill), size.vocabulary,
                            labels_of(c, size), c.given("losses", c.wide(1, 2))});
   });
+}
+
+TEST_P(WordOps, MixWords) {
+  for (const Size& s : kSizes) {
+    check(s.name("MixWords"), 2, [&](OpCase& c) {
+      const Tensor mixture = c.output("mixture", c.wide(s.rows, s.padded));
+      c.run(op::MixWords{logits_of(c, s), s.vocabulary, 0.25F, mixture});
+      if (!c.option("second")) return;
+      c.run(op::MixWords{c.given("others", c.work(s.rows, s.padded), 4), s.vocabulary, 0.75F,
+                         mixture, true});
+    });
+  }
 }
 
 op::TopWords top_words(OpCase& c, const Tensor& logits, std::int64_t vocabulary, std::int64_t k) {

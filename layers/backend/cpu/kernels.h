@@ -31,6 +31,7 @@ void run(const op::ScoreWeightsBackward& backward);
 
 // softmax.cpp
 void run(const op::CrossEntropy& loss);
+void run(const op::MixWords& mix);
 void run(const op::TopWords& top);
 
 // update.cpp

@@ -26,12 +26,14 @@ BATON_VECTORISED Normaliser normaliser_of(const float* logits, std::int64_t coun
 
 /// Turns logits into `factor` times the gradient of their loss, and returns the loss.
 BATON_VECTORISED float differentiate(float* logits, std::int64_t count, std::int32_t label,
-                                     float factor) {
+                                     float factor, float smoothing) {
   const float logit = logits[label];
   const float peak = max_of(logits, count);
   const float sum = exponentiate(logits, count, peak);
-  scale(logits, count, factor / sum);
-  logits[label] -= factor;
+  const float each = factor / sum;
+  const float spread = factor * smoothing / static_cast<float>(count);
+  generate(logits, count, [=](std::int64_t i) { return logits[i] * each - spread; });
+  logits[label] -= factor * (1 - smoothing);
   return -Normaliser{peak, std::log(sum)}.log_prob(logit);
 }
 
@@ -44,7 +46,23 @@ float loss_of_row(const op::CrossEntropy& loss, std::int64_t row) {
   std::fill(logits + (label < 0 ? 0 : loss.vocabulary), logits + loss.logits.cols, 0.0F);
   if (label < 0) return 0;
   return differentiate(logits, loss.vocabulary, label,
-                       loss.step->loss_weight * loss.state->loss_scale);
+                       loss.step->loss_weight * loss.state->loss_scale, loss.label_smoothing);
+}
+
+float log_add(float a, float b) {
+  return std::max(a, b) + std::log1p(fast_exp(-std::abs(a - b)));
+}
+
+void mix_row(const op::MixWords& mix, std::int64_t row) {
+  const float* logits = row_of(mix.logits, row);
+  float* mixture = row_of(mix.mixture, row);
+  const Normaliser normaliser = normaliser_of(logits, mix.vocabulary);
+  const float log_weight = std::log(mix.weight);
+  for (std::int64_t word = 0; word < mix.vocabulary; ++word) {
+    const float share = normaliser.log_prob(logits[word]) + log_weight;
+    mixture[word] = mix.accumulate ? log_add(mixture[word], share) : share;
+  }
+  std::fill(mixture + mix.vocabulary, mixture + mix.mixture.cols, -kInfinity);
 }
 
 /// Leaves the `count` words of highest `rank(word)` in `words`, best first. `ranks` is scratch.
@@ -94,6 +112,11 @@ void top_of_row(const op::TopWords& top, std::int64_t row) {
 void run(const op::CrossEntropy& loss) {
   parallel_for(loss.logits.rows, kCostOfLogit * loss.vocabulary,
                [&](std::int64_t row) { loss.losses.as<float>()[row] = loss_of_row(loss, row); });
+}
+
+void run(const op::MixWords& mix) {
+  parallel_for(mix.logits.rows, kCostOfLogit * mix.vocabulary,
+               [&](std::int64_t row) { mix_row(mix, row); });
 }
 
 void run(const op::TopWords& top) {

@@ -19,43 +19,54 @@ void apply_adam(const op::Update& update, std::int64_t first, std::int64_t count
   float* m = update.first_moment.as<float>() + first;
   float* v = update.second_moment.as<float>() + first;
   const float rate = update.step->learning_rate * update.state->adam_correction;
+  const float beta1 = update.adam.beta1;
+  const float beta2 = update.adam.beta2;
+  const float epsilon = update.adam.epsilon;
 #pragma omp simd
   for (std::int64_t j = 0; j < count; ++j) {
     const float g = gradient(j);
-    m[j] = kAdamBeta1 * m[j] + (1 - kAdamBeta1) * g;
-    v[j] = kAdamBeta2 * v[j] + (1 - kAdamBeta2) * g * g;
-    master[j] -= rate * m[j] / (std::sqrt(v[j]) + kAdamEpsilon);
+    m[j] = beta1 * m[j] + (1 - beta1) * g;
+    v[j] = beta2 * v[j] + (1 - beta2) * g * g;
+    master[j] -= rate * m[j] / (std::sqrt(v[j]) + epsilon);
   }
 }
 
-/// Updates `count` elements of the flat parameters. Adam takes a null gradient as zeros.
+/// Updates `count` elements of the flat parameters. A null gradient counts as zeros.
 BATON_VECTORISED void apply(const op::Update& update, std::int64_t first, std::int64_t count,
                             const float* gradient) {
   float* master = update.master.as<float>() + first;
   const float factor = update.state->gradient_factor;
+  const float rate = update.step->learning_rate;
+  if (update.weight_decay != 0) {
+    const float decay = rate * update.weight_decay;
+    generate(master, count, [=](std::int64_t j) { return master[j] - decay * master[j]; });
+  }
   if (update.optimizer == Optimizer::kSgd) {
-    const float rate = update.step->learning_rate;
-#pragma omp simd
-    for (std::int64_t j = 0; j < count; ++j) master[j] -= rate * (gradient[j] * factor);
+    generate(master, gradient != nullptr ? count : 0,
+             [=](std::int64_t j) { return master[j] - rate * (gradient[j] * factor); });
   } else if (gradient != nullptr) {
     apply_adam(update, first, count, [=](std::int64_t j) { return gradient[j] * factor; });
   } else {
     apply_adam(update, first, count, [](std::int64_t /*j*/) { return 0.0F; });
   }
   if (update.weights) combine(update.weights.as<float>() + first, count, master);
+  if (!update.average) return;
+  float* average = update.average.as<float>() + first;
+  const float share = update.step->average_weight;
+  generate(average, count,
+           [=](std::int64_t j) { return average[j] + share * (master[j] - average[j]); });
 }
 
 void update_table(const op::Update& update) {
   const std::int64_t cols = update.master.cols;
   const std::int32_t* rows = ints_of(update.rows);
   const std::int32_t* end = std::find(rows, rows + update.rows.cols, -1);
-  if (update.optimizer == Optimizer::kSgd) {
+  if (!update.moves_every_row()) {
     parallel_for(end - rows, kCostOfUpdate * cols, [&](std::int64_t i) {
       apply(update, rows[i] * cols, cols, row_of(update.gradient, i));
     });
     return;
   }
-  // Momentum moves the rows that this batch did not touch, too.
   parallel_for(update.master.rows, kCostOfUpdate * cols, [&](std::int64_t row) {
     const std::int32_t* place = std::lower_bound(rows, end, row);
     const bool touched = place != end && *place == row;
@@ -68,7 +79,7 @@ void update_table(const op::Update& update) {
 void run(const op::PrepareUpdate& prepare) {
   const double* squares = prepare.squares.as<double>();
   prepare_update(*prepare.state, std::accumulate(squares, squares + prepare.squares.cols, 0.0),
-                 prepare.max_norm, prepare.dynamic_scale);
+                 prepare.max_norm, prepare.dynamic_scale, prepare.adam);
 }
 
 void run(const op::Update& update) {

@@ -35,6 +35,7 @@ void launch(const Queue& queue, const op::CrossEntropy& op);
 void launch(const Queue& queue, const op::PrepareUpdate& op);
 void launch(const Queue& queue, const op::Update& op);
 void launch(const Queue& queue, const op::Draw& op);
+void launch(const Queue& queue, const op::MixWords& op);
 void launch(const Queue& queue, const op::TopWords& op);
 void launch(const Queue& queue, const op::AdvanceBeams& op);
 void launch(const Queue& queue, const op::Delay& op);

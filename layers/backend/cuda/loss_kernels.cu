@@ -44,10 +44,16 @@ __global__ void __launch_bounds__(kThreads) cross_entropy(const op::CrossEntropy
   if (op.step == nullptr) return;
 
   const float scale = op.step->loss_weight * op.state->loss_scale;
+  const float spread = op.label_smoothing / vocabulary;
   for (int v = threadIdx.x; v < count; v += kThreads) {
     Floats<N> x = without_padding(widen(logits[v]), v * N, vocabulary);
 #pragma unroll
-    for (int i = 0; i < N; ++i) x[i] = scale * (__expf(log_softmax(x[i])) - (v * N + i == label));
+    for (int i = 0; i < N; ++i) {
+      const int word = v * N + i;
+      const float target =
+          (word < vocabulary ? spread : 0) + (word == label ? 1 - op.label_smoothing : 0);
+      x[i] = scale * (__expf(log_softmax(x[i])) - target);
+    }
     store(row[v].values, x);
   }
 }

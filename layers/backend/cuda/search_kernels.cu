@@ -98,6 +98,30 @@ __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op) {
   }
 }
 
+/// A block for each row.
+template <typename T, int N>
+__global__ void __launch_bounds__(kThreads) mix_words(const op::MixWords op) {
+  const int row = blockIdx.x;
+  const int vocabulary = op.vocabulary;
+  await_inputs();
+  LogSumExp normalizer;
+  for (int col = threadIdx.x * N; col < vocabulary; col += kThreads * N) {
+    normalizer.add(without_padding(read<T, N>(op.logits, row, col), col, vocabulary));
+  }
+  const LogSoftmax log_softmax = normalizer.finish();
+  const float log_weight = logf(op.weight);
+  for (int col = threadIdx.x * N; col < op.logits.cols; col += kThreads * N) {
+    Floats<N> x = read<T, N>(op.logits, row, col);
+    const Floats<N> before = op.accumulate ? read<float, N>(op.mixture, row, col) : Floats<N>();
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      x[i] = log_softmax(x[i]) + log_weight;
+      if (op.accumulate) x[i] = fmaxf(x[i], before[i]) + log1pf(__expf(-fabsf(x[i] - before[i])));
+    }
+    write<float>(op.mixture, row, col, without_padding(x, col, vocabulary));
+  }
+}
+
 constexpr int kBeamThreads = 128;
 
 struct Hypothesis {
@@ -193,6 +217,12 @@ __global__ void advance_beams(const op::AdvanceBeams op, int beam) {
 }
 
 }  // namespace
+
+void launch(const Queue& queue, const op::MixWords& op) {
+  with_vectors<8>(op.logits.type, {op.logits, op.mixture}, [&]<typename T, int N>() {
+    start(queue, mix_words<T, N>, {static_cast<unsigned>(op.logits.rows), kThreads}, op);
+  });
+}
 
 void launch(const Queue& queue, const op::TopWords& op) {
   if (op.words.cols > kShortlist / 2) throw std::invalid_argument("the beam is too wide for a GPU");

@@ -12,24 +12,28 @@ __global__ void prepare(const op::PrepareUpdate op) {
   await_inputs();
   double squares = 0;
   for (int i = 0; i < op.squares.cols; ++i) squares += *at<double>(op.squares, 0, i);
-  prepare_update(*op.state, squares, op.max_norm, op.dynamic_scale);
+  prepare_update(*op.state, squares, op.max_norm, op.dynamic_scale, op.adam);
 }
 
 /// Updates N weights from flat index `index` on.
 template <typename T, int N>
 BATON_DEVICE void apply(const op::Update& op, std::int64_t index, Floats<N> step) {
   Floats<N> master = read<float, N>(op.master, 0, index);
+  Floats<N> average = read<float, N>(op.average, 0, index);
   float rate = op.step->learning_rate;
 #pragma unroll
-  for (int i = 0; i < N; ++i) step[i] *= op.state->gradient_factor;
+  for (int i = 0; i < N; ++i) {
+    step[i] *= op.state->gradient_factor;
+    master[i] -= rate * op.weight_decay * master[i];
+  }
   if (op.optimizer == Optimizer::kAdam) {
     Floats<N> first = read<float, N>(op.first_moment, 0, index);
     Floats<N> second = read<float, N>(op.second_moment, 0, index);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      first[i] = kAdamBeta1 * first[i] + (1 - kAdamBeta1) * step[i];
-      second[i] = kAdamBeta2 * second[i] + (1 - kAdamBeta2) * step[i] * step[i];
-      step[i] = first[i] / (sqrtf(second[i]) + kAdamEpsilon);
+      first[i] = op.adam.beta1 * first[i] + (1 - op.adam.beta1) * step[i];
+      second[i] = op.adam.beta2 * second[i] + (1 - op.adam.beta2) * step[i] * step[i];
+      step[i] = first[i] / (sqrtf(second[i]) + op.adam.epsilon);
     }
     write<float>(op.first_moment, 0, index, first);
     write<float>(op.second_moment, 0, index, second);
@@ -39,6 +43,10 @@ BATON_DEVICE void apply(const op::Update& op, std::int64_t index, Floats<N> step
   for (int i = 0; i < N; ++i) master[i] -= rate * step[i];
   write<float>(op.master, 0, index, master);
   write<T>(op.weights, 0, index, master);
+  if (op.average.data == nullptr) return;
+#pragma unroll
+  for (int i = 0; i < N; ++i) average[i] += op.step->average_weight * (master[i] - average[i]);
+  write<float>(op.average, 0, index, average);
 }
 
 template <typename T, int N>
@@ -65,16 +73,14 @@ BATON_DEVICE int find_row(const Tensor& rows, unsigned row) {
   return low < rows.cols && list[low] == row ? low : -1;
 }
 
-/// A warp for each row: of the gradient for SGD, and of the table for Adam, whose moments move
-/// every row.
+/// A warp for each row of the gradient, or with `all` for each row of the table.
 template <typename T, int N>
-__global__ void update_rows(const op::Update op) {
+__global__ void update_rows(const op::Update op, bool all) {
   const int visited = (blockIdx.x * kThreads + threadIdx.x) / kWarp;
-  const bool adam = op.optimizer == Optimizer::kAdam;
   await_inputs();
-  if (visited >= (adam ? op.master.rows : op.rows.cols) || op.state->skipped_in_a_row > 0) return;
-  const int row = adam ? visited : *at<int>(op.rows, 0, visited);
-  const int place = adam ? find_row(op.rows, row) : visited;
+  if (visited >= (all ? op.master.rows : op.rows.cols) || op.state->skipped_in_a_row > 0) return;
+  const int row = all ? visited : *at<int>(op.rows, 0, visited);
+  const int place = all ? find_row(op.rows, row) : visited;
   for (int col = threadIdx.x % kWarp * N; row >= 0 && col < op.master.cols; col += kWarp * N) {
     apply<T>(op, row * op.master.cols + col,
              place >= 0 ? read<float, N>(op.gradient, place, col) : Floats<N>());
@@ -112,14 +118,15 @@ void launch(const Queue& queue, const op::Update& op) {
   with_vectors<4>(
       op.weights.type,
       {shaped(op.master), shaped(op.weights), shaped(op.gradient), shaped(op.first_moment),
-       shaped(op.second_moment)},
+       shaped(op.second_moment), shaped(op.average)},
       [&]<typename T, int N>() {
         if (!op.rows) {
           return start(queue, update_all<T, N>,
                        {blocks_for(op.master.size(), kThreads * N), kThreads}, op);
         }
-        const std::int64_t rows = op.optimizer == Optimizer::kAdam ? op.master.rows : op.rows.cols;
-        start(queue, update_rows<T, N>, {blocks_for(rows, kThreads / kWarp), kThreads}, op);
+        const bool all = op.moves_every_row();
+        const std::int64_t rows = all ? op.master.rows : op.rows.cols;
+        start(queue, update_rows<T, N>, {blocks_for(rows, kThreads / kWarp), kThreads}, op, all);
       });
 }
 

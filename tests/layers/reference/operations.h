@@ -29,6 +29,7 @@ void run(const op::ScoreWeightsBackward& backward);
 
 // words.cpp
 void run(const op::CrossEntropy& loss);
+void run(const op::MixWords& mix);
 void run(const op::TopWords& top);
 void run(const op::AdvanceBeams& advance);
 

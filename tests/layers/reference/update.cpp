@@ -8,7 +8,7 @@ namespace baton::reference {
 void run(const op::PrepareUpdate& prepare) {
   double squares = 0;
   run(op::Total{prepare.squares, &squares});
-  prepare_update(*prepare.state, squares, prepare.max_norm, prepare.dynamic_scale);
+  prepare_update(*prepare.state, squares, prepare.max_norm, prepare.dynamic_scale, prepare.adam);
 }
 
 void run(const op::Update& update) {
@@ -20,20 +20,25 @@ void run(const op::Update& update) {
     if (row >= 0) places[row] = i;
   }
   for (std::int64_t r = 0; r < update.master.rows; ++r) {
-    if (update.optimizer == Optimizer::kSgd && places[r] < 0) continue;
+    if (!update.moves_every_row() && places[r] < 0) continue;
     for (std::int64_t c = 0; c < update.master.cols; ++c) {
       const double g =
           places[r] < 0 ? 0 : get(update.gradient, places[r], c) * update.state->gradient_factor;
       double direction = g;
       if (update.optimizer == Optimizer::kAdam) {
-        const double m = kAdamBeta1 * get(update.first_moment, r, c) + (1.0 - kAdamBeta1) * g;
-        const double v = kAdamBeta2 * get(update.second_moment, r, c) + (1.0 - kAdamBeta2) * g * g;
+        const auto [beta1, beta2, epsilon] = update.adam;
+        const double m = beta1 * get(update.first_moment, r, c) + (1.0 - beta1) * g;
+        const double v = beta2 * get(update.second_moment, r, c) + (1.0 - beta2) * g * g;
         set(update.first_moment, r, c, m);
         set(update.second_moment, r, c, v);
-        direction = update.state->adam_correction * m / (std::sqrt(v) + kAdamEpsilon);
+        direction = update.state->adam_correction * m / (std::sqrt(v) + epsilon);
       }
+      direction += update.weight_decay * get(update.master, r, c);
       put(update.master, r, c, -update.step->learning_rate * direction, true);
       set(update.weights, r, c, get(update.master, r, c));
+      if (!update.average) continue;
+      const double lead = get(update.master, r, c) - get(update.average, r, c);
+      put(update.average, r, c, update.step->average_weight * lead, true);
     }
   }
 }

@@ -64,7 +64,20 @@ void run(const op::CrossEntropy& loss) {
     const double factor = double{loss.step->loss_weight} * loss.state->loss_scale;
     for (std::int64_t w = 0; w < loss.logits.cols; ++w) {
       const bool counts = label >= 0 && w < loss.vocabulary;
-      set(loss.logits, r, w, counts ? factor * (std::exp(log_probs[w]) - (w == label ? 1 : 0)) : 0);
+      const double smoothing = loss.label_smoothing;
+      const double target = smoothing / loss.vocabulary + (w == label ? 1 - smoothing : 0);
+      set(loss.logits, r, w, counts ? factor * (std::exp(log_probs[w]) - target) : 0);
+    }
+  }
+}
+
+void run(const op::MixWords& mix) {
+  for (std::int64_t r = 0; r < mix.logits.rows; ++r) {
+    const std::vector<double> log_probs = log_softmax(mix.logits, r, mix.vocabulary);
+    for (std::int64_t w = 0; w < mix.logits.cols; ++w) {
+      double probability = w < mix.vocabulary ? mix.weight * std::exp(log_probs[w]) : 0;
+      if (mix.accumulate && w < mix.vocabulary) probability += std::exp(get(mix.mixture, r, w));
+      set(mix.mixture, r, w, std::log(probability));
     }
   }
 }
