@@ -31,6 +31,7 @@ struct BatchLimits {
   int sentences = 0;
   int source_words = 0;  ///< In one sentence.
   int target_words = 0;  ///< In one sentence, without </s>.
+  int positions = 0;     ///< Unless 0, longer batches hold fewer sentences: see length_classes.h.
 };
 
 enum class Side : std::uint8_t { kSource, kTarget };

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "layers/length_classes.h"
+
 namespace baton {
 namespace {
 
@@ -74,10 +76,11 @@ struct BatchPacker::Layout {
 };
 
 BatchPacker::BatchPacker(const Model& model, int micro_batches, std::vector<int> own,
-                         bool few_shapes)
+                         bool few_shapes, bool pad_lengths)
     : config_(model.config()),
       own_(std::move(own)),
       few_shapes_(few_shapes),
+      pad_lengths_(pad_lengths),
       dealt_(micro_batches) {
   for (const Side side : {Side::kSource, Side::kTarget}) {
     const ParameterId id =
@@ -157,6 +160,10 @@ BatchShape BatchPacker::rounded(BatchShape shape) const {
     *size = std::max(*size, 1);
   }
   if (few_shapes_) {
+    if (pad_lengths_) {
+      shape.source_length = padded_length(shape.source_length);
+      shape.target_length = padded_length(shape.target_length);
+    }
     shape.sentences = round_up(shape.sentences, kSentenceMultiple);
     shape.tokens =
         std::min(round_up(shape.tokens, kTokenMultiple), shape.sentences * shape.target_length);

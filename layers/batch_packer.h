@@ -16,8 +16,9 @@ namespace baton {
 class BatchPacker {
  public:
   /// Packs the micro-batches listed in `own`, out of `micro_batches`. With `few_shapes`, sizes are
-  /// rounded up so that graphs are reused.
-  BatchPacker(const Model& model, int micro_batches, std::vector<int> own, bool few_shapes);
+  /// rounded up so that graphs are reused, and with `pad_lengths` as well, so are the lengths.
+  BatchPacker(const Model& model, int micro_batches, std::vector<int> own, bool few_shapes,
+              bool pad_lengths = false);
 
   /// No batch within the limits has a larger shape, in any dimension.
   BatchShape largest_shape(const BatchLimits& limits) const;
@@ -58,6 +59,7 @@ class BatchPacker {
   ModelConfig config_;
   std::vector<int> own_;
   bool few_shapes_;
+  bool pad_lengths_;
   std::vector<Table> tables_;
   std::vector<std::vector<std::int32_t>> dealt_;  // The sentences of each micro-batch.
   std::vector<std::int32_t> cursors_;
