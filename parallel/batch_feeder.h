@@ -16,13 +16,22 @@ class BatchFeeder {
   BatchFeeder(BatchPacker& packer, const BatchLimits& limits, Device& device, Stream& stream,
               void* block);
 
-  /// Queues the copy behind the updates before it. Throws std::invalid_argument, having queued
-  /// nothing, if the batch is empty or lies outside the limits.
-  BatchShape feed(std::span<const SentencePair> batch, const StepInputs& step);
+  /// Readies a batch in host memory. Throws std::invalid_argument if it is empty or lies outside
+  /// the limits.
+  BatchShape pack(std::span<const SentencePair> batch, const StepInputs& step);
+  /// Queues the copy of the batch last packed, behind the updates before it.
+  void send(const BatchShape& shape);
+
+  /// Both at once.
+  BatchShape feed(std::span<const SentencePair> batch, const StepInputs& step) {
+    const BatchShape shape = pack(batch, step);
+    send(shape);
+    return shape;
+  }
 
  private:
   struct Staging {
-    Buffer host;
+    std::byte* host = nullptr;
     std::unique_ptr<Event> copied;
   };
 
@@ -30,6 +39,7 @@ class BatchFeeder {
   BatchLimits limits_;
   Stream& stream_;
   void* block_;
+  Buffer pinned_;
   std::vector<Staging> ring_;
   std::size_t next_ = 0;
 };

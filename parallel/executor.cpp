@@ -7,10 +7,12 @@
 #include <optional>
 #include <utility>
 
+#include "parallel/audit.h"
 #include "parallel/batch_feeder.h"
 #include "parallel/checker.h"
 #include "parallel/player.h"
 #include "parallel/rank_memory.h"
+#include "parallel/snapshot_stage.h"
 #include "parallel/snapshots.h"
 
 namespace baton::parallel {
@@ -63,7 +65,8 @@ struct Worker {
   Worker(Rank& rank, Stream& stream, const Model& model, const Plan& plan, const Program& program,
          const TrainingOptions& options)
       : asynchronous(rank.device.info().asynchronous),
-        packer(model, plan.micro_batches, program.ranks[rank.index].micro_batches, asynchronous),
+        packer(model, plan.micro_batches, program.ranks[rank.index].micro_batches, asynchronous,
+               options.limits.positions > 0),
         assignment{model, program, options, packer, rank.index},
         need(measure_memory(assignment, rank.device)),
         buffer(allocate_memory(need, rank.device)),
@@ -74,7 +77,10 @@ struct Worker {
         interpreter(assignment, rank.device, stream, asynchronous, store, block,
                     take_slots(memory, need)),
         player(assignment.own().actions, interpreter, stream,
-               asynchronous && options.graphs ? options.recorded_shapes : 0),
+               asynchronous && options.graphs ? options.recorded_shapes : 0,
+               options.traced_updates > 0),
+        meter(assignment.own().actions, rank.device, stream, options.traced_updates),
+        stage(model, rank.device, stream),
         drain(stream),
         exchange(assignment, rank.communicator, stream) {
     store.initialize(stream);
@@ -91,6 +97,8 @@ struct Worker {
   BatchFeeder feeder;
   Interpreter interpreter;
   Player player;
+  Meter meter;
+  SnapshotStage stage;
   Drain drain;
   Exchange exchange;
 };
@@ -102,6 +110,7 @@ class Executor::Impl {
   Impl(Rank& rank, const Model& model, const Plan& plan, const TrainingOptions& options)
       : rank_(rank),
         model_(model),
+        plan_(plan),
         options_(options),
         program_(checked_program(rank, model, plan, options)) {
     rank.device.bind();
@@ -118,11 +127,7 @@ class Executor::Impl {
     mover.validate(snapshot.second_moments);
     if (!worker_) return;
     TrainState state = read_state();
-    mover.load(Kept::kMaster, snapshot.weights);
-    if (options_.optimizer == Optimizer::kAdam) {
-      mover.load(Kept::kFirstMoment, snapshot.first_moments);
-      mover.load(Kept::kSecondMoment, snapshot.second_moments);
-    }
+    for (const auto& [which, list] : lists(true)) mover.load(which, snapshot.*list);
     if (snapshot.updates > 0) state.updates = snapshot.updates;
     if (scales_loss() && snapshot.loss_scale > 0) {
       state.loss_scale = snapshot.loss_scale;
@@ -134,11 +139,16 @@ class Executor::Impl {
   void step(std::span<const SentencePair> batch, std::int64_t step, float learning_rate) {
     rank_.control.progress();
     if (!worker_) return;
+    turn_to(Use::kHost);
     const StepInputs inputs{
         .dropout_key = random::key_for(options_.seed, random::Use::kDropout, step),
         .learning_rate = learning_rate,
         .loss_weight = 1 / static_cast<float>(std::max<std::size_t>(batch.size(), 1))};
-    worker_->player.play(worker_->feeder.feed(batch, inputs), worker_->exchange);
+    // All that may take the host long comes first, so that the meter sees if the device runs dry.
+    const BatchShape shape = worker_->feeder.pack(batch, inputs);
+    worker_->meter.begin(step, worker_->player.prepare(shape));
+    worker_->feeder.send(shape);
+    worker_->player.play(shape, worker_->exchange, worker_->meter);
   }
 
   Totals take_totals() {
@@ -159,13 +169,51 @@ class Executor::Impl {
   }
 
   Snapshot snapshot(bool with_optimizer) {
-    const TrainState state = worker_ ? read_state() : TrainState{};
+    Snapshot snapshot = read_counters();
     const SnapshotMover mover = make_mover();
-    Snapshot snapshot{.weights = mover.gather(Kept::kMaster), .updates = state.updates};
-    if (with_optimizer && options_.optimizer == Optimizer::kAdam) {
-      snapshot.first_moments = mover.gather(Kept::kFirstMoment);
-      snapshot.second_moments = mover.gather(Kept::kSecondMoment);
+    for (const auto& [which, list] : lists(with_optimizer)) snapshot.*list = mover.gather(which);
+    return snapshot;
+  }
+
+  PendingSnapshot start_snapshot() {
+    // When rank 0 has everything, a snapshot asks nothing of the others.
+    std::vector<SnapshotStage::Part> parts;
+    for (const auto& [which, list] : lists(true)) {
+      parts.push_back({list, make_mover().resident(which)});
     }
+    if (SnapshotStage::takes(parts) && worker_->asynchronous) {
+      return worker_->stage.start(read_counters(), std::move(parts));
+    }
+    return {std::make_shared<const Snapshot>(snapshot(true))};
+  }
+
+  std::vector<Tensor> resident_weights() {
+    stream_->synchronize();
+    return make_mover().resident(Kept::kMaster);
+  }
+
+  void turn_to(Use use) {
+    if (worker_) worker_->meter.turn_to(use);
+  }
+
+  Usage usage() {
+    const std::vector<std::string> all =
+        rank_.control.gather(worker_ ? to_bytes(worker_->meter.read()) : "");
+    if (rank_.index != 0) return {plan_};
+    std::vector<Meter::Reading> readings(plan_.ranks());
+    std::transform(all.begin(), all.begin() + plan_.ranks(), readings.begin(), reading_from);
+    return {plan_, audit(program_, model_, readings)};
+  }
+
+  Stream& stream() { return *stream_; }
+
+ private:
+  bool scales_loss() const { return options_.precision == DType::kF16; }
+
+  /// A snapshot without its tensors.
+  Snapshot read_counters() {
+    const TrainState state = worker_ ? read_state() : TrainState{};
+    Snapshot snapshot{.updates = state.updates};
     if (scales_loss()) {
       snapshot.loss_scale = state.loss_scale;
       snapshot.updates_at_scale = state.updates_at_scale;
@@ -173,10 +221,16 @@ class Executor::Impl {
     return snapshot;
   }
 
-  Stream& stream() { return *stream_; }
-
- private:
-  bool scales_loss() const { return options_.precision == DType::kF16; }
+  /// What a snapshot holds of each parameter, and where.
+  std::vector<std::pair<Kept, std::vector<HostTensor> Snapshot::*>> lists(
+      bool with_optimizer) const {
+    std::vector lists{std::pair(Kept::kMaster, &Snapshot::weights)};
+    if (with_optimizer && options_.optimizer == Optimizer::kAdam) {
+      lists.emplace_back(Kept::kFirstMoment, &Snapshot::first_moments);
+      lists.emplace_back(Kept::kSecondMoment, &Snapshot::second_moments);
+    }
+    return lists;
+  }
 
   SnapshotMover make_mover() {
     return {rank_, model_, program_, worker_ ? &worker_->store : nullptr, *stream_};
@@ -210,6 +264,7 @@ class Executor::Impl {
 
   Rank& rank_;
   const Model& model_;
+  Plan plan_;
   TrainingOptions options_;
   Program program_;
   std::unique_ptr<Stream> stream_;
@@ -235,6 +290,22 @@ Totals Executor::take_totals() {
 
 Snapshot Executor::snapshot(bool with_optimizer) {
   return impl_->snapshot(with_optimizer);
+}
+
+PendingSnapshot Executor::start_snapshot() {
+  return impl_->start_snapshot();
+}
+
+std::vector<Tensor> Executor::resident_weights() {
+  return impl_->resident_weights();
+}
+
+void Executor::turn_to(Use use) {
+  impl_->turn_to(use);
+}
+
+Usage Executor::usage() {
+  return impl_->usage();
 }
 
 Stream& Executor::stream() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <span>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "layers/model.h"
 #include "parallel/comm/communicator.h"
 #include "parallel/plan.h"
+#include "parallel/usage.h"
 
 namespace baton::parallel {
 
@@ -18,6 +20,8 @@ struct TrainingOptions {
   BatchLimits limits;  ///< Memory for the worst such batch is set aside before the first step.
   bool graphs = true;  ///< Replay updates as graphs, where the device can.
   std::size_t recorded_shapes = 512;  ///< Graphs are kept for this many shapes of batch.
+  /// If set, every action is timed on its own, and `usage` has the spans of this many updates.
+  std::size_t traced_updates = 0;
 };
 
 /// All that training has learnt, in host memory. It knows nothing of the plan.
@@ -28,6 +32,18 @@ struct Snapshot {
   std::int64_t updates = 0;
   float loss_scale = 0;  ///< Zero unless training in fp16.
   std::int32_t updates_at_scale = 0;
+  std::vector<HostTensor> averages;  ///< The weights' moving average, if one is kept.
+};
+
+/// A snapshot that another thread may still be filling in.
+struct PendingSnapshot {
+  std::shared_ptr<const Snapshot> state;  ///< To be read only once `get` has returned.
+  std::shared_future<void> filled;        ///< Not valid if it was complete from the start.
+
+  const Snapshot& get() const {
+    if (filled.valid()) filled.get();
+    return *state;
+  }
 };
 
 /// Sums over the steps since they were last taken, for the whole job.
@@ -62,6 +78,16 @@ class Executor {
   /// These two wait for the queued updates. All ranks get the totals; rank 0 gets the snapshot.
   Totals take_totals();
   Snapshot snapshot(bool with_optimizer);
+  /// The same as `snapshot(true)`, but training can go on before it is complete.
+  PendingSnapshot start_snapshot();
+  /// A snapshot's weights where they lie on the device, by ParameterId, until the next step. None
+  /// unless this is rank 0 and it has them all. It waits for the queued updates.
+  std::vector<Tensor> resident_weights();
+
+  /// Says what the host does until the next step, in case the device runs out of work meanwhile.
+  void turn_to(Use use);
+  /// Since the first turn or step. It waits for the queued updates. Only rank 0 gets the ranks'.
+  Usage usage();
 
   /// Where updates are queued, for timing them with events.
   Stream& stream();

@@ -5,14 +5,15 @@
 namespace baton::parallel {
 
 Player::Player(std::span<const Action> actions, Interpreter& interpreter, Stream& stream,
-               std::size_t capacity)
-    : actions_(actions), interpreter_(interpreter), stream_(stream), capacity_(capacity) {}
+               std::size_t capacity, bool graph_for_each)
+    : actions_(actions),
+      interpreter_(interpreter),
+      stream_(stream),
+      capacity_(capacity),
+      graph_for_each_(graph_for_each) {}
 
-void Player::play(const BatchShape& shape, Exchange& exchange) {
-  if (capacity_ == 0 || entries_.try_emplace(shape).second) {
-    run_directly(shape, exchange);
-    return;
-  }
+bool Player::prepare(const BatchShape& shape) {
+  if (capacity_ == 0 || entries_.try_emplace(shape).second) return false;
   Entry& entry = entries_[shape];
   entry.last_used = ++plays_;
   if (entry.recording.empty()) {
@@ -20,12 +21,22 @@ void Player::play(const BatchShape& shape, Exchange& exchange) {
     entry.recording = record(shape);
     ++recordings_;
   }
-  for (const Piece& piece : entry.recording) {
+  return true;
+}
+
+void Player::play(const BatchShape& shape, Exchange& exchange, Meter& meter) {
+  const auto entry = entries_.find(shape);
+  if (entry == entries_.end() || entry->second.recording.empty()) {
+    run_directly(shape, exchange, meter);
+    return;
+  }
+  for (const Piece& piece : entry->second.recording) {
     if (piece.graph) {
       stream_.launch(*piece.graph);
     } else {
-      exchange.perform(piece.action, piece.tensors);
+      exchange.perform(actions_[piece.action], piece.tensors);
     }
+    meter.passed(piece.action);
   }
 }
 
@@ -34,14 +45,15 @@ std::vector<Tensor> Player::tensors_of(const Action& action) {
   return interpreter_.tensors_of(action);
 }
 
-void Player::run_directly(const BatchShape& shape, Exchange& exchange) {
+void Player::run_directly(const BatchShape& shape, Exchange& exchange, Meter& meter) {
   interpreter_.begin(shape);
-  for (const Action& action : actions_) {
-    if (action.computes()) {
-      interpreter_.compute(action);
+  for (int i = 0; i < std::ssize(actions_); ++i) {
+    if (actions_[i].computes()) {
+      interpreter_.compute(actions_[i]);
     } else {
-      exchange.perform(action, tensors_of(action));
+      exchange.perform(actions_[i], tensors_of(actions_[i]));
     }
+    meter.passed(i);
   }
 }
 
@@ -49,15 +61,18 @@ void Player::run_directly(const BatchShape& shape, Exchange& exchange) {
 std::vector<Player::Piece> Player::record(const BatchShape& shape) {
   std::vector<Piece> recording;
   interpreter_.begin(shape);
-  for (auto next = actions_.begin(); next != actions_.end();) {
-    if (next->computes()) {
-      recording.push_back({stream_.capture([&] {
-        for (; next != actions_.end() && next->computes(); ++next) interpreter_.compute(*next);
-      })});
-    } else {
-      recording.push_back({nullptr, *next, tensors_of(*next)});
+  for (int next = 0; next < std::ssize(actions_);) {
+    if (!actions_[next].computes()) {
+      recording.push_back({nullptr, next, tensors_of(actions_[next])});
       ++next;
+      continue;
     }
+    std::unique_ptr<Graph> graph = stream_.capture([&] {
+      do {
+        interpreter_.compute(actions_[next++]);
+      } while (!graph_for_each_ && next < std::ssize(actions_) && actions_[next].computes());
+    });
+    recording.push_back({std::move(graph), next - 1});
   }
   return recording;
 }

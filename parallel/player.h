@@ -7,6 +7,7 @@
 
 #include "parallel/exchange.h"
 #include "parallel/interpreter.h"
+#include "parallel/meter.h"
 
 namespace baton::parallel {
 
@@ -18,16 +19,19 @@ namespace baton::parallel {
 class Player {
  public:
   /// Keeps the recordings of the `capacity` shapes last used. With zero it records nothing.
+  /// With `graph_for_each`, no graph holds more than one action, so that a meter can time each.
   Player(std::span<const Action> actions, Interpreter& interpreter, Stream& stream,
-         std::size_t capacity);
+         std::size_t capacity, bool graph_for_each);
 
-  void play(const BatchShape& shape, Exchange& exchange);
+  /// Comes before each play, and records the shape if that is due. Returns whether it is recorded.
+  bool prepare(const BatchShape& shape);
+  void play(const BatchShape& shape, Exchange& exchange, Meter& meter);
 
  private:
   /// A graph, or else a start or a wait.
   struct Piece {
     std::unique_ptr<Graph> graph;
-    Action action;
+    int action = 0;  // The last one of a graph.
     std::vector<Tensor> tensors;
   };
   struct Entry {
@@ -36,7 +40,7 @@ class Player {
   };
 
   std::vector<Tensor> tensors_of(const Action& action);
-  void run_directly(const BatchShape& shape, Exchange& exchange);
+  void run_directly(const BatchShape& shape, Exchange& exchange, Meter& meter);
   std::vector<Piece> record(const BatchShape& shape);
   void make_room();
 
@@ -44,6 +48,7 @@ class Player {
   Interpreter& interpreter_;
   Stream& stream_;
   std::size_t capacity_;
+  bool graph_for_each_;
   std::map<BatchShape, Entry> entries_;
   std::size_t recordings_ = 0;
   std::uint64_t plays_ = 0;

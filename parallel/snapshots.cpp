@@ -57,6 +57,20 @@ HostTensor SnapshotMover::gather(Kept which, int bucket, const Bucket::Member& m
   return {spec.name, spec.rows, spec.cols, std::move(values)};
 }
 
+std::vector<Tensor> SnapshotMover::resident(Kept which) const {
+  if (rank_.index != 0) return {};
+  std::vector<Tensor> tensors(model_.parameters().size());
+  for (int b = 0; b < std::ssize(program_.buckets); ++b) {
+    const Bucket& bucket = program_.buckets[b];
+    if (bucket.sharded || !bucket.owned_by(0)) return {};
+    for (const Bucket::Member& member : bucket.members) {
+      const ParameterSpec& spec = model_.parameters()[member.id];
+      tensors[member.id] = store_->kept(which, b, member).reshape(spec.rows, spec.cols);
+    }
+  }
+  return tensors;
+}
+
 void SnapshotMover::validate(const std::vector<HostTensor>& tensors) const {
   for (const HostTensor& tensor : tensors) {
     const ParameterSpec* spec = find_named(model_.parameters(), tensor.name);

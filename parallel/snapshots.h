@@ -18,6 +18,10 @@ class SnapshotMover {
   /// time, and only the pieces that rank 0 lacks. Every rank of the job calls it.
   std::vector<HostTensor> gather(Kept which) const;
 
+  /// All parameters where they lie on rank 0's device, as [rows, cols] by ParameterId. None on
+  /// other ranks, or if rank 0 lacks a piece.
+  std::vector<Tensor> resident(Kept which) const;
+
   /// Throws std::invalid_argument unless each tensor has a parameter's name and shape.
   void validate(const std::vector<HostTensor>& tensors) const;
   /// Takes this rank's pieces of valid tensors.

@@ -13,8 +13,8 @@ namespace baton::train {
 Evaluator::Evaluator(const Inputs& inputs, parallel::Rank& rank, DType precision)
     : inputs_(inputs), rank_(rank), precision_(precision) {}
 
-void Evaluator::use(std::shared_ptr<const parallel::Snapshot> state) {
-  state_ = std::move(state);
+void Evaluator::use(Weights weights) {
+  weights_ = std::move(weights);
   loaded_ = false;
 }
 
@@ -64,7 +64,7 @@ void Evaluator::run_on(Device& device, DType precision,
   if (!translator_) {
     translator_.emplace(inputs_.model, device, precision, [this] { rank_.control.progress(); });
   }
-  if (!loaded_) translator_->load(state_->weights);
+  if (!loaded_) translator_->load(weights_.snapshot.get().weights);
   loaded_ = true;
   work(settings::search_options(inputs_.settings, device.info().kind));
 }

@@ -12,6 +12,12 @@
 
 namespace baton::train {
 
+/// The weights of one step.
+struct Weights {
+  parallel::PendingSnapshot snapshot;
+  std::vector<Tensor> resident;  ///< Optional: the same on the rank's device, which saves the trip.
+};
+
 /// Runs the whole model on held-out sets. It uses the rank's device until that runs out of memory,
 /// as it does when a plan has split a large model, and from then on the CPU.
 class Evaluator {
@@ -19,7 +25,7 @@ class Evaluator {
   Evaluator(const Inputs& inputs, parallel::Rank& rank, DType precision);
 
   /// The weights that later calls evaluate.
-  void use(std::shared_ptr<const parallel::Snapshot> state);
+  void use(Weights weights);
 
   double perplexity(const data::EvaluationSet& set);
   /// One translation for each line.
@@ -33,7 +39,7 @@ class Evaluator {
   const Inputs& inputs_;
   parallel::Rank& rank_;
   DType precision_;
-  std::shared_ptr<const parallel::Snapshot> state_;
+  Weights weights_;
   bool loaded_ = false;
   std::unique_ptr<Device> spare_cpu_;
   std::optional<decode::Translator> translator_;

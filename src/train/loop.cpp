@@ -1,7 +1,9 @@
 #include "src/train/loop.h"
 
+#include <chrono>
 #include <cmath>
 #include <optional>
+#include <thread>
 
 #include "data/prefetcher.h"
 #include "src/train/divergence.h"
@@ -11,9 +13,20 @@
 namespace baton::train {
 namespace {
 
+using parallel::Use;
+
 data::BatchOptions batch_options(const settings::Settings& settings) {
   return {settings.batch_size, settings.num_buckets, settings.src_max_len,
           static_cast<std::uint64_t>(settings.random_seed.value_or(0))};
+}
+
+std::function<data::Batch()> batch_source(const Inputs& inputs, data::BatchPosition position) {
+  const std::chrono::duration<double, std::milli> delay(inputs.settings.input_delay_ms);
+  return [batcher = data::Batcher(inputs.corpus, batch_options(inputs.settings), position),
+          delay]() mutable {
+    std::this_thread::sleep_for(delay);
+    return batcher.next();
+  };
 }
 
 /// Between reports it only queues updates, so the host stays ahead of the device.
@@ -21,12 +34,13 @@ class Loop {
  public:
   Loop(parallel::Rank& rank, parallel::Executor& executor, const Inputs& inputs,
        const store::Progress& progress, Supervisor* supervisor)
-      : executor_(executor),
+      : rank_(rank),
+        executor_(executor),
         settings_(inputs.settings),
         supervisor_(supervisor),
         progress_(progress),
         rate_(settings_),
-        batches_(data::Batcher(inputs.corpus, batch_options(settings_), progress.position)),
+        batches_(batch_source(inputs, progress.position)),
         vote_(rank, progress.step) {}
 
   std::int64_t run() {
@@ -43,7 +57,9 @@ class Loop {
       if (depth) review(*depth);
       stopwatch_.restart();
     }
-    if (supervisor_ != nullptr) supervisor_->finish();
+    pause_for(Use::kSaving, [](Supervisor& supervisor) { supervisor.await_files(0); });
+    const parallel::Usage usage = executor_.usage();
+    if (supervisor_ != nullptr) supervisor_->finish(usage);
     return progress_.step;
   }
 
@@ -60,6 +76,7 @@ class Loop {
   }
 
   void queue_update() {
+    executor_.turn_to(Use::kData);
     const data::Batch batch = batches_.next();
     pairs_.resize(batch.size());
     for (std::size_t i = 0; i < pairs_.size(); ++i) pairs_[i] = {batch.source[i], batch.target[i]};
@@ -100,10 +117,23 @@ class Loop {
   }
 
   void review(Review depth) {
-    parallel::Snapshot snapshot = executor_.snapshot(true);
-    if (supervisor_ != nullptr) supervisor_->review(std::move(snapshot), progress_, depth);
+    // If the disk is slower than training, copies of the model must not pile up.
+    pause_for(Use::kSaving, [](Supervisor& supervisor) { supervisor.await_files(1); });
+    const parallel::PendingSnapshot snapshot = executor_.start_snapshot();
+    pause_for(Use::kEvaluation, [&](Supervisor& supervisor) {
+      supervisor.review({snapshot, executor_.resident_weights()}, progress_, depth);
+    });
+    executor_.turn_to(Use::kHost);
   }
 
+  /// The other ranks wait here for rank 0. In the next update it would pass for communication.
+  void pause_for(Use use, const std::function<void(Supervisor&)>& work) {
+    executor_.turn_to(use);
+    if (supervisor_ != nullptr) work(*supervisor_);
+    rank_.control.all_gather({});
+  }
+
+  parallel::Rank& rank_;
   parallel::Executor& executor_;
   const settings::Settings& settings_;
   Supervisor* supervisor_;

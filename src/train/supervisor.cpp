@@ -7,6 +7,8 @@
 #include <ctime>
 #include <utility>
 
+#include "src/report/time_account.h"
+#include "src/report/trace.h"
 #include "src/settings/request.h"
 #include "src/train/divergence.h"
 
@@ -14,6 +16,8 @@ namespace baton::train {
 namespace {
 
 constexpr const char* kSummaryFile = "summary.json";
+
+const report::Stopwatch since_launch;
 
 std::string date() {
   const std::time_t now = std::time(nullptr);
@@ -49,6 +53,7 @@ Supervisor::Supervisor(const Inputs& inputs, const HeldOut& held_out,
       held_out_(held_out),
       folder_(folder),
       control_(rank.control),
+      device_(rank.device.info()),
       saved_step_(step),
       metrics_(folder.path() / "metrics.jsonl", step),
       // A run with no steps left evaluates its last one again.
@@ -60,6 +65,11 @@ Supervisor::Supervisor(const Inputs& inputs, const HeldOut& held_out,
   if (inputs.settings.avg_ckpts) {
     average_scorer_.emplace(make_scorer(inputs, held_out, folder, control_, "avg_"));
   }
+  if (step < inputs.settings.num_train_steps ||
+      !std::filesystem::exists(folder.path() / kSummaryFile)) {
+    events_.emplace(folder.path() / "train_log", step);
+  }
+  startup_seconds_ = since_launch.seconds();
 }
 
 void Supervisor::log(const store::Progress& progress, const Pace& pace, double rate,
@@ -79,25 +89,28 @@ void Supervisor::log(const store::Progress& progress, const Pace& pace, double r
     report::notice(fmt::format("{} of these {} updates overflowed and were skipped", period.skipped,
                                period.steps));
   }
-  metrics_.append({{"step", progress.step},
-                   {"loss", period.loss / period.sentences},
-                   {"ppl", perplexity},
-                   {"lr", rate},
-                   {"grad_norm", norm},
-                   {"wps", pace.words_per_second()},
-                   {"step_ms", step_seconds * 1000},
-                   {"epoch", progress.position.epoch},
-                   {"skipped", period.skipped},
-                   {"loss_scale", double{loss_scale}}});
+  const store::Record record{{"step", progress.step},
+                             {"loss", period.loss / period.sentences},
+                             {"ppl", perplexity},
+                             {"lr", rate},
+                             {"grad_norm", norm},
+                             {"wps", pace.words_per_second()},
+                             {"step_ms", step_seconds * 1000},
+                             {"epoch", progress.position.epoch},
+                             {"skipped", period.skipped},
+                             {"loss_scale", double{loss_scale}}};
+  metrics_.append(record);
+  if (events_) events_->append(record);
 }
 
-void Supervisor::review(parallel::Snapshot snapshot, const store::Progress& progress,
-                        Review depth) {
-  const State state = std::make_shared<const parallel::Snapshot>(std::move(snapshot));
+void Supervisor::review(Weights weights, const store::Progress& progress, Review depth) {
+  // Only the writer's later tasks look into the state.
+  const State state = weights.snapshot.state;
+  writer_.submit([snapshot = weights.snapshot] { snapshot.get(); });
   results_ = {{"step", progress.step}};
   if (depth == Review::kSave) return save(state, progress);
 
-  evaluator_.use(state);
+  evaluator_.use(std::move(weights));
   const double perplexity = evaluator_.perplexity(held_out_.dev);
   check_perplexity(perplexity, "dev", progress.step);
   results_.set("dev_ppl", perplexity);
@@ -107,19 +120,28 @@ void Supervisor::review(parallel::Snapshot snapshot, const store::Progress& prog
     scorer_.score(evaluator_, writer_, state, progress, results_);
     if (average_scorer_) score_average(progress);
   }
-  evaluator_.use(nullptr);  // No copy of the model stays in memory between reviews.
+  evaluator_.use({});  // No copy of the model stays in memory between reviews.
   evaluations_.append(results_);
+  if (events_) events_->append(results_);
   report::say("# " + describe(results_));
 }
 
-void Supervisor::finish() {
-  writer_.wait_for(0, control_);
+void Supervisor::finish(const parallel::Usage& usage) {
   bar_.reset();
+  const report::TimeAccount account(usage, inputs_.settings, device_, startup_seconds_);
+  if (total_.steps > 0) {
+    report::say(account.describe());
+    patiently(control_, [&] {
+      report::write_timeline(folder_.path(), usage);
+      if (inputs_.settings.trace) report::write_trace(folder_.path(), usage);
+    });
+  }
   if (saved_step_ < inputs_.settings.num_train_steps) return;
   const std::string outcome = describe(results_);
   results_.set("wps", total_.words_per_second());
   results_.set("train_seconds", total_.seconds);
   results_.set("seconds", since_start_.seconds());
+  account.add_to(results_);
   store::replace_file(folder_.path() / kSummaryFile, results_.pretty());
   report::say(fmt::format("Done in {}, of which {} steps took {} at {:.2f}K words/s",
                           report::duration(since_start_.seconds()), total_.steps,
@@ -130,8 +152,6 @@ void Supervisor::finish() {
 void Supervisor::save(const State& state, const store::Progress& progress) {
   if (progress.step == saved_step_) return;
   saved_step_ = progress.step;
-  // If the disk is slower than training, copies of the model must not pile up.
-  writer_.wait_for(1, control_);
   writer_.submit([this, state, progress] {
     check_weights(*state, progress.step);
     std::filesystem::remove(folder_.path() / kSummaryFile);  // It describes an earlier end.
@@ -148,7 +168,7 @@ void Supervisor::score_average(const store::Progress& progress) {
   writer_.submit([this, mean, progress] {
     save_alone(store::ModelFolder(folder_.path() / "avg_checkpoints"), inputs_, *mean, progress);
   });
-  evaluator_.use(mean);
+  evaluator_.use({.snapshot = {mean}});
   results_.set("avg_dev_ppl", evaluator_.perplexity(held_out_.dev));
   average_scorer_->score(evaluator_, writer_, mean, progress, results_);
 }

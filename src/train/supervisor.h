@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "src/report/console.h"
+#include "src/report/tensorboard.h"
 #include "src/train/background.h"
 #include "src/train/evaluator.h"
 #include "src/train/journal.h"
@@ -41,10 +42,13 @@ class Supervisor {
   void log(const store::Progress& progress, const Pace& pace, double rate, float loss_scale);
 
   /// Evaluates, and saves in the background.
-  void review(parallel::Snapshot snapshot, const store::Progress& progress, Review depth);
+  void review(Weights weights, const store::Progress& progress, Review depth);
 
-  /// Waits for the files. If the last step has been reviewed, writes and prints the summary.
-  void finish();
+  /// Waits until at most this many files remain to be written.
+  void await_files(std::size_t left) { writer_.wait_for(left, control_); }
+
+  /// Says where the time went. If the last step has been reviewed, writes and prints the summary.
+  void finish(const parallel::Usage& usage);
 
  private:
   using State = std::shared_ptr<const parallel::Snapshot>;
@@ -56,16 +60,19 @@ class Supervisor {
   const HeldOut& held_out_;
   store::ModelFolder folder_;
   parallel::Control& control_;
+  const DeviceInfo& device_;
   std::int64_t saved_step_;
 
   Journal metrics_;
   Journal evaluations_;
+  std::optional<report::EventFile> events_;  // Absent if the run has nothing to add.
   Evaluator evaluator_;
   Scorer scorer_;
   std::optional<Scorer> average_scorer_;
   store::Record results_;  // Of the latest review.
   Pace total_;
   report::Stopwatch since_start_;
+  double startup_seconds_ = 0;
   std::optional<report::ProgressBar> bar_;
   BackgroundWriter writer_;  // Last, so that its tasks end before the rest goes.
 };

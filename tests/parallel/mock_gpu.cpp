@@ -1,5 +1,6 @@
 #include "tests/parallel/mock_gpu.h"
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
@@ -9,6 +10,7 @@
 namespace baton::parallel::fixtures {
 namespace {
 
+using Clock = std::chrono::steady_clock;
 using Work = std::function<void()>;
 
 /// Waiting for one stream can run the work of any other, on any device.
@@ -52,11 +54,16 @@ struct MockEvent final : Event {
     refuse_in_capture();
     point.reach();
   }
-  double seconds_since(const Event& /*earlier*/) const override {
-    throw std::logic_error("a mock GPU has no clock");
+  double seconds_since(const Event& earlier) const override {
+    const auto& other = dynamic_cast<const MockEvent&>(earlier);
+    if (!time || !other.time || !reached() || !other.reached()) {
+      throw std::logic_error("an event that is not timed, or not reached, has no time");
+    }
+    return std::chrono::duration<double>(*time - *other.time).count();
   }
 
   Point point;
+  std::shared_ptr<Clock::time_point> time;  // Null unless it is timed.
 };
 
 struct MockGraph final : Graph {
@@ -77,7 +84,15 @@ class MockStream final : public Stream {
 
   // A captured graph runs in the order of the calls, which satisfies the waits within it.
   void record(Event& event) override {
-    if (captured == nullptr) dynamic_cast<MockEvent&>(event).point = end();
+    auto& own = dynamic_cast<MockEvent&>(event);
+    if (own.time) {
+      if (captured != nullptr) throw std::logic_error("a timed event was captured");
+      ++device_.timed_records;
+      const bool idle = end().passed();
+      add([time = own.time] { *time = Clock::now(); });
+      if (idle) end().reach();
+    }
+    if (captured == nullptr) own.point = end();
   }
   void wait(const Event& event) override {
     if (captured != nullptr) return;
@@ -141,8 +156,10 @@ std::unique_ptr<Stream> MockGpu::make_stream(Priority /*priority*/) {
   return std::make_unique<MockStream>(*this);
 }
 
-std::unique_ptr<Event> MockGpu::make_event(bool /*timed*/) {
-  return std::make_unique<MockEvent>();
+std::unique_ptr<Event> MockGpu::make_event(bool timed) {
+  auto event = std::make_unique<MockEvent>();
+  if (timed) event->time = std::make_shared<Clock::time_point>();
+  return event;
 }
 
 void MockGpu::perform(const op::Any& operation) {

@@ -32,6 +32,7 @@ class MockGpu final : public Device {
   std::atomic<int> captures = 0;
   std::atomic<int> launches = 0;
   std::atomic<int> live_graphs = 0;
+  std::atomic<int> timed_records = 0;
   /// The next gradient of an LSTM layer's weights gets an infinity.
   std::atomic<bool> overflow = false;
 

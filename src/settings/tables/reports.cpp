@@ -18,6 +18,23 @@ void add_reports(Table& table) {
     {"num_keep_ckpts", &S::num_keep_ckpts, "5", "Checkpoints to keep; 0 keeps them all."},
     {"avg_ckpts", &S::avg_ckpts, "false", "Also score and save the mean of the kept checkpoints."},
   });
+  table.add("Reports and checkpoints", kTrain, Role::kLocal, {
+    {"trace", &S::trace, "false",
+     "Time every pass, and write trace.json into --out_dir, for Perfetto or chrome://tracing."},
+    {"trace_steps", &S::trace_steps, "200", "The trace holds this many of the last updates.",
+     {1, 100000}},
+    {"input_delay_ms", &S::input_delay_ms, "0",
+     "Emulate slow input: each batch takes this many milliseconds longer to make.", {0, 10000}},
+  });
+  table.add("Report", kReport, Role::kLocal, {
+    {"model", &S::model, "", "The folder of a training run, which may still be going on."},
+    {"output", &S::output, "", "The page to write; by default report.html in that folder."},
+    {"compare_json", &S::compare_json, "",
+     "The output of `baton compare --json`; by default comparison.json in that folder."},
+    {"plan_json", &S::plan_json, "",
+     "The output of `baton plan --json`, whose scaling is drawn. Repeat it for several clusters.",
+     {}, {}, true},
+  });
 }
 
 // clang-format on

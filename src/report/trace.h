@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+
+#include "parallel/usage.h"
+
+// The spans of a run, as files in its folder. docs/reports.md describes both.
+
+namespace baton::report {
+
+inline constexpr const char* kTimelineFile = "timeline.json";
+
+/// A few updates in a row, for `baton report`.
+void write_timeline(const std::filesystem::path& folder, const parallel::Usage& usage);
+
+/// All spans, in Chrome's trace event format.
+void write_trace(const std::filesystem::path& folder, const parallel::Usage& usage);
+
+}  // namespace baton::report
