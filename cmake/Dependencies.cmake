@@ -22,5 +22,7 @@ endfunction()
 
 baton_import(dnnl dnnl.h libdnnl-dev)
 baton_import(gloo gloo/context.h libgloo-dev)
+baton_import(sentencepiece sentencepiece_processor.h libsentencepiece-dev)
+baton_import(sentencepiece_train sentencepiece_trainer.h libsentencepiece-dev)
 baton_import(utf8proc utf8proc.h libutf8proc-dev)
 baton_import(xxhash xxhash.h libxxhash-dev)

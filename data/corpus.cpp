@@ -3,24 +3,26 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <stdexcept>
+#include <array>
+#include <future>
+#include <utility>
 
 #include "data/fingerprint.h"
-#include "data/line_reader.h"
+#include "data/pair_reader.h"
+#include "data/pieces.h"
+#include "data/shares.h"
 
 namespace baton::data {
 namespace {
 
-/// The line that is being read in one language, and what becomes of it.
+constexpr std::size_t kChunkPairs = 1 << 14;
+
+/// A line in one language, and what becomes of it.
 struct Line {
-  const Vocabulary& vocabulary;
-  int max_length;
   std::string text;
   std::vector<std::int32_t> ids;
 
-  void encode() { vocabulary.encode(text, ids); }
-
-  void add_to(CorpusSide& side) const {
+  void add_to(CorpusSide& side, int max_length) const {
     std::span<const std::int32_t> kept = ids;
     if (max_length > 0 && kept.size() > static_cast<std::size_t>(max_length)) {
       kept = kept.first(max_length);
@@ -31,37 +33,93 @@ struct Line {
   }
 };
 
-/// Calls `use(source, target)` for each pair of lines in the files that `options` names.
-template <typename Use>
-void for_each_pair(const CorpusOptions& options, const Vocabulary& source_vocabulary,
-                   const Vocabulary& target_vocabulary, const Use& use) {
-  if (options.src_max_len < 0 || options.tgt_max_len < 0) {
-    throw std::invalid_argument("a limit on sentence length cannot be negative");
+struct Pair {
+  Line source;
+  Line target;
+  std::uint64_t hash = 0;  ///< Of the text, if duplicates are looked for.
+
+  bool has_both_sides() const { return !source.ids.empty() && !target.ids.empty(); }
+};
+
+std::uint64_t hash_of(const Pair& pair) {
+  std::uint64_t hash = 0;
+  for (const Line* line : {&pair.source, &pair.target}) {
+    hash = extend_fingerprint<char>(hash, join_subwords(line->text, Subwords::kNone));
   }
-  Line source{source_vocabulary, options.src_max_len};
-  Line target{target_vocabulary, options.tgt_max_len};
-  for (const FilePair& files : find_file_pairs(options)) {
-    LineReader sources(files.source);
-    LineReader targets(files.target);
-    while (sources.next(source.text) && targets.next(target.text)) {
-      source.encode();
-      target.encode();
-      use(source, target);
+  return hash;
+}
+
+/// A set of hashes, at a quarter of the memory that a `std::unordered_set` takes.
+class HashSet {
+ public:
+  /// Returns whether `hash` is new.
+  bool insert(std::uint64_t hash) {
+    if (4 * size_ >= 3 * slots_.size()) {
+      for (const std::uint64_t old :
+           std::exchange(slots_, std::vector<std::uint64_t>(2 * slots_.size()))) {
+        if (old != 0) slot_of(old) = old;
+      }
     }
-    // The longer file is read to its end, for the count in the message.
-    while (sources.next(source.text) || targets.next(target.text)) continue;
-    require_equal_lines(sources.name(), sources.line_number(), targets.name(),
-                        targets.line_number());
+    hash = std::max<std::uint64_t>(hash, 1);
+    if (std::exchange(slot_of(hash), hash) == hash) return false;
+    ++size_;
+    return true;
+  }
+
+ private:
+  std::uint64_t& slot_of(std::uint64_t hash) {
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t at = hash & mask;
+    while (slots_[at] != hash && slots_[at] != 0) at = (at + 1) & mask;
+    return slots_[at];
+  }
+
+  std::vector<std::uint64_t> slots_ = std::vector<std::uint64_t>(16);
+  std::size_t size_ = 0;
+};
+
+/// Calls `use(pair)` for each pair in order. Threads encode one chunk while the next is read.
+template <typename Use>
+void for_each_pair(PairReader& reader, const CorpusOptions& options,
+                   const Vocabulary& source_vocabulary, const Vocabulary& target_vocabulary,
+                   const Use& use) {
+  const auto read = [&](std::vector<Pair>& chunk) {
+    std::size_t size = 0;
+    for (; size < kChunkPairs; ++size) {
+      if (size == chunk.size()) chunk.emplace_back();
+      if (!reader.next(chunk[size].source.text, chunk[size].target.text)) break;
+    }
+    chunk.resize(size);
+  };
+  std::vector<std::array<PieceCache, 2>> caches(options.threads);
+  std::vector<Pair> chunk;
+  std::vector<Pair> following;
+  for (read(chunk); !chunk.empty(); chunk.swap(following)) {
+    auto reading = std::async(options.threads > 1 ? std::launch::async : std::launch::deferred,
+                              read, std::ref(following));
+    in_shares(chunk.size(), options.threads, [&](std::size_t thread, auto begin, auto end) {
+      for (Pair& pair : std::span(chunk).subspan(begin, end - begin)) {
+        source_vocabulary.encode(pair.source.text, pair.source.ids, &caches[thread].front());
+        target_vocabulary.encode(pair.target.text, pair.target.ids, &caches[thread].back());
+        if (options.filters.duplicates) pair.hash = hash_of(pair);
+      }
+    });
+    std::ranges::for_each(chunk, use);
+    reading.get();
   }
 }
 
-bool has_both_sides(const Line& source, const Line& target) {
-  return !source.ids.empty() && !target.ids.empty();
-}
-
-[[noreturn]] void fail_without_pairs(const CorpusOptions& options) {
-  throw InputError(fmt::format("{0}.{1} and {0}.{2}: no line has text in both", options.prefix,
-                               options.src, options.tgt));
+/// The count that a pair adds to if it is left out, or null if it is kept.
+std::int64_t* reason_to_drop(const Pair& pair, const Filters& filters, HashSet& seen,
+                             ParallelCorpus& corpus) {
+  if (!pair.has_both_sides()) return &corpus.dropped_empty;
+  const auto [shorter, longer] =
+      std::minmax({std::ssize(pair.source.ids), std::ssize(pair.target.ids)});
+  if (filters.max_length > 0 && longer > filters.max_length) return &corpus.dropped_long;
+  const double ratio = static_cast<double>(longer) / static_cast<double>(shorter);
+  if (filters.length_ratio > 0 && ratio > filters.length_ratio) return &corpus.dropped_uneven;
+  if (filters.duplicates && !seen.insert(pair.hash)) return &corpus.dropped_duplicates;
+  return nullptr;
 }
 
 }  // namespace
@@ -82,34 +140,41 @@ std::uint64_t ParallelCorpus::fingerprint() const {
 
 ParallelCorpus load_corpus(const CorpusOptions& options, const Vocabulary& source_vocabulary,
                            const Vocabulary& target_vocabulary) {
-  ParallelCorpus corpus;
-  const auto add = [&](const Line& source, const Line& target) {
-    if (!has_both_sides(source, target)) {
-      ++corpus.dropped_empty;
+  PairReader reader(options);
+  ParallelCorpus corpus{.source = {.name = reader.source_name()},
+                        .target = {.name = reader.target_name()}};
+  HashSet seen;
+  for_each_pair(reader, options, source_vocabulary, target_vocabulary, [&](const Pair& pair) {
+    if (std::int64_t* const dropped = reason_to_drop(pair, options.filters, seen, corpus)) {
+      ++*dropped;
       return;
     }
-    source.add_to(corpus.source);
-    target.add_to(corpus.target);
-  };
-  for_each_pair(options, source_vocabulary, target_vocabulary, add);
-  if (corpus.size() == 0) fail_without_pairs(options);
-  return corpus;
+    pair.source.add_to(corpus.source, options.src_max_len);
+    pair.target.add_to(corpus.target, options.tgt_max_len);
+  });
+  if (corpus.size() > 0) return corpus;
+  if (corpus.dropped_long + corpus.dropped_uneven == 0) reader.fail_without_pairs();
+  throw InputError(fmt::format(
+      "{} and {}: no pair is left; --filter_max_len removed {}, and --filter_length_ratio {}",
+      corpus.source.name, corpus.target.name, corpus.dropped_long, corpus.dropped_uneven));
 }
 
 EvaluationSet load_evaluation_set(const CorpusOptions& options, const Vocabulary& source_vocabulary,
                                   const Vocabulary& target_vocabulary, Subwords subwords) {
-  EvaluationSet set;
+  PairReader reader(options);
+  EvaluationSet set{.source = {.name = reader.source_name()},
+                    .target = {.name = reader.target_name()}};
   bool usable = false;
-  const auto add = [&](const Line& source, const Line& target) {
-    usable = usable || has_both_sides(source, target);
-    source.add_to(set.source);
-    target.add_to(set.target);
-    set.references.push_back(join_subwords(target.text, subwords));
-    // Joining may put a combining mark beside its letter.
+  for (Pair pair; reader.next(pair.source.text, pair.target.text);) {
+    set.references.push_back(join_subwords(pair.target.text, subwords));
     normalize_nfc(set.references.back());
-  };
-  for_each_pair(options, source_vocabulary, target_vocabulary, add);
-  if (!usable) fail_without_pairs(options);
+    source_vocabulary.encode(pair.source.text, pair.source.ids);
+    target_vocabulary.encode(pair.target.text, pair.target.ids);
+    usable = usable || pair.has_both_sides();
+    pair.source.add_to(set.source, options.src_max_len);
+    pair.target.add_to(set.target, options.tgt_max_len);
+  }
+  if (!usable) reader.fail_without_pairs();
   return set;
 }
 

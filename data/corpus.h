@@ -12,18 +12,33 @@
 
 namespace baton::data {
 
+/// Which training pairs to leave out. Lengths are in the model's tokens, before any cut.
+struct Filters {
+  int max_length = 0;       ///< Of either side. 0 is no limit.
+  double length_ratio = 0;  ///< Of the longer side to the shorter. 0 is no limit.
+  bool duplicates = false;  ///< Pairs whose text, apart from its spacing, has come before.
+};
+
 /// Where a set of sentence pairs lies, and how much of each sentence is kept.
 struct CorpusOptions {
-  std::string prefix;   ///< The files are PREFIX.src and PREFIX.tgt. It may be a glob pattern.
+  /// The files are PREFIX.src and PREFIX.tgt, or else the tab-separated PREFIX or PREFIX.tsv. It
+  /// may be a glob pattern.
+  std::string prefix;
   std::string src;      ///< The suffix of the source language, such as "vi".
   std::string tgt;      ///< The suffix of the target language.
   int src_max_len = 0;  ///< Longer sources are cut to this many tokens. 0 is no limit.
   int tgt_max_len = 0;  ///< The same for targets.
+  /// The fields of a tab-separated file, from 1. With 0 a header says, or else there are just two.
+  int source_column = 0;
+  int target_column = 0;
+  Filters filters;
+  int threads = 1;  ///< It changes speed only.
 };
 
 struct FilePair {
   std::filesystem::path source;
   std::filesystem::path target;
+  bool tab_separated = false;  ///< If so, both are the same file.
 };
 
 /// The files that `options` names, sorted by name. A file that is missing is also looked for with
@@ -35,6 +50,7 @@ struct CorpusSide {
   Sentences sentences;
   std::int64_t truncated = 0;  ///< Sentences that were cut to the length limit.
   std::int64_t unknown = 0;    ///< Tokens in `sentences` that the vocabulary lacks.
+  std::string name;            ///< Of its file, for messages.
 
   /// From 0 to 1. Above a half, the languages or their vocabularies are probably swapped.
   double unknown_share() const;
@@ -45,6 +61,9 @@ struct ParallelCorpus {
   CorpusSide source;
   CorpusSide target;
   std::int64_t dropped_empty = 0;  ///< Pairs that were left out because a side was empty.
+  std::int64_t dropped_long = 0;   ///< Likewise by each of the filters, which apply in this order.
+  std::int64_t dropped_uneven = 0;
+  std::int64_t dropped_duplicates = 0;
 
   std::size_t size() const { return source.sentences.size(); }
   /// A hash of the ids and their order. It is stable between versions, and ignores file names.

@@ -52,15 +52,18 @@ std::filesystem::path require_file(const std::string& stem, const std::string& l
   throw InputError(fmt::format("{}.{}: no such file", stem, language));
 }
 
+bool is_pattern(const std::string& prefix) {
+  return prefix.find_first_of("*?[") != std::string::npos;
+}
+
 /// The prefixes for which a file exists in either language.
 std::set<std::string> find_stems(const CorpusOptions& options) {
   // A real name wins over a pattern, since names may hold brackets.
-  const bool is_pattern = options.prefix.find_first_of("*?[") != std::string::npos;
-  if (!is_pattern || find_file(options.prefix, options.src) ||
-      find_file(options.prefix, options.tgt)) {
+  if (find_file(options.prefix, options.src) || find_file(options.prefix, options.tgt)) {
     return {options.prefix};
   }
   std::set<std::string> stems;
+  if (!is_pattern(options.prefix)) return stems;
   for (const std::string& language : {options.src, options.tgt}) {
     for (const std::string& suffix : {"." + language, "." + language + kGzipSuffix}) {
       const Glob glob(options.prefix + suffix);
@@ -69,10 +72,27 @@ std::set<std::string> find_stems(const CorpusOptions& options) {
       }
     }
   }
-  if (stems.empty()) {
-    throw InputError(fmt::format("{}.{}: no file matches", options.prefix, options.src));
-  }
   return stems;
+}
+
+/// The tab-separated files that a prefix names, with or without their suffix.
+std::set<std::string> find_tables(const std::string& prefix) {
+  const auto is_file = [](const std::string& path) {
+    std::error_code absent;
+    return std::filesystem::exists(path, absent) && !std::filesystem::is_directory(path, absent);
+  };
+  std::set<std::string> tables;
+  for (const char* suffix : {".tsv", ".tsv.gz", ""}) {
+    if (is_file(prefix + suffix)) return {prefix + suffix};
+    if (!is_pattern(prefix)) continue;
+    if (*suffix == '\0' && !tables.empty()) break;
+    const Glob glob(prefix + suffix);
+    for (const std::string path : glob.paths()) {
+      const bool also_unpacked = tables.contains(std::filesystem::path(path).replace_extension());
+      if (is_file(path) && !(path.ends_with(kGzipSuffix) && also_unpacked)) tables.insert(path);
+    }
+  }
+  return tables;
 }
 
 }  // namespace
@@ -85,7 +105,13 @@ std::vector<FilePair> find_file_pairs(const CorpusOptions& options) {
   for (const std::string& stem : find_stems(options)) {
     pairs.push_back({require_file(stem, options.src), require_file(stem, options.tgt)});
   }
-  return pairs;
+  if (!pairs.empty()) return pairs;
+  for (const std::string& table : find_tables(options.prefix))
+    pairs.push_back({table, table, true});
+  if (!pairs.empty()) return pairs;
+  throw InputError(fmt::format("{0}.{1}: {2}, and there is no tab-separated {0} or {0}.tsv",
+                               options.prefix, options.src,
+                               is_pattern(options.prefix) ? "no file matches" : "no such file"));
 }
 
 }  // namespace baton::data

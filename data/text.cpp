@@ -50,7 +50,6 @@ std::string join_bpe(std::string_view text) {
 }
 
 std::string join_spm(std::string_view text) {
-  constexpr std::string_view kWordStart = "\u2581";
   std::string joined;
   while (!text.empty()) {
     const bool starts_word = text.starts_with(kWordStart);
@@ -81,6 +80,16 @@ std::vector<std::string_view> split_tokens(std::string_view text) {
     tokens.push_back(token);
   }
   return tokens;
+}
+
+void replace_all(std::string& text, std::string_view from, std::string_view to) {
+  std::string_view rest = text;
+  std::string changed;
+  for (std::size_t at = 0; (at = rest.find(from)) != std::string_view::npos;) {
+    changed.append(rest.substr(0, at)).append(to);
+    rest.remove_prefix(at + from.size());
+  }
+  if (rest.size() < text.size()) text = changed.append(rest);
 }
 
 std::string quote(std::string_view token) {

@@ -19,8 +19,14 @@ std::string_view take_token(std::string_view& rest);
 /// Views of all the tokens of `text`.
 std::vector<std::string_view> split_tokens(std::string_view text);
 
+/// Replaces each `from`, which is not empty, from left to right.
+void replace_all(std::string& text, std::string_view from, std::string_view to);
+
 /// `token` in quotes for a message: shortened if it is long, and with control characters escaped.
 std::string quote(std::string_view token);
+
+/// SentencePiece's sign for the space before a word.
+inline constexpr std::string_view kWordStart = "\u2581";
 
 /// How the text was cut into pieces before it was given to Baton.
 enum class Subwords : std::uint8_t { kNone, kBpe, kSpm };

@@ -116,4 +116,10 @@ void append_utf8(std::string& text, char32_t code_point) {
   text.append(reinterpret_cast<const char*>(bytes.data()), static_cast<std::size_t>(length));
 }
 
+std::string from_code_points(std::u32string_view text) {
+  std::string bytes;
+  for (const char32_t code_point : text) append_utf8(bytes, code_point);
+  return bytes;
+}
+
 }  // namespace baton::data

@@ -25,6 +25,7 @@ std::size_t find_invalid_utf8(std::string_view text);
 char32_t decode_utf8(std::string_view text, std::size_t& at);
 std::u32string to_code_points(std::string_view text);
 
+std::string from_code_points(std::u32string_view text);
 void append_utf8(std::string& text, char32_t code_point);
 
 }  // namespace baton::data

@@ -13,8 +13,11 @@
 #include "data/eight_bytes.h"
 #include "data/fingerprint.h"
 #include "data/line_reader.h"
+#include "data/moses.h"
+#include "data/pieces.h"
 #include "data/text.h"
 #include "data/utf8.h"
+#include "data/vietnamese.h"
 
 namespace baton::data {
 namespace {
@@ -70,7 +73,27 @@ void require_size(std::size_t tokens, std::string_view name) {
   }
 }
 
+/// An entry for each id. A piece that could not be one, such as a tab, gets its id as a name.
+std::vector<std::string> entries_of(const PieceModel& model, const VocabularyOptions& options) {
+  std::vector<std::string> entries = {std::string(kUnknownToken), options.sos, options.eos};
+  for (std::size_t id = entries.size(); id < model.pieces().size(); ++id) {
+    const std::string& text = model.pieces()[id].text;
+    std::string_view rest = text;
+    const bool fits = take_token(rest) == text && text.find('\0') == std::string::npos &&
+                      find_invalid_utf8(text) == std::string::npos &&
+                      std::count(entries.begin(), entries.begin() + kSpecialCount, text) == 0;
+    entries.push_back(fits ? text : fmt::format("<piece:{}>", id));
+  }
+  return entries;
+}
+
 }  // namespace
+
+void prepare_line(std::string& line, const VocabularyOptions& options, bool for_pieces) {
+  normalize_nfc(line);
+  if (options.fold_tones) fold_vietnamese_tones(line);
+  if (options.escaped && for_pieces) line = moses_unescape(line);
+}
 
 Vocabulary Vocabulary::load(const std::filesystem::path& path, const VocabularyOptions& options) {
   LineReader reader(path);
@@ -90,7 +113,7 @@ Vocabulary Vocabulary::load(const std::filesystem::path& path, const VocabularyO
 
 Vocabulary::Vocabulary(std::vector<std::string> tokens, const VocabularyOptions& options,
                        std::string_view name)
-    : tokens_(std::move(tokens)) {
+    : options_(options), tokens_(std::move(tokens)) {
   const Specials specials = {std::string(kUnknownToken), boundary_token("--sos", options.sos),
                              boundary_token("--eos", options.eos)};
   if (options.check_special_token && specials[1] == specials[2]) {
@@ -109,6 +132,11 @@ Vocabulary::Vocabulary(std::vector<std::string> tokens, const VocabularyOptions&
   if (normalize_tokens()) build_index(name);
   sos_id_ = boundary_id(name, "--sos", specials[1]);
   eos_id_ = boundary_id(name, "--eos", specials[2]);
+}
+
+Vocabulary::Vocabulary(std::shared_ptr<const PieceModel> pieces, const VocabularyOptions& options)
+    : Vocabulary(entries_of(*pieces, options), options, "the SentencePiece model") {
+  pieces_ = std::move(pieces);
 }
 
 // The slot that holds `token`, or the free one where it belongs. `head` is its first eight bytes.
@@ -190,9 +218,11 @@ std::vector<std::int32_t> Vocabulary::encode(std::string line) const {
   return ids;
 }
 
-void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids) const {
-  normalize_nfc(line);
+void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids,
+                        PieceCache* cache) const {
+  prepare_line(line, options_, pieces_ != nullptr);
   ids.clear();
+  if (pieces_) return pieces_->encode(line, ids, cache);
   std::string_view rest = line;
   for (auto word = take_token(rest); !word.empty(); word = take_token(rest)) {
     // Reading on into the line and masking is much faster than copying a few bytes.
@@ -203,12 +233,30 @@ void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids) const
 }
 
 std::string Vocabulary::decode(std::span<const std::int32_t> ids) const {
-  std::string text;
+  std::vector<std::string> tokens;
   for (const std::int32_t id : ids) {
     if (id == eos_id_) break;
-    if (!text.empty()) text += ' ';
-    text += token(id);
+    const std::string& entry = token(id);
+    tokens.push_back(pieces_ && id >= kSpecialCount ? pieces_->pieces()[id].text : entry);
   }
+  return join(tokens);
+}
+
+std::vector<std::string> Vocabulary::split(std::string line) const {
+  prepare_line(line, options_, pieces_ != nullptr);
+  if (pieces_) return pieces_->split(line);
+  const std::vector<std::string_view> words = split_tokens(line);
+  return {words.begin(), words.end()};
+}
+
+std::string Vocabulary::join(const std::vector<std::string>& tokens) const {
+  std::string text;
+  if (pieces_) {
+    text = pieces_->join(tokens);
+    normalize_nfc(text);  // A combining mark may have come to stand beside its letter.
+    return options_.escaped ? moses_escape(text) : text;
+  }
+  for (const std::string& word : tokens) text.append(text.empty() ? "" : " ").append(word);
   return text;
 }
 
@@ -224,7 +272,10 @@ std::string Vocabulary::serialize() const {
 
 std::uint64_t Vocabulary::fingerprint() const {
   const std::array boundaries = {sos_id_, eos_id_};
-  return extend_fingerprint<std::int32_t>(extend_fingerprint<char>(0, serialize()), boundaries);
+  const std::uint64_t hash =
+      extend_fingerprint<std::int32_t>(extend_fingerprint<char>(0, serialize()), boundaries);
+  return pieces_ ? extend_fingerprint<char>(hash + (options_.escaped ? 1 : 0), pieces_->bytes())
+                 : hash;
 }
 
 }  // namespace baton::data

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +13,9 @@
 #include "data/input_error.h"
 
 namespace baton::data {
+
+class PieceCache;
+class PieceModel;
 
 inline constexpr std::string_view kUnknownToken = "<unk>";
 inline constexpr std::int32_t kUnknownId = 0;
@@ -24,7 +28,12 @@ struct VocabularyOptions {
   /// Put `<unk>`, `sos` and `eos` in front unless they are the first three entries. Without the
   /// check, the first entry stands for unknown words, and `sos` and `eos` may be anywhere.
   bool check_special_token = true;
+  bool escaped = false;     ///< Text has the entities of Moses, which pieces are without.
+  bool fold_tones = false;  ///< Text is given to `fold_vietnamese_tones` first.
 };
+
+/// Brings `line` into the form in which it is looked up, or with `for_pieces`, cut into pieces.
+void prepare_line(std::string& line, const VocabularyOptions& options, bool for_pieces);
 
 /// Tokens and their ids, which are line numbers from 0. Tokens are held in NFC. Where two entries
 /// differ only in their normal form, both keep their ids, and text maps to the composed one.
@@ -36,6 +45,12 @@ class Vocabulary {
   /// The same from a list. Messages call it `name`, and count its entries as lines.
   explicit Vocabulary(std::vector<std::string> tokens, const VocabularyOptions& options = {},
                       std::string_view name = "the vocabulary");
+
+  /// The pieces of a SentencePiece model, which then cuts and joins the text.
+  Vocabulary(std::shared_ptr<const PieceModel> pieces, const VocabularyOptions& options);
+
+  /// Null for a vocabulary of words.
+  const std::shared_ptr<const PieceModel>& pieces() const { return pieces_; }
 
   std::int32_t size() const { return static_cast<std::int32_t>(tokens_.size()); }
   std::int32_t sos_id() const { return sos_id_; }
@@ -50,10 +65,15 @@ class Vocabulary {
 
   /// Normalises `line`, splits it, and maps its tokens to ids. It adds neither `sos` nor `eos`.
   std::vector<std::int32_t> encode(std::string line) const;
-  /// The same for loops: normalises `line` in place, and overwrites `ids`.
-  void encode(std::string& line, std::vector<std::int32_t>& ids) const;
-  /// The tokens before the first `eos`, with a space between them.
+  /// The same for loops: changes `line` as `prepare_line` does, and overwrites `ids`.
+  void encode(std::string& line, std::vector<std::int32_t>& ids, PieceCache* cache = nullptr) const;
+  /// The text of the tokens before the first `eos`.
   std::string decode(std::span<const std::int32_t> ids) const;
+
+  /// The tokens that `encode` finds in `line`, with the unknown ones as they are written.
+  std::vector<std::string> split(std::string line) const;
+  /// The text of these tokens, which need not be known.
+  std::string join(const std::vector<std::string>& tokens) const;
 
   /// The content of a file that `load`, given the same options, reads back with the same ids.
   std::string serialize() const;
@@ -74,6 +94,8 @@ class Vocabulary {
   std::int32_t boundary_id(std::string_view name, std::string_view flag,
                            const std::string& token) const;
 
+  VocabularyOptions options_;
+  std::shared_ptr<const PieceModel> pieces_;
   std::vector<std::string> tokens_;
   std::vector<Slot> slots_;
   std::int32_t sos_id_ = 0;

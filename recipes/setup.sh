@@ -49,8 +49,8 @@ configure() {
 }
 
 install_packages g++:g++ cmake:cmake ninja-build:ninja ccache:ccache \
-  libboost-program-options-dev libdnnl-dev libfmt-dev libgloo-dev libutf8proc-dev libxxhash-dev \
-  nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
+  libboost-program-options-dev libdnnl-dev libfmt-dev libgloo-dev libsentencepiece-dev \
+  libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
 
 # The build configures itself again when a file changes, but does not notice a new CUDA toolkit.
 if [[ ! -f $build/build.ninja ]] || ((${#definitions[@]})) || gpu_is_unused; then configure; fi

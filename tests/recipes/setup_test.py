@@ -12,6 +12,7 @@ LIBRARIES = [
     "libgloo-dev",
     "libgmock-dev",
     "libgtest-dev",
+    "libsentencepiece-dev",
     "libutf8proc-dev",
     "libxxhash-dev",
     "nlohmann-json3-dev",

@@ -1,0 +1,135 @@
+#include "data/pair_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <stdexcept>
+
+namespace baton::data {
+namespace {
+
+bool is_blank(std::string_view field) {
+  return take_token(field).empty();
+}
+
+void split_fields(std::string_view line, std::vector<std::string_view>& fields) {
+  fields.clear();
+  for (std::size_t tab = 0; tab != std::string_view::npos; line.remove_prefix(tab + 1)) {
+    tab = line.find('\t');
+    fields.push_back(line.substr(0, tab));
+  }
+}
+
+/// A spreadsheet wraps a cell that has quotation marks in another pair, and doubles those inside.
+void assign_field(std::string& text, std::string_view field) {
+  text = field;
+  if (field.size() < 4 || field.front() != '"' || field.back() != '"') return;
+  std::string inside(field.substr(1, field.size() - 2));
+  const auto marks = static_cast<std::size_t>(std::ranges::count(inside, '"'));
+  replace_all(inside, "\"\"", "\"");
+  if (marks > 0 && 2 * (field.size() - 2 - inside.size()) == marks) text = inside;
+}
+
+bool is_title(std::string_view field, std::initializer_list<std::string_view> titles) {
+  const std::string word = join_subwords(field, Subwords::kNone);
+  const auto same = [](unsigned char a, unsigned char b) {
+    return std::tolower(a) == std::tolower(b);
+  };
+  return std::ranges::any_of(titles,
+                             [&](auto title) { return std::ranges::equal(word, title, same); });
+}
+
+}  // namespace
+
+PairReader::PairReader(const CorpusOptions& options)
+    : options_(options), files_(find_file_pairs(options)) {
+  if (options.src_max_len < 0 || options.tgt_max_len < 0) {
+    throw std::invalid_argument("a limit on sentence length cannot be negative");
+  }
+  if (files_.front().tab_separated) {
+    const std::string file = files_.size() == 1 ? files_.front().source.string() : options.prefix;
+    names_ = {fmt::format("{} ({})", file, options.src), fmt::format("{} ({})", file, options.tgt)};
+  } else {
+    names_ = {options.prefix + "." + options.src, options.prefix + "." + options.tgt};
+  }
+}
+
+bool PairReader::next(std::string& source, std::string& target) {
+  while (!first_ || !(second_ ? next_of_pair(source, target) : next_of_table(source, target))) {
+    if (opened_ == files_.size()) return false;
+    const FilePair& files = files_[opened_++];
+    first_.emplace(files.source);
+    second_.reset();
+    if (!files.tab_separated) second_.emplace(files.target);
+    const bool chosen = options_.source_column > 0;
+    columns_ = {chosen ? options_.source_column - 1U : 0U,
+                chosen ? options_.target_column - 1U : 1U};
+    width_ = chosen ? 0 : 2;
+    started_ = false;
+  }
+  return true;
+}
+
+void PairReader::fail_without_pairs() const {
+  throw InputError(fmt::format("{} and {}: no line has text in both", names_[0], names_[1]));
+}
+
+bool PairReader::next_of_pair(std::string& source, std::string& target) {
+  if (first_->next(source) && second_->next(target)) return true;
+  // The longer file is read to its end, for the count in the message.
+  while (first_->next(source) || second_->next(target)) continue;
+  require_equal_lines(first_->name(), first_->line_number(), second_->name(),
+                      second_->line_number());
+  return false;
+}
+
+bool PairReader::next_of_table(std::string& source, std::string& target) {
+  do {
+    if (!first_->next(line_)) return false;
+    split_fields(line_, fields_);
+  } while (read_header());
+
+  if (is_blank(line_)) fields_.assign(std::ranges::max(columns_) + 1, "");
+  while (width_ > 0 && fields_.size() > width_ && is_blank(fields_.back())) fields_.pop_back();
+  if (fields_.size() == 1) {
+    first_->fail(fmt::format(
+        "has no tab; a corpus is either one file with a tab between source and target, or the two "
+        "files PREFIX.{} and PREFIX.{}",
+        options_.src, options_.tgt));
+  }
+  if (fields_.size() <= std::ranges::max(columns_)) {
+    first_->fail(fmt::format("has {} tab-separated fields, but field {} is needed", fields_.size(),
+                             std::ranges::max(columns_) + 1));
+  }
+  if (width_ > 0 && fields_.size() > width_) {
+    first_->fail(fmt::format(
+        "has {} tab-separated fields, not {}; remove the extra tabs, or name the source's and the "
+        "target's fields, as in --tsv_columns=1,2",
+        fields_.size(), width_));
+  }
+  assign_field(source, fields_[columns_[0]]);
+  assign_field(target, fields_[columns_[1]]);
+  return true;
+}
+
+// A first line that names both columns is no pair. It says where they are, unless the user has.
+bool PairReader::read_header() {
+  if (started_ || is_blank(line_)) return false;
+  started_ = true;
+  const auto column_of = [&](std::initializer_list<std::string_view> titles) {
+    const auto found =
+        std::ranges::find_if(fields_, [&](auto one) { return is_title(one, titles); });
+    return static_cast<std::size_t>(found - fields_.begin());
+  };
+  const std::array found = {column_of({options_.src, "source", "src"}),
+                            column_of({options_.tgt, "target", "tgt", "trg"})};
+  if (std::ranges::max(found) == fields_.size() || found[0] == found[1]) return false;
+  if (options_.source_column == 0) {
+    columns_ = found;
+    width_ = fields_.size();
+  }
+  return true;
+}
+
+}  // namespace baton::data
