@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 
+#include "data/pieces.h"
 #include "src/report/console.h"
 #include "src/store/file.h"
 
@@ -16,8 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kCheckpointPrefix = "translate.ckpt-";
 constexpr std::string_view kCheckpointSuffix = ".safetensors";
-constexpr const char* kSourceVocabulary = "source.vocab";
-constexpr const char* kTargetVocabulary = "target.vocab";
 constexpr const char* kVersionKey = "format_version";
 
 /// The names in a folder that start as those of checkpoints do.
@@ -35,7 +34,37 @@ std::vector<std::string> checkpoint_names(const fs::path& folder) {
   return names;
 }
 
+fs::path vocabulary_path(const fs::path& folder, Side side) {
+  return folder / (side == Side::kSource ? "source.vocab" : "target.vocab");
+}
+
+fs::path pieces_path(const fs::path& folder, Side side) {
+  return vocabulary_path(folder, side).replace_extension(".spm");
+}
+
+data::Vocabulary read_vocabulary(const fs::path& folder, Side side,
+                                 const data::VocabularyOptions& options) {
+  if (!fs::exists(pieces_path(folder, side))) {
+    return data::Vocabulary::load(vocabulary_path(folder, side), options_for(side, options));
+  }
+  return {data::PieceModel::load(pieces_path(folder, side)), options_for(side, options)};
+}
+
+void write_vocabulary(const fs::path& folder, Side side, const data::Vocabulary& vocabulary) {
+  replace_file(vocabulary_path(folder, side), vocabulary.serialize());
+  if (vocabulary.pieces()) {
+    replace_file(pieces_path(folder, side), vocabulary.pieces()->bytes());
+  } else {
+    fs::remove(pieces_path(folder, side));  // A run that never saved may have left it.
+  }
+}
+
 }  // namespace
+
+data::VocabularyOptions options_for(Side side, data::VocabularyOptions options) {
+  options.fold_tones = options.fold_tones && side == Side::kSource;
+  return options;
+}
 
 std::uint64_t Vocabularies::fingerprint() const {
   return source.fingerprint() ^ std::rotl(target.fingerprint(), 1);
@@ -91,8 +120,8 @@ Record ModelFolder::read_settings() const {
 }
 
 Vocabularies ModelFolder::read_vocabularies(const data::VocabularyOptions& options) const {
-  return {data::Vocabulary::load(path_ / kSourceVocabulary, options),
-          data::Vocabulary::load(path_ / kTargetVocabulary, options)};
+  return {read_vocabulary(path_, Side::kSource, options),
+          read_vocabulary(path_, Side::kTarget, options)};
 }
 
 std::vector<std::int64_t> ModelFolder::steps() const {
@@ -121,8 +150,8 @@ std::optional<Loaded> ModelFolder::read_latest(Tensors tensors) const {
 void ModelFolder::write_description(const Record& settings,
                                     const Vocabularies& vocabularies) const {
   make_folder(path_);
-  replace_file(path_ / kSourceVocabulary, vocabularies.source.serialize());
-  replace_file(path_ / kTargetVocabulary, vocabularies.target.serialize());
+  write_vocabulary(path_, Side::kSource, vocabularies.source);
+  write_vocabulary(path_, Side::kTarget, vocabularies.target);
   write_settings(settings);
 }
 

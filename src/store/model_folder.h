@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data/vocabulary.h"
+#include "layers/batch.h"
 #include "src/store/checkpoint.h"
 #include "src/store/json.h"
 
@@ -17,6 +18,9 @@ struct Vocabularies {
 
   std::uint64_t fingerprint() const;
 };
+
+/// The options of one language's vocabulary. A target's spelling is never folded.
+data::VocabularyOptions options_for(Side side, data::VocabularyOptions options);
 
 /// A checkpoint that has been read.
 struct Loaded {

@@ -1,66 +1,99 @@
 #include "src/train/inputs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <stdexcept>
 
 #include "src/decode/text.h"
 #include "src/metrics/training_metrics.h"
 #include "src/report/console.h"
 #include "src/settings/options.h"
+#include "src/train/vocabularies.h"
 
 namespace baton::train {
 namespace {
 
 using settings::Settings;
 
-store::Vocabularies load_vocabularies(const Settings& settings) {
-  const auto load = [&](const std::string& language) {
-    return data::Vocabulary::load(settings.vocab_prefix + "." + language,
-                                  settings::vocabulary_options(settings));
-  };
-  const data::Vocabulary source = load(settings.src);
-  return {source, settings.share_vocab ? source : load(settings.tgt)};
+int column_in(const Settings& settings, std::size_t index) {
+  const std::vector<std::string>& columns = settings.tsv_columns;
+  if (columns.empty()) return 0;
+  int column = 0;
+  if (columns.size() == 2 && columns[0] != columns[1]) {
+    const char* const end = columns[index].data() + columns[index].size();
+    if (std::from_chars(columns[index].data(), end, column).ptr != end) column = 0;
+  }
+  if (column >= 1) return column;
+  throw std::invalid_argument("--tsv_columns must be two different numbers from 1, such as 2,1");
 }
 
-void warn_if_unknown(const data::CorpusSide& side, const std::string& prefix,
-                     const std::string& language) {
+data::CorpusOptions files_at(const Settings& settings, const std::string& prefix, int src_max_len,
+                             int tgt_max_len) {
+  return {prefix,      settings.src,           settings.tgt,          src_max_len,
+          tgt_max_len, column_in(settings, 0), column_in(settings, 1)};
+}
+
+data::CorpusOptions training_files(const Settings& settings) {
+  data::CorpusOptions files =
+      files_at(settings, settings.train_prefix, settings.src_max_len, settings.tgt_max_len);
+  files.filters = {settings.filter_max_len, settings.filter_length_ratio,
+                   settings.filter_duplicates};
+  files.threads = text_threads(settings);
+  return files;
+}
+
+void warn_if_unknown(const data::CorpusSide& side) {
   if (side.unknown_share() <= 0.5) return;
   report::warn(fmt::format(
-      "{:.0f}% of {}.{} is unknown to its vocabulary: are the languages or the files swapped?",
-      100 * side.unknown_share(), prefix, language));
+      "{:.0f}% of {} is unknown to its vocabulary: are the languages or the files swapped?",
+      100 * side.unknown_share(), side.name));
 }
 
-void check_held_out(const data::CorpusSide& side, const std::string& prefix,
-                    const std::string& language, std::string_view flag) {
+void check_held_out(const data::CorpusSide& side, std::string_view flag) {
   for (std::size_t i = 0; i < side.sentences.size(); ++i) {
     if (side.sentences[i].size() <= decode::kMaxSentenceTokens) continue;
-    decode::refuse_long_line(fmt::format("{}.{}", prefix, language),
-                             static_cast<std::int64_t>(i) + 1, side.sentences[i].size(), flag);
+    decode::refuse_long_line(side.name, static_cast<std::int64_t>(i) + 1, side.sentences[i].size(),
+                             flag);
   }
   if (side.truncated > 0) {
-    report::warn(
-        fmt::format("{}.{}: {} lines are cut by {}", prefix, language, side.truncated, flag));
+    report::warn(fmt::format("{}: {} lines are cut by {}", side.name, side.truncated, flag));
   }
-  warn_if_unknown(side, prefix, language);
+  warn_if_unknown(side);
 }
 
 data::EvaluationSet load_held_out(const Inputs& inputs, const std::string& prefix) {
   const Settings& settings = inputs.settings;
   data::EvaluationSet set = data::load_evaluation_set(
-      {prefix, settings.src, settings.tgt, settings.src_max_len_infer, settings.tgt_max_len_infer},
+      files_at(settings, prefix, settings.src_max_len_infer, settings.tgt_max_len_infer),
       inputs.vocabularies.source, inputs.vocabularies.target,
       data::parse_subwords(settings.subword_option));
-  check_held_out(set.source, prefix, settings.src, "--src_max_len_infer");
-  check_held_out(set.target, prefix, settings.tgt, "--tgt_max_len_infer");
+  check_held_out(set.source, "--src_max_len_infer");
+  check_held_out(set.target, "--tgt_max_len_infer");
   return set;
+}
+
+void report_filters(const Settings& settings, const data::ParallelCorpus& corpus) {
+  std::vector<std::string> parts;
+  if (settings.filter_max_len > 0) {
+    parts.push_back(
+        fmt::format("{} longer than {} tokens", corpus.dropped_long, settings.filter_max_len));
+  }
+  if (settings.filter_length_ratio > 0) {
+    parts.push_back(fmt::format("{} with a length ratio above {:g}", corpus.dropped_uneven,
+                                settings.filter_length_ratio));
+  }
+  if (settings.filter_duplicates) {
+    parts.push_back(fmt::format("{} duplicates", corpus.dropped_duplicates));
+  }
+  if (!parts.empty()) report::say(fmt::format("Filters removed pairs: {}", fmt::join(parts, ", ")));
 }
 
 }  // namespace
 
 void check_training_settings(const Settings& settings) {
-  for (const char* name : {"src", "tgt", "vocab_prefix", "train_prefix", "dev_prefix"}) {
+  for (const char* name : {"src", "tgt", "train_prefix", "dev_prefix"}) {
     if (settings::to_text(settings::option_named(name).value(settings)).empty()) {
       throw std::invalid_argument(fmt::format("--{} is required for training", name));
     }
@@ -72,22 +105,26 @@ void check_training_settings(const Settings& settings) {
           fmt::format("--{} is for decoding, and needs an --inference_input_file", name));
     }
   }
+  if (settings.filter_length_ratio > 0 && settings.filter_length_ratio < 1) {
+    throw std::invalid_argument("--filter_length_ratio must be at least 1, or 0 for no filter");
+  }
+  check_vocabulary_settings(settings);
   for (const std::string& metric : settings.metrics) metrics::check_training_metric(metric);
   settings::search_options(settings, DeviceKind::kCpu);
 }
 
-Inputs::Inputs(Settings resolved)
+Inputs::Inputs(Settings resolved, std::string_view shared_vocabularies)
     : settings(std::move(resolved)),
-      vocabularies(load_vocabularies(settings)),
+      vocabularies(shared_vocabularies.empty()
+                       ? find_vocabularies(settings, training_files(settings))
+                       : unpack_vocabularies(settings, shared_vocabularies)),
       model(settings::model_config(settings, vocabularies.source, vocabularies.target)),
-      corpus(data::load_corpus({settings.train_prefix, settings.src, settings.tgt,
-                                settings.src_max_len, settings.tgt_max_len},
-                               vocabularies.source, vocabularies.target)),
-      corpus_fingerprint(corpus.fingerprint()) {}
+      corpus(data::load_corpus(training_files(settings), vocabularies.source, vocabularies.target)),
+      corpus_fingerprint(corpus.fingerprint()),
+      batching(settings, vocabularies, corpus) {}
 
-BatchLimits Inputs::limits() const {
-  return {static_cast<int>(std::min<std::size_t>(settings.batch_size, corpus.size())),
-          corpus.source.sentences.longest(), corpus.target.sentences.longest()};
+std::string Inputs::shared_vocabularies() const {
+  return pack_vocabularies(settings, vocabularies);
 }
 
 settings::Facts Inputs::facts() const {
@@ -103,13 +140,14 @@ void Inputs::report() const {
   report::say(fmt::format("Data: {} pairs, {} to {}; {} sources and {} targets cut, {} pairs empty",
                           corpus.size(), settings.src, settings.tgt, corpus.source.truncated,
                           corpus.target.truncated, corpus.dropped_empty));
+  report_filters(settings, corpus);
   report::say(fmt::format(
       "Model: {} + {} layers of {} units, {} encoder, {} attention, {} + {} words, {} weights",
       model.config().encoder_layers, model.config().decoder_layers, settings.num_units,
       settings.encoder_type, settings.attention.empty() ? "no" : settings.attention,
       vocabularies.source.size(), vocabularies.target.size(), weights));
-  warn_if_unknown(corpus.source, settings.train_prefix, settings.src);
-  warn_if_unknown(corpus.target, settings.train_prefix, settings.tgt);
+  warn_if_unknown(corpus.source);
+  warn_if_unknown(corpus.target);
 }
 
 HeldOut::HeldOut(const Inputs& inputs) : dev(load_held_out(inputs, inputs.settings.dev_prefix)) {

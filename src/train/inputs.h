@@ -9,6 +9,7 @@
 #include "layers/model.h"
 #include "src/settings/settings.h"
 #include "src/store/model_folder.h"
+#include "src/train/batching.h"
 
 namespace baton::train {
 
@@ -17,9 +18,14 @@ void check_training_settings(const settings::Settings& settings);
 
 /// What every rank trains on. Making it reads and checks the files.
 struct Inputs {
-  explicit Inputs(settings::Settings resolved);
+  /// A process other than the first passes the first one's `shared_vocabularies`.
+  explicit Inputs(settings::Settings resolved, std::string_view shared_vocabularies = {});
 
-  BatchLimits limits() const;
+  std::string shared_vocabularies() const;
+  BatchLimits limits() const { return batching.limits; }
+  data::Batcher batches(data::BatchPosition start) const {
+    return {corpus, batching.options, start};
+  }
   /// Everything here that decides the result, as names and values that all ranks must share.
   settings::Facts facts() const;
   /// Describes the data and the model, and warns about text that is mostly unknown.
@@ -30,6 +36,7 @@ struct Inputs {
   const Model model;
   const data::ParallelCorpus corpus;
   const std::uint64_t corpus_fingerprint;
+  const Batching batching;
 };
 
 /// What rank 0 evaluates on.
