@@ -4,12 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
+#include <cmath>
 #include <numeric>
 
-#include "layers/backend/host_stream.h"
-#include "layers/batch_packer.h"
-#include "src/decode/search.h"
+#include "src/decode/searcher.h"
 
 namespace baton::decode {
 namespace {
@@ -17,9 +15,6 @@ namespace {
 /// A batch ends early rather than pad to more positions than this for each sentence it may hold.
 /// That keeps a few very long lines from multiplying its memory.
 constexpr std::size_t kPositionsPerSentence = 64;
-/// On a GPU the host learns that all have finished this many steps late, and so never idles it.
-constexpr int kStepsInFlight = 3;
-constexpr std::size_t kMaxGraphs = 256;
 
 /// Indices in batches of similar length, the longest first, so that memory is claimed once.
 std::vector<std::vector<std::size_t>> batches_by_length(const std::vector<std::size_t>& lengths,
@@ -57,57 +52,71 @@ void validate(const SearchOptions& options, const ModelConfig& config) {
           "--coverage_penalty_weight needs a model with attention");
 }
 
-/// A block of memory that is replaced when a larger one is needed.
-struct Room {
-  Buffer buffer;
-  std::size_t bytes = 0;
+/// Moves `mean`, which is over `count - 1` members, to the mean of the probabilities with `next`.
+float mix(float mean, float next, int count) {
+  if (count == 1) return next;
+  const float top = std::max(mean, next);
+  const auto others = static_cast<float>(count - 1);
+  return top + std::log((others * std::exp(mean - top) + std::exp(next - top)) / (others + 1));
+}
 
-  /// Returns whether the block has moved.
-  template <typename Allocate>
-  bool fit(std::size_t needed, const Allocate& allocate) {
-    if (needed <= bytes) return false;
-    buffer.reset();
-    bytes = 0;
-    buffer = allocate(needed);
-    bytes = needed;
-    return true;
-  }
-};
+bool has_attention(const Member& member) {
+  return member.model->config().attention != AttentionType::kNone;
+}
 
 }  // namespace
+
+double Judgement::log_prob() const {
+  return std::accumulate(log_probs.begin(), log_probs.end(), 0.0);
+}
+
+float length_divisor(int positions, float length_penalty) {
+  return std::pow(static_cast<float>(5 + positions) / 6, length_penalty);
+}
 
 class Translator::Impl {
  public:
   Impl(const Model& model, Device& device, DType work, std::function<void()> on_batch)
       : model_(model),
-        device_(device),
-        work_(work),
         on_batch_(std::move(on_batch)),
-        stream_(device.make_stream(Priority::kHigh)),
-        runner_(model, device, *stream_, work, true),
-        dry_runner_(model, device, dry_stream_, work, false),
-        packer_(model, 1, {0}, device.info().asynchronous),
-        parameters_(model.make_views()) {
-    Arena sizes = Arena::measuring();
-    lay_out_weights(sizes);
-    weights_ = device.allocate(sizes.used());
-    Arena arena(weights_.get(), sizes.used());
-    lay_out_weights(arena);
-    for (auto& event : polled_) event = device.make_event(false);
+        workspace_(model, device, work),
+        parameters_(workspace_.add(model)),
+        searcher_(workspace_) {}
+
+  void load(const std::vector<HostTensor>& weights) { upload_all(model_, parameters_, weights); }
+
+  void load_resident(std::span<const Tensor> weights) {
+    for (std::size_t id = 0; id < model_.parameters().size(); ++id) {
+      const Tensor to = parameters_.weights[id].slice_rows(0, model_.parameters()[id].rows);
+      workspace_.stream().run(op::Copy{.from = weights[id], .to = to});
+    }
+    workspace_.stream().synchronize();
   }
 
-  void load(const std::vector<HostTensor>& weights) {
-    for (std::size_t id = 0; id < model_.parameters().size(); ++id) {
-      const ParameterSpec& spec = model_.parameters()[id];
-      const auto found = std::ranges::find(weights, spec.name, &HostTensor::name);
-      if (found == weights.end() || found->rows != spec.rows || found->cols != spec.cols ||
-          std::ssize(found->values) != spec.size()) {
-        throw std::invalid_argument(
-            fmt::format("the weights lack {} [{}, {}]", spec.name, spec.rows, spec.cols));
+  void add_member(const Model& model, const std::vector<HostTensor>& weights) {
+    const auto words = [](const ModelConfig& c) {
+      return std::array{c.source_vocabulary, c.target_vocabulary, c.start_word, c.end_word};
+    };
+    if (words(model.config()) != words(model_.config())) {
+      throw std::invalid_argument("the members of an ensemble must have the same vocabularies");
+    }
+    searcher_.forget();
+    upload_all(model, workspace_.add(model), weights);
+  }
+
+  void warm_up(const SearchOptions& options) {
+    if (!workspace_.device().info().asynchronous) return;
+    validate(options, model_.config());
+    constexpr int kSteps = 4;  // Enough to record a graph.
+    const std::vector<std::int32_t> words(kPositionsPerSentence);
+    const Request request{words,
+                          options.max_length > 0 ? std::min(kSteps, options.max_length) : kSteps};
+    try {
+      for (int sentences = options.batch_size; sentences > 0; sentences /= 4) {
+        searcher_.run(std::vector(sentences, request), options, 1);
       }
-      const Tensor& tensor = parameters_.weights[id];
-      stream_->run(op::Zero{tensor.slice_rows(spec.rows, spec.padded_rows - spec.rows)});
-      upload(device_, *stream_, found->values.data(), tensor.slice_rows(0, spec.rows));
+    } catch (const OutOfMemory&) {
+      return;  // The real input may need less.
     }
   }
 
@@ -115,8 +124,6 @@ class Translator::Impl {
       std::span<const std::span<const std::int32_t>> sources, const SearchOptions& options,
       std::int64_t first_index) {
     validate(options, model_.config());
-    if (options != graph_options_) graphs_.clear();
-    graph_options_ = options;
 
     // Each sample is a search of its own.
     const int searches = options.temperature > 0 ? options.results : 1;
@@ -138,155 +145,105 @@ class Translator::Impl {
     for (const auto& members : batches_by_length(lengths, options.batch_size)) {
       std::vector<Request> batch(members.size());
       std::ranges::transform(members, batch.begin(), [&](std::size_t i) { return requests[i]; });
-      auto beams = search(batch, options);
+      auto beams = searcher_.run(batch, options, options.results / searches);
       for (std::size_t b = 0; b < members.size(); ++b) {
         const auto [source, n] = origins[members[b]];
-        std::move(beams[b].begin(), beams[b].begin() + options.results / searches,
-                  results[source].begin() + n);
+        std::ranges::move(beams[b], results[source].begin() + n);
       }
       if (on_batch_) on_batch_();
     }
     return results;
   }
 
-  std::vector<double> losses(std::span<const SentencePair> pairs, int batch_size) {
+  std::vector<Judgement> judge(std::span<const SentencePair> pairs, int batch_size,
+                               bool with_attention) {
     std::vector<std::size_t> lengths(pairs.size());
     std::ranges::transform(pairs, lengths.begin(), [](const SentencePair& pair) {
       return std::max(pair.source.size(), pair.target.size() + 1);
     });
-    std::vector<double> sums(pairs.size());
+    std::vector<Judgement> all(pairs.size());
     for (const auto& members : batches_by_length(lengths, std::max(batch_size, 1))) {
       std::vector<SentencePair> batch(members.size());
       std::ranges::transform(members, batch.begin(), [&](std::size_t i) { return pairs[i]; });
-      const std::vector<float> losses = token_losses(batch);
-      auto next = losses.begin();
-      for (const std::size_t index : members) {
-        const auto end = next + std::ssize(pairs[index].target) + 1;
-        sums[index] = std::accumulate(next, end, 0.0);
-        next = end;
-      }
+      std::vector<Judgement> judged = judge_batch(batch, with_attention);
+      for (std::size_t b = 0; b < members.size(); ++b) all[members[b]] = std::move(judged[b]);
       if (on_batch_) on_batch_();
     }
-    return sums;
+    return all;
   }
 
  private:
-  void lay_out_weights(Arena& arena) {
-    for (std::size_t id = 0; id < model_.parameters().size(); ++id) {
-      const ParameterSpec& spec = model_.parameters()[id];
-      parameters_.weights[id] = arena.take(work_, spec.padded_rows, spec.cols);
+  void upload_all(const Model& model, const ParameterViews& parameters,
+                  const std::vector<HostTensor>& weights) {
+    for (std::size_t id = 0; id < model.parameters().size(); ++id) {
+      const ParameterSpec& spec = model.parameters()[id];
+      const auto found = std::ranges::find(weights, spec.name, &HostTensor::name);
+      if (found == weights.end() || found->rows != spec.rows || found->cols != spec.cols ||
+          std::ssize(found->values) != spec.size()) {
+        throw std::invalid_argument(
+            fmt::format("the weights lack {} [{}, {}]", spec.name, spec.rows, spec.cols));
+      }
+      upload(workspace_.device(), workspace_.stream(), found->values.data(),
+             parameters.weights[id].slice_rows(0, spec.rows));
     }
   }
 
-  /// Packs a batch in host memory.
-  BatchShape pack(std::span<const SentencePair> batch) {
-    BatchLimits limits{static_cast<int>(batch.size())};
-    for (const SentencePair& pair : batch) {
-      limits.source_words = std::max(limits.source_words, static_cast<int>(pair.source.size()));
-      limits.target_words = std::max(limits.target_words, static_cast<int>(pair.target.size()));
-    }
-    packed_.resize(packer_.bytes(packer_.largest_shape(limits)));
-    return packer_.pack(batch, {}, packed_.data());
-  }
-
-  /// Sends the packed batch to the front of the arena, and runs blocks on it.
-  Frame forward(BlockRange blocks, const BatchShape& shape, Arena& arena, bool dry) {
-    void* block = arena.take_bytes(packer_.bytes(shape));
-    if (!dry) stream_->copy_bytes(packed_.data(), block, packer_.bytes(shape));
-    Frame frame = model_.make_frame(packer_.view(shape, block, 0), arena, false, nullptr);
-    (dry ? dry_runner_ : runner_).forward(blocks, parameters_, frame);
-    return frame;
-  }
-
-  Arena make_arena(std::size_t bytes) {
-    if (memory_.fit(bytes, [&](std::size_t size) { return device_.allocate(size); }))
-      graphs_.clear();
-    return {memory_.buffer.get(), memory_.bytes};
-  }
-
-  /// In the order of the sentences.
-  std::vector<float> token_losses(std::span<const SentencePair> batch) {
-    const BatchShape shape = pack(batch);
-    Arena sizes = Arena::measuring();
-    forward(model_.all_blocks(), shape, sizes, true);
-    Arena arena = make_arena(sizes.used());
-    const Frame frame = forward(model_.all_blocks(), shape, arena, false);
-    std::vector<float> losses(shape.tokens);
-    download(device_, *stream_, frame.values[model_.parts().prediction], losses.data());
-    return losses;
-  }
-
-  std::vector<std::vector<Hypothesis>> search(std::span<const Request> requests,
-                                              const SearchOptions& options) {
-    std::vector<SentencePair> batch(requests.size());
-    std::ranges::transform(requests, batch.begin(), [](const Request& request) {
-      return SentencePair{request.words, {}};
-    });
-    const BatchShape packed = pack(batch);
-    const SearchShape shape{packed.sentences, packed.source_length,
-                            std::ranges::max(requests, {}, &Request::cap).cap};
-    const BlockRange encoder{0, model_.parts().first_decoder_block};
-
-    Arena sizes = Arena::measuring();
-    Search trial(model_, options, requests, shape, forward(encoder, packed, sizes, true),
-                 dry_stream_, work_);
-    trial.step(dry_runner_, parameters_);
-
-    Arena arena = make_arena(trial.bytes());
-    Search search(model_, options, requests, shape, forward(encoder, packed, arena, false),
-                  *stream_, work_);
-    int steps = 0;
-    do {
-      take_step(search, shape, steps);
-    } while (++steps < shape.steps && !poll(search.finished(), steps - 1));
-    return search.results(steps);
-  }
-
-  void take_step(Search& search, const SearchShape& shape, int step) {
-    const auto work = [&] { search.step(runner_, parameters_); };
-    auto graph = graphs_.find(shape);
-    if (graph == graphs_.end()) {
-      // The first step runs directly, so that libraries do their setting up outside a capture.
-      if (step == 0 || !device_.info().asynchronous) return work();
-      if (graphs_.size() >= kMaxGraphs) graphs_.clear();
-      graph = graphs_.emplace(shape, stream_->capture(work)).first;
-    }
-    stream_->launch(*graph->second);
-  }
-
-  /// Asks for the flags after this step, and returns whether an earlier answer had them all set.
-  bool poll(const Tensor& finished, int step) {
-    flags_.fit(kStepsInFlight * finished.bytes(),
-               [&](std::size_t size) { return device_.allocate_host(size); });
-    const auto flags_of = [&](int which) {
-      auto* const all = reinterpret_cast<std::int32_t*>(flags_.buffer.get());
-      return std::span(all + which % kStepsInFlight * finished.cols, finished.cols);
+  /// Runs all of one member on the packed batch, and returns the values of its blocks.
+  std::vector<Tensor> forward(std::size_t index, const BatchShape& shape) {
+    const auto run = [&](Arena& arena, bool dry) {
+      const Member member = workspace_.members(dry)[index];
+      Frame frame = member.model->make_frame(workspace_.place(shape, arena), arena, false, nullptr);
+      member.runner->forward(member.model->all_blocks(), *member.parameters, frame);
+      return frame.values;
     };
-    stream_->copy_bytes(finished.data, flags_of(step).data(), finished.bytes());
-    stream_->record(*polled_[step % kStepsInFlight]);
-    const int known = device_.info().asynchronous ? step - (kStepsInFlight - 1) : step;
-    if (known < 0) return false;
-    polled_[known % kStepsInFlight]->synchronize();
-    return std::ranges::count(flags_of(known), 0) == 0;
+    Arena sizes = Arena::measuring();
+    run(sizes, true);
+    Arena arena(workspace_.memory().fit(sizes.used()), sizes.used());
+    workspace_.send(shape);
+    return run(arena, false);
+  }
+
+  std::vector<float> fetch(const Tensor& tensor) {
+    std::vector<float> values(tensor.size());
+    download(workspace_.device(), workspace_.stream(), tensor, values.data());
+    return values;
+  }
+
+  std::vector<Judgement> judge_batch(std::span<const SentencePair> batch, bool with_attention) {
+    const BatchShape shape = workspace_.pack(batch);
+    const std::vector<Member> members = workspace_.members();
+    const float share = 1 / static_cast<float>(std::max<std::ptrdiff_t>(
+                                1, std::ranges::count_if(members, has_attention)));
+    std::vector<Judgement> judged(batch.size());
+    for (std::size_t m = 0; m < members.size(); ++m) {
+      const ModelParts& parts = members[m].model->parts();
+      const std::vector<Tensor> values = forward(m, shape);
+      const std::vector<float> losses = fetch(values[parts.prediction]);
+      auto loss = losses.begin();  // They lie in the order of the sentences.
+      for (std::size_t b = 0; b < batch.size(); ++b) {
+        judged[b].log_probs.resize(batch[b].target.size() + 1);
+        for (float& mean : judged[b].log_probs) mean = mix(mean, -*loss++, static_cast<int>(m) + 1);
+      }
+      if (!with_attention || !has_attention(members[m])) continue;
+      const std::vector<float> weights = fetch(values[parts.alignment]);
+      for (std::size_t b = 0; b < batch.size(); ++b) {
+        const std::size_t words = batch[b].source.size();
+        std::vector<float>& attention = judged[b].attention;
+        attention.resize(judged[b].log_probs.size() * words);
+        for (std::size_t i = 0; i < attention.size(); ++i) {
+          attention[i] +=
+              share * weights[(i / words * shape.sentences + b) * shape.source_length + i % words];
+        }
+      }
+    }
+    return judged;
   }
 
   const Model& model_;
-  Device& device_;
-  DType work_;
   std::function<void()> on_batch_;
-  std::unique_ptr<Stream> stream_;
-  DryStream dry_stream_;
-  Runner runner_;
-  Runner dry_runner_;
-  BatchPacker packer_;
-  ParameterViews parameters_;
-  Buffer weights_;
-  Room memory_;
-  Room flags_;
-  std::vector<std::byte> packed_;
-  std::array<std::unique_ptr<Event>, kStepsInFlight> polled_;
-  SearchOptions graph_options_;
-  std::map<SearchShape, std::unique_ptr<Graph>> graphs_;
+  Workspace workspace_;
+  const ParameterViews& parameters_;  // Of the first member.
+  Searcher searcher_;
 };
 
 Translator::Translator(const Model& model, Device& device, DType precision,
@@ -299,14 +256,34 @@ void Translator::load(const std::vector<HostTensor>& weights) {
   impl_->load(weights);
 }
 
+void Translator::load_resident(std::span<const Tensor> weights) {
+  impl_->load_resident(weights);
+}
+
+void Translator::add_member(const Model& model, const std::vector<HostTensor>& weights) {
+  impl_->add_member(model, weights);
+}
+
+void Translator::warm_up(const SearchOptions& options) {
+  impl_->warm_up(options);
+}
+
 std::vector<std::vector<Hypothesis>> Translator::translate(
     std::span<const std::span<const std::int32_t>> sources, const SearchOptions& options,
     std::int64_t first_index) {
   return impl_->translate(sources, options, first_index);
 }
 
+std::vector<Judgement> Translator::judge(std::span<const SentencePair> pairs, int batch_size,
+                                         bool with_attention) {
+  return impl_->judge(pairs, batch_size, with_attention);
+}
+
 std::vector<double> Translator::losses(std::span<const SentencePair> pairs, int batch_size) {
-  return impl_->losses(pairs, batch_size);
+  std::vector<double> sums;
+  for (const Judgement& judged : judge(pairs, batch_size, false))
+    sums.push_back(-judged.log_prob());
+  return sums;
 }
 
 }  // namespace baton::decode

@@ -27,9 +27,22 @@ struct SearchOptions {
 struct Hypothesis {
   std::vector<std::int32_t> words;  ///< Without </s>.
   float score = 0;                  ///< The log-probability, after the penalties.
+  float log_prob = 0;  ///< Before them. It includes </s>, unless the hypothesis was cut off.
 };
 
-/// A model's weights on one device, for everything that needs no gradient.
+/// What the model makes of a given translation. There is a position for each word, and one for
+/// </s>.
+struct Judgement {
+  std::vector<float> log_probs;
+  std::vector<float> attention;  ///< [positions, source words], if it was asked for.
+
+  double log_prob() const;
+};
+
+/// What the log-probability of this many positions is divided by.
+float length_divisor(int positions, float length_penalty);
+
+/// The weights of a model or an ensemble on one device, for everything that needs no gradient.
 class Translator {
  public:
   /// Throws OutOfMemory if the weights do not fit. `on_batch` is called after every batch.
@@ -41,6 +54,14 @@ class Translator {
 
   /// Needs every parameter of the model, by name and in its shape.
   void load(const std::vector<HostTensor>& weights);
+  /// The same from tensors on this device, by ParameterId: [rows, cols] without padding, of any
+  /// floating-point type. They must be at rest, and are free again when it returns.
+  void load_resident(std::span<const Tensor> weights);
+  /// Adds a model with the same vocabularies. The ensemble's probability of a word is their mean.
+  void add_member(const Model& model, const std::vector<HostTensor>& weights);
+
+  /// On a GPU, claims memory and loads kernels now, which the first translations would wait for.
+  void warm_up(const SearchOptions& options);
 
   /// Exactly `options.results` hypotheses for each source, in the order of the sources, best first
   /// unless sampled. An empty source gets empty ones. A sample depends on the seed and on
@@ -49,7 +70,10 @@ class Translator {
       std::span<const std::span<const std::int32_t>> sources, const SearchOptions& options,
       std::int64_t first_index = 0);
 
-  /// The cross-entropy of each target, summed over its words and </s>. Sides may be empty.
+  /// Sides may be empty. An ensemble's attention is the mean over the members that have one.
+  std::vector<Judgement> judge(std::span<const SentencePair> pairs, int batch_size,
+                               bool with_attention);
+  /// The cross-entropy of each target, summed over its words and </s>.
   std::vector<double> losses(std::span<const SentencePair> pairs, int batch_size);
 
  private:
