@@ -25,6 +25,7 @@ static_assert(std::endian::native == std::endian::little, "safetensors is little
 constexpr const char* kMetadata = "__metadata__";
 constexpr std::string_view kFirstMoment = "adam.m/";
 constexpr std::string_view kSecondMoment = "adam.v/";
+constexpr std::string_view kAverage = "average/";
 
 // The checksum covers the whole file, with zeros in place of its own digits.
 constexpr std::string_view kChecksumKey = R"("xxh3":")";
@@ -68,6 +69,14 @@ void for_each_number(auto& state, auto& progress, const auto& visit) {
   visit("score", progress.score);
 }
 
+/// The same for those that early checkpoints lack. They count as zero there.
+void for_each_optional_number(auto& progress, const auto& visit) {
+  visit("plateau_basis", progress.plateau.basis);
+  visit("plateau_best", progress.plateau.best);
+  visit("plateau_stale", progress.plateau.stale);
+  visit("plateau_cuts", progress.plateau.cuts);
+}
+
 /// A tensor's entry in the header.
 struct Entry {
   std::string name;
@@ -95,7 +104,9 @@ class Reader {
     }
     const std::string expected = take_checksum(text);
     checksum_.add(text);
-    for (const Entry& entry : entries) read_tensor(entry, tensors, checkpoint.state);
+    const bool averaged = std::ranges::any_of(
+        entries, [](const Entry& entry) { return entry.name.starts_with(kAverage); });
+    for (const Entry& entry : entries) read_tensor(entry, tensors, averaged, checkpoint.state);
     if (checksum_.digits() != expected) fail("its checksum does not match");
     return checkpoint;
   }
@@ -142,6 +153,9 @@ class Reader {
     read_number("format_version", version);
     require_known_version(version, path_);
     for_each_number(checkpoint.state, checkpoint.progress, read_number);
+    for_each_optional_number(checkpoint.progress, [&](const char* key, auto& number) {
+      if (metadata.contains(key)) read_number(key, number);
+    });
   }
 
   /// In the order of the file. They fill it exactly, which bounds the memory that they take.
@@ -174,22 +188,28 @@ class Reader {
     checksum_.add(bytes_of(values));
   }
 
-  void read_tensor(const Entry& entry, Tensors wanted, parallel::Snapshot& state) {
-    const bool first = entry.name.starts_with(kFirstMoment);
-    const bool moment = first || entry.name.starts_with(kSecondMoment);
+  void read_tensor(const Entry& entry, Tensors wanted, bool averaged, parallel::Snapshot& state) {
+    std::string_view prefix;
+    std::vector<HostTensor>* list = &state.weights;
+    for (const auto& [start, own] :
+         {std::pair(kFirstMoment, &state.first_moments),
+          std::pair(kSecondMoment, &state.second_moments), std::pair(kAverage, &state.averages)}) {
+      if (!entry.name.starts_with(start)) continue;
+      prefix = start;
+      if (wanted == Tensors::kAll) list = own;
+    }
+    const bool stands_for_weights = prefix == (averaged ? kAverage : "");
     const std::size_t count = entry.rows * entry.cols;
-    if (wanted < (moment ? Tensors::kAll : Tensors::kWeights)) {
+    if (wanted < (stands_for_weights ? Tensors::kWeights : Tensors::kAll)) {
       std::vector<float> chunk(1 << 16);
       for (std::size_t done = 0; done < count; done += chunk.size()) {
         read_values(std::span(chunk).first(std::min(chunk.size(), count - done)));
       }
       return;
     }
-    auto& list = !moment ? state.weights : first ? state.first_moments : state.second_moments;
-    list.push_back({entry.name.substr(moment ? entry.name.find('/') + 1 : 0),
-                    static_cast<std::int64_t>(entry.rows), static_cast<std::int64_t>(entry.cols),
-                    std::vector<float>(count)});
-    read_values(list.back().values);
+    list->push_back({entry.name.substr(prefix.size()), static_cast<std::int64_t>(entry.rows),
+                     static_cast<std::int64_t>(entry.cols), std::vector<float>(count)});
+    read_values(list->back().values);
   }
 
   fs::path path_;
@@ -214,9 +234,11 @@ void write_checkpoint(const fs::path& path, const parallel::Snapshot& state,
   Json header;
   header[kMetadata] = {{"format_version", std::to_string(kFormatVersion)},
                        {"xxh3", kBlankChecksum}};
-  for_each_number(state, progress, [&](const char* key, auto number) {
+  const auto write_number = [&](const char* key, auto number) {
     header[kMetadata][key] = fmt::format("{}", number);
-  });
+  };
+  for_each_number(state, progress, write_number);
+  for_each_optional_number(progress, write_number);
 
   std::vector<std::string_view> contents;
   std::uint64_t position = 0;
@@ -230,8 +252,11 @@ void write_checkpoint(const fs::path& path, const parallel::Snapshot& state,
       position += contents.back().size();
     }
   };
-  if (tensors >= Tensors::kWeights) add("", state.weights);
+  if (tensors == Tensors::kWeights)
+    add("", state.averages.empty() ? state.weights : state.averages);
   if (tensors == Tensors::kAll) {
+    add("", state.weights);
+    add(kAverage, state.averages);
     add(kFirstMoment, state.first_moments);
     add(kSecondMoment, state.second_moments);
   }

@@ -28,6 +28,16 @@ struct Period {
   bool operator==(const Period&) const = default;
 };
 
+/// How the dev score has fared, for the plateau schedule and early stopping.
+struct Plateau {
+  std::uint64_t basis = 0;  ///< A fingerprint of the dev set and the metric. Zero before a check.
+  double best = 0;
+  std::int64_t stale = 0;  ///< Checks since the best.
+  std::int64_t cuts = 0;   ///< Of the learning rate.
+
+  bool operator==(const Plateau&) const = default;
+};
+
 /// What a checkpoint records beside the tensors.
 struct Progress {
   std::int64_t step = 0;
@@ -38,6 +48,7 @@ struct Progress {
   std::uint64_t corpus = 0;
   std::uint64_t dev_set = 0;
   double score = 0;  ///< In a folder of best models: the dev score that earned the place.
+  Plateau plateau;
 
   bool operator==(const Progress&) const = default;
 };
@@ -53,7 +64,8 @@ class DamagedCheckpoint : public data::InputError {
   DamagedCheckpoint(const std::filesystem::path& path, std::string_view problem);
 };
 
-/// Which tensors to write, or to keep in memory.
+/// Which tensors to write, or to keep in memory. With `kWeights`, a moving average of the weights
+/// takes their place if there is one.
 enum class Tensors : std::uint8_t { kNone, kWeights, kAll };
 
 /// Writes a safetensors file, atomically.

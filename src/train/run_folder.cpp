@@ -74,7 +74,7 @@ void adapt(store::Checkpoint& start, const Inputs& inputs) {
     progress.corpus = inputs.corpus_fingerprint;
   }
   parallel::Snapshot& state = start.state;
-  if (inputs.settings.optimizer != "adam") {
+  if (inputs.settings.optimizer == "sgd") {
     state.first_moments.clear();
     state.second_moments.clear();
   } else if (state.first_moments.empty()) {
