@@ -1,0 +1,29 @@
+#include "src/metrics/command.h"
+
+#include <stdexcept>
+
+#include "src/metrics/score.h"
+#include "src/report/console.h"
+
+namespace baton::metrics {
+
+void score_standard_input(const settings::Request& request) {
+  const settings::Settings settings = request.resolve();
+  if (settings.ref.empty()) throw std::invalid_argument("--ref is required: a file of references");
+  const ScoreRequest scoring{
+      .references = {settings.ref.begin(), settings.ref.end()},
+      .metrics = settings.metrics,
+      .tokenize = settings.tokenize,
+      .lowercase = settings.lowercase,
+      .smooth_method = settings.smooth_method,
+      .smooth_value = settings.smooth_value,
+      .chrf_word_order = settings.chrf_word_order,
+      .chrf_lowercase = settings.chrf_lowercase,
+      .normalize = settings.normalize,
+      .json = settings.json,
+  };
+  data::LineReader hypotheses = data::LineReader::standard_input();
+  report::print(score(scoring, hypotheses));
+}
+
+}  // namespace baton::metrics
