@@ -21,6 +21,7 @@ using settings::Settings;
 constexpr double kHarmfulShare = 0.2;
 /// With fewer units x sentences than this, an LSTM step gives a GPU microseconds of work.
 constexpr std::int64_t kSmallStep = std::int64_t{256} * 1024;
+constexpr int kUsualLength = 25;
 constexpr int kBarWidth = 40;
 
 Use find_bottleneck(const TimeSpent& spent) {
@@ -31,12 +32,13 @@ Use find_bottleneck(const TimeSpent& spent) {
 
 std::string compute_remedy(const Plan& plan, const Settings& settings, const DeviceInfo& device) {
   if (device.kind == DeviceKind::kCpu) {
-    return "The CPU is kept busy. Only more --threads, a GPU or a smaller model will be faster.";
+    return "The CPU is kept busy. Only more `--threads`, a GPU or a smaller model will be faster.";
   }
-  if (std::int64_t{settings.num_units} * settings.batch_size / plan.micro_batches < kSmallStep) {
-    return "The GPU is kept busy, but by a long chain of small kernels. A larger --batch_size "
-           "gives "
-           "more words a second; at this size, more GPUs or a pipeline gain little or nothing.";
+  const std::int64_t sentences =
+      settings.batch_tokens > 0 ? settings.batch_tokens / kUsualLength : settings.batch_size;
+  if (settings.num_units * sentences / plan.micro_batches < kSmallStep) {
+    return "The GPU is kept busy, but by a long chain of small kernels. A larger batch gives more "
+           "words a second; at this size, more GPUs or a pipeline gain little or nothing.";
   }
   return "The GPU is kept busy. `baton plan --num_gpus=N` predicts what more of them would gain.";
 }
@@ -45,9 +47,9 @@ std::string communication_remedy(const Plan& plan) {
   const bool replicated =
       std::ranges::any_of(plan.stages, [](const auto& stage) { return stage.replicas > 1; });
   return fmt::format(
-      "The devices wait for their links. Use fewer of them, a larger --batch_size{} or a faster "
-      "link. --strategy=auto picks the fastest plan, and `baton plan` shows why.",
-      replicated && !plan.half_exchange ? ", --gradient_exchange=half" : "");
+      "The devices wait for their links. Use fewer of them, a larger batch{} or a faster link. "
+      "`--strategy=auto` picks the fastest plan, and `baton plan` shows why.",
+      replicated && !plan.half_exchange ? ", `--gradient_exchange=half`" : "");
 }
 
 std::string idle_remedy(const Plan& plan) {
@@ -56,19 +58,19 @@ std::string idle_remedy(const Plan& plan) {
            "or its cores, or leave it out.";
   }
   return fmt::format(
-      "The stages wait for each other. Try more --micro_batches than {}{} or fewer stages. "
-      "--strategy=auto picks the fastest plan, and `baton plan` shows why.",
+      "The stages wait for each other. Try more `--micro_batches` than {}{} or fewer stages. "
+      "`--strategy=auto` picks the fastest plan, and `baton plan` shows why.",
       plan.micro_batches,
-      plan.schedule == parallel::Schedule::kDeferred ? "" : ", --schedule=deferred");
+      plan.schedule == parallel::Schedule::kDeferred ? "" : ", `--schedule=deferred`");
 }
 
 std::string host_remedy(const Settings& settings, const DeviceInfo& device) {
   if (device.asynchronous && !settings.cuda_graphs) {
-    return "The GPU waits for kernels that are launched one by one. Leave --cuda_graphs on.";
+    return "The GPU waits for kernels that are launched one by one. Leave `--cuda_graphs` on.";
   }
   return fmt::format(
-      "The device waits while the host packs batches and logs{}. Raise --steps_per_stats or "
-      "--batch_size, or give each rank a free CPU core. More devices will not help.",
+      "The device waits while the host packs batches and logs{}. Raise `--steps_per_stats` or the "
+      "batch size, or give each rank a free CPU core. More devices will not help.",
       device.asynchronous ? ", and early in a run while it records a graph for each shape of batch"
                           : "");
 }
@@ -85,14 +87,14 @@ std::string remedy_for(Use bottleneck, const Plan& plan, const Settings& setting
     case Use::kData:
       return fmt::format(
           "The device waits for batches. {}. More devices or a pipeline will not help.",
-          settings.input_delay_ms > 0 ? "Drop --input_delay_ms"
+          settings.input_delay_ms > 0 ? "Drop `--input_delay_ms`"
                                       : "Leave a CPU core free for the thread that makes them");
     case Use::kEvaluation:
       return "Training stands still while the dev and test sets are scored. Raise "
-             "--steps_per_external_eval and --steps_per_checkpoint, or lower --beam_width.";
+             "`--steps_per_external_eval` and `--steps_per_checkpoint`, or lower `--beam_width`.";
     case Use::kSaving:
       return "Training waits for checkpoints to be copied and written. Raise "
-             "--steps_per_checkpoint, or put --out_dir on a faster disk.";
+             "`--steps_per_checkpoint`, or put `--out_dir` on a faster disk.";
     case Use::kHost:
       return host_remedy(settings, device);
   }

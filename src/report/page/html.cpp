@@ -17,9 +17,9 @@ constexpr std::string_view kStyle = R"css(
 --line:#e3e6ec;--accent:#2563d9;--wash:#eef3fd}
 @media(prefers-color-scheme:dark){:root{--page:#11141a;--card:#1a1f28;--ink:#e8ebf1;--soft:#99a3b5;
 --line:#2c3340;--accent:#6ea1ff;--wash:#1f2a3f}}
-.compute,.c0{--c:#2f6fe4}.backward{--c:#17449c}.update{--c:#7fb0f7}.communication,.c1{--c:#ee7c1b}
-.pipeline_idle{--c:#c3c9d4}.data,.c4{--c:#d93a4a}.evaluation,.c2{--c:#1c9c74}
-.saving,.c3{--c:#8b5cd6}.host,.c5{--c:#d9b021}.measured{--c:var(--ink)}.ideal{--c:var(--soft)}
+.compute,.c0{--c:#2f6fe4}.forward{--c:#3f9be8}.backward{--c:#1b449c}.update{--c:#6d63e0}
+.communication,.c1{--c:#ee7c1b}.pipeline_idle{--c:#c3c9d4}.data,.c4{--c:#d93a4a}.evaluation,.c2{--c:#1c9c74}
+.saving,.c3{--c:#b04fc4}.host,.c5{--c:#d9b021}.measured{--c:var(--ink)}.ideal{--c:var(--soft)}
 *{box-sizing:border-box}
 body{margin:0;background:var(--page);color:var(--ink);
 font:15px/1.5 Inter,system-ui,-apple-system,"Segoe UI",Roboto,sans-serif;overflow-wrap:anywhere}
@@ -27,7 +27,7 @@ main{max-width:1080px;margin:0 auto;padding:32px 20px 48px}
 h1{margin:0;font-size:28px;line-height:1.25;letter-spacing:-.02em}
 h2{margin:0;font-size:18px;letter-spacing:-.01em}h3{margin:0;font-size:14px}
 p{margin:4px 0 14px;color:var(--soft)}p:last-child{margin-bottom:0}
-code{font:.92em ui-monospace,Menlo,Consolas,monospace;color:var(--ink)}
+code{font:.92em ui-monospace,Menlo,Consolas,monospace;color:var(--ink);white-space:nowrap}
 .brand{color:var(--accent);font-size:12px;font-weight:700;letter-spacing:.1em}
 section,.tile{background:var(--card);border:1px solid var(--line);border-radius:12px}
 section{margin-top:16px;padding:20px 24px}

@@ -111,9 +111,9 @@ Bar span_bar(const parallel::Span& span) {
                       short_number(span.end - span.begin))};
   if (span.use != Use::kCompute) return bar;
   bar.label = span.name;
-  if (!span.name.starts_with("forward")) {
+  if (span.name.find(',') == std::string::npos) {
     const bool backward = span.name.starts_with("backward") || span.name.starts_with("weights");
-    bar.colour = backward ? "backward" : "update";
+    bar.colour = backward ? "backward" : span.name.starts_with("forward") ? "forward" : "update";
   }
   return bar;
 }
@@ -218,9 +218,10 @@ std::string timeline_section(const Timeline& timeline) {
       colours.insert(lanes.back().bars.emplace_back(span_bar(span)).colour);
     }
   }
-  std::vector<Key> keys = {{"compute", "from a forward pass on"},
-                           {"backward", "from a backward pass on"},
-                           {"update", "update"}};
+  std::vector<Key> keys = {{"forward", "forward"},
+                           {"backward", "backward"},
+                           {"update", "update"},
+                           {"compute", "several passes"}};
   for (const Use use : std::span(kUses).subspan(1)) keys.push_back(key_of(use));
   std::erase_if(keys, [&](const Key& key) { return !colours.contains(key.colour); });
   return section("timeline", title,
