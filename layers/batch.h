@@ -36,12 +36,18 @@ struct BatchLimits {
 
 enum class Side : std::uint8_t { kSource, kTarget };
 
+/// The dropout site of a side's words. Those of layers count up from zero.
+constexpr std::uint32_t word_dropout_site(Side side) {
+  return 0xFFFF0000U + static_cast<std::uint32_t>(side);
+}
+
 /// One language of a micro-batch, as int tensors on the device. A "row" is time x batch + sentence,
 /// and -1 stands for none.
 struct SideView {
   Tensor words;   ///< [1, time batch], -1 on padding. The target's are shifted to start with <s>.
-  Tensor order;   ///< [1, time batch]: rows grouped by word, for op::SumGroups.
-  Tensor starts;  ///< [1, table rows + 1], likewise.
+  Tensor order;   ///< [1, time batch]: rows grouped by kept word, for op::SumGroups.
+  Tensor starts;  ///< [1, rows of the table's gradient + 1], likewise.
+  Tensor kept;    ///< What training reads: `words`, with -1 for those that word dropout takes.
 };
 
 /// A micro-batch on the device. Sentences that only fill it up have length zero.

@@ -89,7 +89,9 @@ BatchPacker::BatchPacker(const Model& model, int micro_batches, std::vector<int>
       const ParameterSpec& spec = model.parameters()[id];
       tables_.push_back({.id = id,
                          .trainable_rows = spec.trainable_rows,
+                         .dense_rows = spec.table ? 0 : spec.padded_rows,
                          .place = std::vector<std::int32_t>(spec.rows, -1)});
+      if (!spec.table) std::iota(tables_.back().place.begin(), tables_.back().place.end(), 0);
     }
     tables_.back().sides.push_back(side);
   }
@@ -119,6 +121,7 @@ BatchShape BatchPacker::pack(std::span<const SentencePair> batch, const StepInpu
     const BatchView& view = layout.views[i];
     write_sentences(batch, dealt_.at(own_[i]), config_, view);
     for (const Side side : {Side::kSource, Side::kTarget}) {
+      if (config_.word_dropout > 0) drop_words(side, view);
       group_by_word(view.side(side), table_of(side));
     }
   }
@@ -126,7 +129,8 @@ BatchShape BatchPacker::pack(std::span<const SentencePair> batch, const StepInpu
 }
 
 std::int64_t BatchPacker::touched_rows(ParameterId table) const {
-  return std::ssize(tables_[index_of(table)].touched);
+  const Table& found = tables_[index_of(table)];
+  return found.dense_rows > 0 ? found.dense_rows : std::ssize(found.touched);
 }
 
 BatchView BatchPacker::view(const BatchShape& shape, void* block, int micro_batch) const {
@@ -142,6 +146,7 @@ const BatchPacker::Table& BatchPacker::table_of(Side side) const {
 }
 
 std::int64_t BatchPacker::capacity(const Table& table, const BatchShape& shape) const {
+  if (table.dense_rows > 0) return table.dense_rows;
   std::int64_t positions = 0;
   for (const Side side : table.sides) {
     positions += side == Side::kSource ? shape.source_length : shape.target_length;
@@ -224,9 +229,23 @@ void BatchPacker::find_touched_rows(std::span<const SentencePair> batch, Table& 
   for (int i = 0; i < std::ssize(table.touched); ++i) table.place[table.touched[i]] = i;
 }
 
+void BatchPacker::drop_words(Side side, const BatchView& view) const {
+  const Dropout dropout{.rate = config_.word_dropout,
+                        .step = view.step,
+                        .sentences = view.sentences.as<std::int32_t>(),
+                        .batch = view.shape.sentences,
+                        .site = word_dropout_site(side)};
+  const auto words = ints(view.side(side).words);
+  const auto kept = ints(view.side(side).kept);
+  const int spared = side == Side::kTarget ? view.shape.sentences : 0;  // The rows of <s>.
+  for (int row = 0; row < std::ssize(words); ++row) {
+    kept[row] = row >= spared && words[row] >= 0 && dropout.row(row)(0) == 0 ? -1 : words[row];
+  }
+}
+
 /// A counting sort of the rows by their word's place among the touched ones.
 void BatchPacker::group_by_word(const SideView& side, const Table& table) {
-  const auto words = ints(side.words);
+  const auto words = ints(side.kept);
   const auto starts = ints(side.starts);
   const auto place = [&](std::int32_t word) { return word < 0 ? -1 : table.place[word]; };
   fill({side.starts, side.order}, 0);
@@ -244,14 +263,18 @@ BatchPacker::Layout BatchPacker::lay_out(const BatchShape& shape, void* block) c
   Arena arena = block != nullptr ? Arena(block, SIZE_MAX) : Arena::measuring();
   const auto take = [&](std::int64_t count) { return arena.take(DType::kI32, 1, count); };
   const auto take_side = [&](Side side, std::int64_t rows) {
-    return SideView{take(rows), take(rows), take(capacity(table_of(side), shape) + 1)};
+    SideView view{take(rows), take(rows), take(capacity(table_of(side), shape) + 1)};
+    view.kept = config_.word_dropout > 0 ? take(rows) : view.words;
+    return view;
   };
   const std::int64_t source_rows = shape.sentences * shape.source_length;
   const std::int64_t target_rows = shape.sentences * shape.target_length;
 
   Layout layout;
   const auto* step = static_cast<const StepInputs*>(arena.take_bytes(sizeof(StepInputs)));
-  for (const Table& table : tables_) layout.table_rows.push_back(take(capacity(table, shape)));
+  for (const Table& table : tables_) {
+    layout.table_rows.push_back(take(table.dense_rows > 0 ? 0 : capacity(table, shape)));
+  }
   for (std::size_t i = 0; i < own_.size(); ++i) {
     layout.views.push_back({.shape = shape,
                             .step = step,

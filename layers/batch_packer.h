@@ -34,7 +34,7 @@ class BatchPacker {
   /// Views of a block at the address `block`, which they do not read.
   BatchView view(const BatchShape& shape, void* block, int micro_batch) const;
   static const StepInputs* step_inputs(void* block) { return static_cast<StepInputs*>(block); }
-  /// Int [1, n]: the touched rows of a table, ascending and then filled up with -1.
+  /// Int [1, n]: the touched rows of a table, ascending and then filled up with -1. None if tied.
   Tensor table_rows(const BatchShape& shape, void* block, ParameterId table) const;
 
  private:
@@ -42,6 +42,7 @@ class BatchPacker {
     ParameterId id = 0;
     std::vector<Side> sides;
     std::int64_t trainable_rows = 0;
+    std::int64_t dense_rows = 0;        // Unless zero, the gradient has all these, in place.
     std::vector<std::int32_t> touched;  // Ascending.
     std::vector<std::int32_t> place;    // By word: its index in `touched`, or -1.
   };
@@ -53,6 +54,7 @@ class BatchPacker {
   BatchShape rounded(BatchShape shape) const;
   BatchShape deal(std::span<const SentencePair> batch);
   void find_touched_rows(std::span<const SentencePair> batch, Table& table) const;
+  void drop_words(Side side, const BatchView& view) const;
   void group_by_word(const SideView& side, const Table& table);
   Layout lay_out(const BatchShape& shape, void* block) const;
 

@@ -17,7 +17,15 @@ const ModelConfig& validated(const ModelConfig& config) {
   require(config.units > 0, "--num_units must be at least 1");
   require(config.encoder_layers > 0 && config.decoder_layers > 0,
           "--num_layers must be at least 1 on each side");
-  require(config.dropout >= 0 && config.dropout < 1, "--dropout must be at least 0 and below 1");
+  for (const auto& [flag, share] : {std::pair("--dropout", config.dropout),
+                                    std::pair("--output_dropout", config.output_dropout),
+                                    std::pair("--word_dropout", config.word_dropout),
+                                    std::pair("--label_smoothing", config.label_smoothing)}) {
+    require(share >= 0 && share < 1, fmt::format("{} must be at least 0 and below 1", flag));
+  }
+  require(!config.tie_embeddings ||
+              !(config.share_vocabulary ? config.pretrained_source : config.pretrained_target),
+          "--tie_embeddings trains the target's embeddings, which --embed_prefix would freeze");
   require(config.source_vocabulary >= 3 && config.target_vocabulary >= 3,
           "a vocabulary needs at least three entries");
   require(std::min(config.start_word, config.end_word) >= 0 &&

@@ -28,11 +28,16 @@ class Builder {
   ModelParts build() && {
     const std::vector<ValueId> memory = add_encoder();
     const ValueId top = attends() ? add_attention_decoder(memory) : add_plain_decoder();
-    const ParameterId weights = add_matrix("softmax/weights", config_.target_vocabulary, units_);
+    const ParameterId weights =
+        config_.tie_embeddings ? parts_.target_table
+                               : add_matrix("softmax/weights", config_.target_vocabulary, units_);
+    // The softmax gives every row a gradient.
+    parts_.parameters[weights].table = false;
     const std::int64_t padded = parts_.parameters[weights].padded_rows =
         round_up<std::int64_t>(config_.target_vocabulary, kVocabularyMultiple);
     parts_.prediction = add_value("prediction", Extent::kTarget, padded);
-    add(blocks::Softmax{"softmax", top, weights, config_.target_vocabulary, parts_.prediction});
+    add(blocks::Softmax{"softmax", top, weights, config_.target_vocabulary, parts_.prediction,
+                        config_.output_dropout, next_site_, config_.label_smoothing});
     return std::move(parts_);
   }
 

@@ -31,6 +31,10 @@ struct ModelConfig {
   bool pass_hidden_state = true;  ///< Has no effect if the depths differ, or without attention.
   float forget_bias = 1;
   float dropout = 0.2F;
+  float output_dropout = 0;  ///< On the softmax's input.
+  float word_dropout = 0;    ///< Whole embeddings, but for <s>. The others are not scaled.
+  float label_smoothing = 0;
+  bool tie_embeddings = false;  ///< The target's table is the softmax's weights too.
 
   Initializer initializer = Initializer::kUniform;
   float init_weight = 0.1F;

@@ -20,7 +20,7 @@ struct ParameterSpec {
   float scale = 0;
 
   /// An embedding table. Its gradient holds only the rows that the global batch touches, in the
-  /// order of `BatchPacker::table_rows`.
+  /// order of `BatchPacker::table_rows`. One that is tied to the softmax is an ordinary matrix.
   bool table = false;
   std::int64_t trainable_rows = 0;  ///< For a table: later rows are never touched.
 

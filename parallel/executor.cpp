@@ -35,6 +35,19 @@ Program checked_program(const Rank& rank, const Model& model, const Plan& plan,
   return program;
 }
 
+float loss_weight(std::span<const SentencePair> batch, const TrainingOptions& options) {
+  std::size_t count = batch.size();
+  if (options.loss_per_token) {
+    for (const SentencePair& pair : batch) count += pair.target.size();
+  }
+  return 1 / static_cast<float>(std::max<std::size_t>(count, 1));
+}
+
+/// Early on the average forgets faster, as TensorFlow's does, or the first weights would linger.
+float average_weight(std::int64_t step, const TrainingOptions& options) {
+  return static_cast<float>(std::max(1 - options.moving_average, 9 / (10.0 + step)));
+}
+
 std::vector<Arena> take_slots(Arena& memory, const MemoryNeed& need) {
   std::vector<Arena> slots;
   slots.reserve(need.slots);
@@ -125,9 +138,11 @@ class Executor::Impl {
     mover.validate(snapshot.weights);
     mover.validate(snapshot.first_moments);
     mover.validate(snapshot.second_moments);
+    mover.validate(snapshot.averages);
     if (!worker_) return;
     TrainState state = read_state();
     for (const auto& [which, list] : lists(true)) mover.load(which, snapshot.*list);
+    if (averages() && snapshot.averages.empty()) mover.load(Kept::kAverage, snapshot.weights);
     if (snapshot.updates > 0) state.updates = snapshot.updates;
     if (scales_loss() && snapshot.loss_scale > 0) {
       state.loss_scale = snapshot.loss_scale;
@@ -143,7 +158,8 @@ class Executor::Impl {
     const StepInputs inputs{
         .dropout_key = random::key_for(options_.seed, random::Use::kDropout, step),
         .learning_rate = learning_rate,
-        .loss_weight = 1 / static_cast<float>(std::max<std::size_t>(batch.size(), 1))};
+        .loss_weight = loss_weight(batch, options_),
+        .average_weight = average_weight(step, options_)};
     // All that may take the host long comes first, so that the meter sees if the device runs dry.
     const BatchShape shape = worker_->feeder.pack(batch, inputs);
     worker_->meter.begin(step, worker_->player.prepare(shape));
@@ -189,7 +205,7 @@ class Executor::Impl {
 
   std::vector<Tensor> resident_weights() {
     stream_->synchronize();
-    return make_mover().resident(Kept::kMaster);
+    return make_mover().resident(averages() ? Kept::kAverage : Kept::kMaster);
   }
 
   void turn_to(Use use) {
@@ -208,6 +224,7 @@ class Executor::Impl {
   Stream& stream() { return *stream_; }
 
  private:
+  bool averages() const { return options_.moving_average > 0; }
   bool scales_loss() const { return options_.precision == DType::kF16; }
 
   /// A snapshot without its tensors.
@@ -229,6 +246,7 @@ class Executor::Impl {
       lists.emplace_back(Kept::kFirstMoment, &Snapshot::first_moments);
       lists.emplace_back(Kept::kSecondMoment, &Snapshot::second_moments);
     }
+    if (with_optimizer && averages()) lists.emplace_back(Kept::kAverage, &Snapshot::averages);
     return lists;
   }
 

@@ -22,6 +22,11 @@ struct TrainingOptions {
   std::size_t recorded_shapes = 512;  ///< Graphs are kept for this many shapes of batch.
   /// If set, every action is timed on its own, and `usage` has the spans of this many updates.
   std::size_t traced_updates = 0;
+
+  Adam adam;
+  float weight_decay = 0;       ///< Apart from the gradient, as in AdamW.
+  double moving_average = 0;    ///< The decay of an average of the weights. Zero keeps none.
+  bool loss_per_token = false;  ///< Otherwise the loss is divided by the sentences.
 };
 
 /// All that training has learnt, in host memory. It knows nothing of the plan.
@@ -33,6 +38,11 @@ struct Snapshot {
   float loss_scale = 0;  ///< Zero unless training in fp16.
   std::int32_t updates_at_scale = 0;
   std::vector<HostTensor> averages;  ///< The weights' moving average, if one is kept.
+
+  /// What evaluation and translation use.
+  const std::vector<HostTensor>& usable_weights() const {
+    return averages.empty() ? weights : averages;
+  }
 };
 
 /// A snapshot that another thread may still be filling in.
@@ -68,6 +78,7 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
 
   /// Takes over what the snapshot has, by name. Other parameters and state stay as they are.
+  /// If it has no averages, they start again from its weights.
   /// Throws std::invalid_argument, with nothing changed, if a tensor does not fit the model.
   void load(const Snapshot& snapshot);
 
@@ -80,8 +91,8 @@ class Executor {
   Snapshot snapshot(bool with_optimizer);
   /// The same as `snapshot(true)`, but training can go on before it is complete.
   PendingSnapshot start_snapshot();
-  /// A snapshot's weights where they lie on the device, by ParameterId, until the next step. None
-  /// unless this is rank 0 and it has them all. It waits for the queued updates.
+  /// A snapshot's `usable_weights` where they lie on the device, by ParameterId, until the next
+  /// step. None unless this is rank 0 and it has them all. It waits for the queued updates.
   std::vector<Tensor> resident_weights();
 
   /// Says what the host does until the next step, in case the device runs out of work meanwhile.

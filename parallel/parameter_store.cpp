@@ -1,6 +1,7 @@
 #include "parallel/parameter_store.h"
 
 #include <algorithm>
+#include <array>
 
 namespace baton::parallel {
 namespace {
@@ -86,6 +87,9 @@ void ParameterStore::lay_out(Arena& memory) {
     for (const int b : order_) held_[b].first_moment = memory.take(wide, 1, held_[b].master.cols);
     for (const int b : order_) held_[b].second_moment = memory.take(wide, 1, held_[b].master.cols);
   }
+  if (assignment_.options.moving_average > 0) {
+    for (const int b : order_) held_[b].average = memory.take(wide, 1, held_[b].master.cols);
+  }
   for (const int b : order_) {
     if (!bucket_at(b).half) continue;
     const Tensor& like = held_[b].gradient;
@@ -113,6 +117,7 @@ void ParameterStore::initialize(Stream& stream) {
         stream.run(spec.initial_values(assignment_.options.seed, to));
       });
     }
+    if (held_[b].average) stream.run(op::Copy{.from = held_[b].master, .to = held_[b].average});
   }
   const TrainState fresh{.loss_scale = work_ == DType::kF16 ? kInitialLossScale : 1};
   stream.copy_bytes(&fresh, state_, sizeof fresh);
@@ -144,10 +149,10 @@ Tensor ParameterStore::kept(Kept which, int bucket, const Bucket::Member& member
   const Held& held = held_[bucket];
   const Interval part = share_of(bucket_at(bucket), member, assignment_.model, assignment_.rank);
   if (part.size() == 0) return {};
-  const Tensor& moment = which == Kept::kFirstMoment ? held.first_moment : held.second_moment;
+  const std::array all{held.master, held.first_moment, held.second_moment, held.average};
   const std::int64_t first =
       member.offset + part.begin - bucket_at(bucket).share(assignment_.rank).begin;
-  return (which == Kept::kMaster ? held.master : moment).slice_cols(first, part.size());
+  return all[static_cast<std::size_t>(which)].slice_cols(first, part.size());
 }
 
 void ParameterStore::begin(const BatchShape& shape, void* block) {
@@ -216,7 +221,10 @@ op::Update ParameterStore::update_of(const Run& run) const {
           .first_moment = matrix_at(held.first_moment, rows, cols),
           .second_moment = matrix_at(held.second_moment, rows, cols),
           .step = step_,
-          .state = state_};
+          .state = state_,
+          .adam = assignment_.options.adam,
+          .weight_decay = assignment_.options.weight_decay,
+          .average = matrix_at(held.average, rows, cols)};
 }
 
 void ParameterStore::sum_squares(Stream& stream) const {
@@ -236,7 +244,8 @@ void ParameterStore::update(Stream& stream) const {
   stream.run(op::PrepareUpdate{.squares = squares_,
                                .state = state_,
                                .max_norm = assignment_.options.max_gradient_norm,
-                               .dynamic_scale = work_ == DType::kF16});
+                               .dynamic_scale = work_ == DType::kF16,
+                               .adam = assignment_.options.adam});
   for (const Run& run : runs_) stream.run(update_of(run));
 }
 

@@ -22,7 +22,7 @@ struct Assignment {
 };
 
 /// The tensors that are kept for each parameter from one update to the next.
-enum class Kept : std::uint8_t { kMaster, kFirstMoment, kSecondMoment };
+enum class Kept : std::uint8_t { kMaster, kFirstMoment, kSecondMoment, kAverage };
 
 /// The elements of a parameter that lie in a holder's share of its bucket. They may be none.
 Interval share_of(const Bucket& bucket, const Bucket::Member& member, const Model& model, int rank);
@@ -61,9 +61,10 @@ class ParameterStore {
     Tensor weights;
     Tensor gradient;  // A table's is [rows, cols], for the most rows that a batch can touch.
     Tensor packed;    // The gradient in 16 bits.
-    Tensor master;    // This and the moments cover the share only.
+    Tensor master;    // This and those below cover the share only.
     Tensor first_moment;
     Tensor second_moment;
+    Tensor average;
   };
 
   /// Elements that one operation updates: neighbouring buckets, a share, or a table.

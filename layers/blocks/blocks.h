@@ -88,6 +88,9 @@ struct Softmax {
   ParameterId weights = kNoId;
   std::int64_t vocabulary = 0;
   ValueId prediction = kNoId;  ///< See ModelParts::prediction.
+  float dropout = 0;           ///< On the input.
+  std::uint32_t dropout_site = 0;
+  float label_smoothing = 0;
 };
 
 std::unique_ptr<Block> make(Embedding wiring);

@@ -12,7 +12,8 @@ class EmbeddingBlock final : public Block {
 
   std::unique_ptr<Context> forward(const Pass& pass) const override {
     const Tensor table = pass.weights(wiring_.table);
-    const Tensor& words = pass.frame.batch.side(wiring_.side).words;
+    const SideView& side = pass.frame.batch.side(wiring_.side);
+    const Tensor& words = pass.frame.training ? side.kept : side.words;
     const Tensor vectors = pass.take(words.cols, table.cols);  // [time, batch, units]
     pass.stream.run(op::Copy{.from = table, .to = vectors, .rows = words});
     for (const ValueId output : wiring_.outputs) pass.set_value(output, vectors);

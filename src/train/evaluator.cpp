@@ -64,8 +64,14 @@ void Evaluator::run_on(Device& device, DType precision,
   if (!translator_) {
     translator_.emplace(inputs_.model, device, precision, [this] { rank_.control.progress(); });
   }
-  if (!loaded_) translator_->load(weights_.snapshot.get().weights);
-  loaded_ = true;
+  if (!loaded_) {
+    if (spare_cpu_ || weights_.resident.empty()) {
+      translator_->load(weights_.snapshot.get().usable_weights());
+    } else {
+      translator_->load_resident(weights_.resident);
+    }
+    loaded_ = true;
+  }
   work(settings::search_options(inputs_.settings, device.info().kind));
 }
 

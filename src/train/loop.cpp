@@ -2,12 +2,14 @@
 
 #include <chrono>
 #include <cmath>
+#include <cstring>
 #include <optional>
 #include <thread>
 
 #include "data/prefetcher.h"
 #include "src/train/divergence.h"
 #include "src/train/learning_rate.h"
+#include "src/train/plateau.h"
 #include "src/train/stop.h"
 
 namespace baton::train {
@@ -15,15 +17,9 @@ namespace {
 
 using parallel::Use;
 
-data::BatchOptions batch_options(const settings::Settings& settings) {
-  return {settings.batch_size, settings.num_buckets, settings.src_max_len,
-          static_cast<std::uint64_t>(settings.random_seed.value_or(0))};
-}
-
 std::function<data::Batch()> batch_source(const Inputs& inputs, data::BatchPosition position) {
   const std::chrono::duration<double, std::milli> delay(inputs.settings.input_delay_ms);
-  return [batcher = data::Batcher(inputs.corpus, batch_options(inputs.settings), position),
-          delay]() mutable {
+  return [batcher = inputs.batches(position), delay]() mutable {
     std::this_thread::sleep_for(delay);
     return batcher.next();
   };
@@ -44,7 +40,8 @@ class Loop {
         vote_(rank, progress.step) {}
 
   std::int64_t run() {
-    if (finished()) review(Review::kScores);
+    pause_for(Use::kHost, [&](Supervisor& supervisor) { supervisor.begin(progress_); });
+    if (finished()) review(Review::kScores, false);
     for (bool stopping = false; !finished() && !stopping;) {
       queue_update();
       const bool logs = finished() || due(settings_.steps_per_stats);
@@ -54,22 +51,24 @@ class Loop {
 
       take_totals();
       if (logs) end_period();
-      if (depth) review(*depth);
+      if (depth) review(*depth, checks_at(settings_, progress_.step));
+      if (finished() && !logs) end_period();
       stopwatch_.restart();
     }
     pause_for(Use::kSaving, [](Supervisor& supervisor) { supervisor.await_files(0); });
     const parallel::Usage usage = executor_.usage();
-    if (supervisor_ != nullptr) supervisor_->finish(usage);
-    return progress_.step;
+    if (supervisor_ != nullptr) supervisor_->finish(usage, progress_);
+    return finished() ? std::max<std::int64_t>(progress_.step, settings_.num_train_steps)
+                      : progress_.step;
   }
 
  private:
-  bool finished() const { return progress_.step >= settings_.num_train_steps; }
+  bool finished() const { return is_finished(progress_, settings_); }
   bool due(std::int64_t period) const { return progress_.step % period == 0; }
 
   std::optional<Review> review_due(bool stopping) const {
     if (finished()) return Review::kScores;
-    if (stopping) return Review::kSave;
+    if (stopping && !checks_at(settings_, progress_.step)) return Review::kSave;
     if (due(settings_.evaluation_period())) return Review::kScores;
     if (due(settings_.checkpoint_period())) return Review::kPerplexity;
     return std::nullopt;
@@ -80,7 +79,8 @@ class Loop {
     const data::Batch batch = batches_.next();
     pairs_.resize(batch.size());
     for (std::size_t i = 0; i < pairs_.size(); ++i) pairs_[i] = {batch.source[i], batch.target[i]};
-    executor_.step(pairs_, progress_.step, static_cast<float>(rate_.at(progress_.step)));
+    latest_rate_ = rate_.at(progress_.step, progress_.plateau.cuts);
+    executor_.step(pairs_, progress_.step, static_cast<float>(latest_rate_));
 
     const auto sentences = static_cast<std::int64_t>(batch.size());
     const std::int64_t target_words = batch.target.tokens() + sentences;
@@ -109,28 +109,29 @@ class Loop {
   }
 
   void end_period() {
-    if (supervisor_ != nullptr) {
-      supervisor_->log(progress_, pace_, rate_.at(progress_.step - 1), loss_scale_);
-    }
+    if (supervisor_ != nullptr) supervisor_->log(progress_, pace_, latest_rate_, loss_scale_);
     progress_.period = {};
     pace_ = {};
   }
 
-  void review(Review depth) {
+  void review(Review depth, bool checks) {
     // If the disk is slower than training, copies of the model must not pile up.
     pause_for(Use::kSaving, [](Supervisor& supervisor) { supervisor.await_files(1); });
     const parallel::PendingSnapshot snapshot = executor_.start_snapshot();
     pause_for(Use::kEvaluation, [&](Supervisor& supervisor) {
-      supervisor.review({snapshot, executor_.resident_weights()}, progress_, depth);
+      supervisor.review({snapshot, executor_.resident_weights()}, progress_, depth, checks);
     });
     executor_.turn_to(Use::kHost);
   }
 
   /// The other ranks wait here for rank 0. In the next update it would pass for communication.
+  /// They also learn what it has made of the dev score.
   void pause_for(Use use, const std::function<void(Supervisor&)>& work) {
     executor_.turn_to(use);
     if (supervisor_ != nullptr) work(*supervisor_);
-    rank_.control.all_gather({});
+    store::Plateau& plateau = progress_.plateau;
+    const std::string own(reinterpret_cast<const char*>(&plateau), sizeof plateau);
+    std::memcpy(&plateau, rank_.control.all_gather(own).front().data(), sizeof plateau);
   }
 
   parallel::Rank& rank_;
@@ -144,6 +145,7 @@ class Loop {
 
   std::vector<SentencePair> pairs_;
   Pace pace_;
+  double latest_rate_ = 0;
   float loss_scale_ = 1;
   report::Stopwatch stopwatch_;
 };

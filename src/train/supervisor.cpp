@@ -10,7 +10,9 @@
 #include "src/report/time_account.h"
 #include "src/report/trace.h"
 #include "src/settings/request.h"
+#include "src/train/average.h"
 #include "src/train/divergence.h"
+#include "src/train/plateau.h"
 
 namespace baton::train {
 namespace {
@@ -56,18 +58,21 @@ Supervisor::Supervisor(const Inputs& inputs, const HeldOut& held_out,
       device_(rank.device.info()),
       saved_step_(step),
       metrics_(folder.path() / "metrics.jsonl", step),
-      // A run with no steps left evaluates its last one again.
-      evaluations_(folder.path() / "evaluations.jsonl",
-                   step < inputs.settings.num_train_steps ? step : step - 1),
       evaluator_(inputs, rank, precision),
       scorer_(make_scorer(inputs, held_out, folder, control_, "")),
       bar_(std::in_place, step, inputs.settings.num_train_steps) {
   if (inputs.settings.avg_ckpts) {
     average_scorer_.emplace(make_scorer(inputs, held_out, folder, control_, "avg_"));
   }
-  if (step < inputs.settings.num_train_steps ||
-      !std::filesystem::exists(folder.path() / kSummaryFile)) {
-    events_.emplace(folder.path() / "train_log", step);
+}
+
+void Supervisor::begin(store::Progress& progress) {
+  rebase(progress.plateau, inputs_.settings, held_out_.dev);
+  // A run with no steps left evaluates its last one again.
+  const bool finished = is_finished(progress, inputs_.settings);
+  evaluations_.emplace(folder_.path() / "evaluations.jsonl", progress.step - (finished ? 1 : 0));
+  if (!finished || !std::filesystem::exists(folder_.path() / kSummaryFile)) {
+    events_.emplace(folder_.path() / "train_log", progress.step);
   }
   startup_seconds_ = since_launch.seconds();
 }
@@ -103,7 +108,7 @@ void Supervisor::log(const store::Progress& progress, const Pace& pace, double r
   if (events_) events_->append(record);
 }
 
-void Supervisor::review(Weights weights, const store::Progress& progress, Review depth) {
+void Supervisor::review(Weights weights, store::Progress& progress, Review depth, bool checks) {
   // Only the writer's later tasks look into the state.
   const State state = weights.snapshot.state;
   writer_.submit([snapshot = weights.snapshot] { snapshot.get(); });
@@ -114,19 +119,27 @@ void Supervisor::review(Weights weights, const store::Progress& progress, Review
   const double perplexity = evaluator_.perplexity(held_out_.dev);
   check_perplexity(perplexity, "dev", progress.step);
   results_.set("dev_ppl", perplexity);
-  save(state, progress);
-  if (depth == Review::kScores) {
+  // A checkpoint holds the outcome of its own check, and is otherwise begun as early as it can be.
+  const settings::Settings& settings = inputs_.settings;
+  const bool checks_bleu = checks && settings.dev_metric == "bleu";
+  if (checks && !checks_bleu) note_score(progress.plateau, settings, perplexity);
+  if (!checks_bleu) save(state, progress);
+  if (depth == Review::kScores || is_finished(progress, settings)) {
     if (held_out_.test) results_.set("test_ppl", evaluator_.perplexity(*held_out_.test));
     scorer_.score(evaluator_, writer_, state, progress, results_);
+    if (checks_bleu) {
+      note_score(progress.plateau, settings, *results_.find<double>("dev_bleu"));
+      save(state, progress);
+    }
     if (average_scorer_) score_average(progress);
   }
   evaluator_.use({});  // No copy of the model stays in memory between reviews.
-  evaluations_.append(results_);
+  evaluations_->append(results_);
   if (events_) events_->append(results_);
   report::say("# " + describe(results_));
 }
 
-void Supervisor::finish(const parallel::Usage& usage) {
+void Supervisor::finish(const parallel::Usage& usage, const store::Progress& progress) {
   bar_.reset();
   const report::TimeAccount account(usage, inputs_.settings, device_, startup_seconds_);
   if (total_.steps > 0) {
@@ -136,8 +149,16 @@ void Supervisor::finish(const parallel::Usage& usage) {
       if (inputs_.settings.trace) report::write_trace(folder_.path(), usage);
     });
   }
-  if (saved_step_ < inputs_.settings.num_train_steps) return;
+  if (!is_finished(progress, inputs_.settings)) return;
   const std::string outcome = describe(results_);
+  const bool early = progress.step < inputs_.settings.num_train_steps;
+  if (early) {
+    report::notice(fmt::format(
+        "stopped early at step {}: dev {} has not improved on {:.2f} in {} checks; raise "
+        "--early_stopping to train further",
+        progress.step, inputs_.settings.dev_metric, progress.plateau.best, progress.plateau.stale));
+  }
+  results_.set("stopped_early", early);
   results_.set("wps", total_.words_per_second());
   results_.set("train_seconds", total_.seconds);
   results_.set("seconds", since_start_.seconds());
@@ -164,7 +185,7 @@ void Supervisor::save(const State& state, const store::Progress& progress) {
 void Supervisor::score_average(const store::Progress& progress) {
   writer_.wait_for(0, control_);
   const State mean = std::make_shared<const parallel::Snapshot>(
-      patiently(control_, [&] { return average_checkpoints(folder_); }));
+      patiently(control_, [&] { return average_kept(folder_, 0).checkpoint.state; }));
   writer_.submit([this, mean, progress] {
     save_alone(store::ModelFolder(folder_.path() / "avg_checkpoints"), inputs_, *mean, progress);
   });

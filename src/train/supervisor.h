@@ -32,6 +32,9 @@ class Supervisor {
   Supervisor(const Inputs& inputs, const HeldOut& held_out, const store::ModelFolder& folder,
              parallel::Rank& rank, DType precision, std::int64_t step);
 
+  /// Before the first step.
+  void begin(store::Progress& progress);
+
   /// After each step. It never waits, and throws if writing in the background has failed.
   void stepped(std::int64_t step) {
     writer_.check();
@@ -41,14 +44,14 @@ class Supervisor {
   /// At the end of a stats period.
   void log(const store::Progress& progress, const Pace& pace, double rate, float loss_scale);
 
-  /// Evaluates, and saves in the background.
-  void review(Weights weights, const store::Progress& progress, Review depth);
+  /// Evaluates, and saves in the background. If it `checks`, the dev score goes into `progress`.
+  void review(Weights weights, store::Progress& progress, Review depth, bool checks);
 
   /// Waits until at most this many files remain to be written.
   void await_files(std::size_t left) { writer_.wait_for(left, control_); }
 
-  /// Says where the time went. If the last step has been reviewed, writes and prints the summary.
-  void finish(const parallel::Usage& usage);
+  /// Says where the time went. If the run is finished, writes and prints the summary.
+  void finish(const parallel::Usage& usage, const store::Progress& progress);
 
  private:
   using State = std::shared_ptr<const parallel::Snapshot>;
@@ -64,7 +67,7 @@ class Supervisor {
   std::int64_t saved_step_;
 
   Journal metrics_;
-  Journal evaluations_;
+  std::optional<Journal> evaluations_;
   std::optional<report::EventFile> events_;  // Absent if the run has nothing to add.
   Evaluator evaluator_;
   Scorer scorer_;

@@ -13,7 +13,8 @@ constexpr double kTolerance = 1e-4;
 /// that nearly cancel. So plans are compared from a common start at which it has some history.
 class WarmAdam {
  public:
-  explicit WarmAdam(const Model& model) {
+  explicit WarmAdam(const Model& model, const TrainingOptions& options = Recipe().options) {
+    recipe.options = options;
     recipe.options.optimizer = Optimizer::kAdam;
     start_ = train(model, single_plan(model), {.options = recipe.options, .steps = 5}).snapshot;
     recipe.first_step = 5;
@@ -104,6 +105,49 @@ TEST_P(EquivalenceTest, AVocabularySharedByTwoStages) {
                           sharded({{{{0, 1}, 2}, {{1, 2}}, {{2, end}, 2}}, 4, Schedule::kDeferred}),
                           balanced(model, Strategy::kData, 2)},
                          WarmAdam(model).recipe);
+}
+
+TEST_P(EquivalenceTest, TiedWeightsAllDropoutsSmoothingAdamWAndAnAverage) {
+  std::mt19937 random(GetParam().size());
+  for (const bool shared : {false, true}) {
+    const Model model(regularised(model_.config(), shared));
+    std::vector plans{single_plan(model, 3),
+                      balanced(model, Strategy::kData, 2),
+                      sharded(balanced(model, Strategy::kData, 3)),
+                      balanced(model, Strategy::kPipeline, 4, Schedule::kDeferred),
+                      sharded(balanced(model, Strategy::kPipeline, 3)),
+                      sharded(balanced(model, Strategy::kHybrid, 4))};
+    for (int i = 0; i < 4; ++i) plans.push_back(random_plan(model, 6, random));
+    WarmAdam adam(model, with_adamw(Recipe().options));
+    adam.recipe.steps = 10;
+    expect_like_one_device(model, plans, adam.recipe);
+  }
+}
+
+TEST_P(EquivalenceTest, SgdWithDecayAndAnAverageOverSparseTables) {
+  ModelConfig config = model_.config();
+  config.word_dropout = 0.3F;
+  config.pretrained_source = true;
+  const Model model(config);
+  Recipe recipe{.steps = 10};
+  recipe.options.weight_decay = 0.01F;
+  recipe.options.moving_average = 0.9;
+  expect_like_one_device(
+      model, {sharded(balanced(model, Strategy::kData, 2)), balanced(model, Strategy::kHybrid, 3)},
+      recipe);
+}
+
+TEST_P(EquivalenceTest, AnAverageResumesExactly) {
+  const Model model(regularised(model_.config(), true));
+  const Plan plan = sharded(balanced(model, Strategy::kHybrid, 3));
+  Recipe recipe{.options = with_adamw(Recipe().options), .steps = 8};
+  const Snapshot expected = train(model, plan, recipe).snapshot;
+  ASSERT_EQ(expected.averages.size(), expected.weights.size());
+  recipe.steps = 4;
+  const Snapshot saved = train(model, plan, recipe).snapshot;
+  recipe.first_step = 4;
+  recipe.start = &saved;
+  expect_same(train(model, plan, recipe).snapshot, expected, 0);
 }
 
 TEST_P(EquivalenceTest, PretrainedTablesWithFewOrNoTouchedRows) {

@@ -19,7 +19,7 @@ using ::testing::ThrowsMessage;
 /// The gradient of each parameter as a dense matrix, from the blocks alone.
 std::vector<std::vector<float>> gradients_of(const Model& model,
                                              const std::vector<HostTensor>& weights,
-                                             std::uint64_t seed, int step) {
+                                             const TrainingOptions& options, int step) {
   const auto device = make_cpu_device(1);
   const auto stream = device->make_stream(Priority::kHigh);
   std::vector<std::byte> memory(8 << 20);
@@ -27,10 +27,14 @@ std::vector<std::vector<float>> gradients_of(const Model& model,
   const Batch batch(model.config(), step);
   BatchPacker packer(model, 1, {0}, false);
   void* block = arena.take_bytes(packer.bytes(packer.largest_shape(kLimits)));
+  std::size_t count = 0;
+  for (const SentencePair& pair : batch.pairs()) {
+    count += options.loss_per_token ? pair.target.size() + 1 : 1;
+  }
   const BatchShape shape =
       packer.pack(batch.pairs(),
-                  {.dropout_key = random::key_for(seed, random::Use::kDropout, step),
-                   .loss_weight = 1.0F / batch.pairs().size()},
+                  {.dropout_key = random::key_for(options.seed, random::Use::kDropout, step),
+                   .loss_weight = 1.0F / count},
                   block);
   ParameterViews views = model.make_views();
   for (int id = 0; id < std::ssize(weights); ++id) {
@@ -61,25 +65,31 @@ std::vector<std::vector<float>> gradients_of(const Model& model,
 /// One update by the textbook. Returns the norm of the gradient.
 double update_by_hand(const Model& model, const Recipe& recipe, Snapshot& state) {
   const auto gradients =
-      gradients_of(model, state.weights, recipe.options.seed, static_cast<int>(state.updates));
+      gradients_of(model, state.weights, recipe.options, static_cast<int>(state.updates));
   double squares = 0;
   for (const std::vector<float>& gradient : gradients) {
     for (const double g : gradient) squares += g * g;
   }
   const double clip = std::min(1.0, recipe.options.max_gradient_norm / std::sqrt(squares));
   const auto count = static_cast<double>(++state.updates);
-  const double correction = std::sqrt(1 - std::pow(0.999, count)) / (1 - std::pow(0.9, count));
+  const auto [beta1, beta2, epsilon] = recipe.options.adam;
+  const double correction = std::sqrt(1 - std::pow(beta2, count)) / (1 - std::pow(beta1, count));
+  const double decay = std::min(recipe.options.moving_average, count / (9 + count));
   for (std::size_t p = 0; p < gradients.size(); ++p) {
     for (std::size_t i = 0; i < gradients[p].size(); ++i) {
       double move = clip * gradients[p][i];
       if (recipe.options.optimizer == Optimizer::kAdam) {
         float& m = state.first_moments[p].values[i];
         float& v = state.second_moments[p].values[i];
-        m = 0.9 * m + 0.1 * move;
-        v = 0.999 * v + 0.001 * move * move;
-        move = correction * m / (std::sqrt(v) + 1e-8);
+        m = beta1 * m + (1 - beta1) * move;
+        v = beta2 * v + (1 - beta2) * move * move;
+        move = correction * m / (std::sqrt(v) + epsilon);
       }
-      state.weights[p].values[i] -= recipe.learning_rate() * move;
+      float& weight = state.weights[p].values[i];
+      weight -= recipe.learning_rate() * (move + recipe.options.weight_decay * weight);
+      if (state.averages.empty()) continue;
+      float& average = state.averages[p].values[i];
+      average = decay * average + (1 - decay) * weight;
     }
   }
   return std::sqrt(squares);
@@ -125,6 +135,21 @@ TEST_F(ExecutorTest, UpdatesAreThoseOfTheTextbook) {
       expect_same(actual.snapshot, expected, 1e-4);
     }
   }
+}
+
+TEST_F(ExecutorTest, SoAreAdamWAndTheMovingAverage) {
+  const Model model(regularised(model_.config(), false));
+  recipe_.options = with_adamw(recipe_.options);
+  recipe_.steps = 0;
+  Snapshot expected = train(model, single_plan(model), recipe_).snapshot;
+  expected.averages = expected.weights;
+  recipe_.steps = 12;  // The average reaches its own decay after nine.
+  const Outcome actual = train(model, single_plan(model), recipe_);
+  for (const Totals& totals : actual.totals) {
+    const double norm = update_by_hand(model, recipe_, expected);
+    EXPECT_NEAR(totals.gradient_norm, norm, 1e-5 * norm);
+  }
+  expect_same(actual.snapshot, expected, 1e-4);
 }
 
 TEST_F(ExecutorTest, TheSeedDecidesTheFirstWeights) {

@@ -49,6 +49,25 @@ ModelConfig small_config(const std::string& preset) {
   return config;
 }
 
+ModelConfig regularised(ModelConfig config, bool shared) {
+  config.tie_embeddings = true;
+  config.output_dropout = 0.2F;
+  config.word_dropout = 0.15F;
+  config.label_smoothing = 0.1F;
+  config.share_vocabulary = shared;
+  if (shared) config.target_vocabulary = config.source_vocabulary;
+  return config;
+}
+
+TrainingOptions with_adamw(TrainingOptions options) {
+  options.optimizer = Optimizer::kAdam;
+  options.adam = {0.8F, 0.98F, 1e-6F};
+  options.weight_decay = 0.5F;
+  options.moving_average = 0.5;
+  options.loss_per_token = true;
+  return options;
+}
+
 Plan single_plan(const Model& model, int micro_batches) {
   return {.stages = {{model.all_blocks()}}, .micro_batches = micro_batches};
 }
@@ -123,6 +142,7 @@ void expect_same(const Snapshot& actual, const Snapshot& expected, double tolera
   expect_same(actual.weights, expected.weights, tolerance);
   expect_same(actual.first_moments, expected.first_moments, tolerance);
   expect_same(actual.second_moments, expected.second_moments, tolerance);
+  expect_same(actual.averages, expected.averages, tolerance);
 }
 
 void expect_same(const Outcome& actual, const Outcome& expected, double tolerance) {

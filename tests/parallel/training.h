@@ -17,6 +17,10 @@ inline constexpr BatchLimits kLimits{.sentences = 13, .source_words = 7, .target
 
 /// A preset's structure at a small width, with dropout on.
 ModelConfig small_config(const std::string& preset);
+/// With tied embeddings, every kind of dropout, and label smoothing.
+ModelConfig regularised(ModelConfig config, bool shared);
+/// With AdamW at unusual settings, a moving average, and the loss per token.
+TrainingOptions with_adamw(TrainingOptions options);
 
 Plan single_plan(const Model& model, int micro_batches = 1);
 Plan balanced(const Model& model, Strategy strategy, int ranks,

@@ -38,10 +38,16 @@ void add_network(Table& table) {
      "The encoder's final states start the decoder."},
     {"share_vocab", &S::share_vocab, "false",
      "The source vocabulary and embeddings serve both sides."},
+    {"tie_embeddings", &S::tie_embeddings, "false",
+     "The softmax's weights are the target embeddings, and with --share_vocab the source's too."},
     {"forget_bias", &S::forget_bias, "1.0", "A constant added to the forget gate.", {-100, 100}},
   });
   table.add("Network", kUpdateCommands, Role::kSaved, {
     {"dropout", &S::dropout, "0.2", "The drop probability at each LSTM layer's input.", {0, 0.999}},
+    {"output_dropout", &S::output_dropout, "0", "The drop probability at the softmax's input.",
+     {0, 0.999}},
+    {"word_dropout", &S::word_dropout, "0",
+     "The probability that a source or target word is read as zeros.", {0, 0.999}},
     {"init_op", &S::init_op, "uniform", "How weights start.", {},
      {"uniform", "glorot_normal", "glorot_uniform"}},
     {"init_weight", &S::init_weight, "0.1", "The half-width of the uniform range.", {0, 100}},
@@ -52,7 +58,21 @@ void add_training(Table& table) {
   table.add("Training", kUpdateCommands, Role::kSaved, {
     {"batch_size", &S::batch_size, "128", "Sentences in an update, over all devices together.",
      {1, 1 << 20}},
-    {"optimizer", &S::optimizer, "sgd", "The update rule.", {}, {"sgd", "adam"}},
+    {"optimizer", &S::optimizer, "sgd", "The update rule. adamw is adam with a --weight_decay.", {},
+     {"sgd", "adam", "adamw"}},
+    {"weight_decay", &S::weight_decay, "",
+     "Each update shrinks all weights by this times the rate. By default 0.01 for adamw, else 0.",
+     {0, 1000}},
+    {"adam_beta1", &S::adam_beta1, "0.9", "The decay of Adam's first moment.", {0, 0.999999}},
+    {"adam_beta2", &S::adam_beta2, "0.999", "The decay of Adam's second moment.", {0, 0.999999}},
+    {"adam_epsilon", &S::adam_epsilon, "1e-8", "Added to the root of that.", {1e-30, 1}},
+    {"loss_per", &S::loss_per, "sentence", "What the summed loss of a batch is divided by.", {},
+     {"sentence", "token"}},
+    {"label_smoothing", &S::label_smoothing, "0",
+     "The share of each label that is spread over the whole vocabulary.", {0, 0.999}},
+    {"moving_average", &S::moving_average, "0",
+     "Evaluate and translate with an average of the weights that has this decay, such as 0.999.",
+     {0, 0.999999}},
     {"max_gradient_norm", &S::max_gradient_norm, "5.0",
      "Gradients are clipped to this global norm; 0 turns that off.", {0, 1e30}},
     {"random_seed", &S::random_seed, "",
@@ -61,13 +81,34 @@ void add_training(Table& table) {
   });
   table.add("Training", kTrain, Role::kSaved, {
     {"num_train_steps", &S::num_train_steps, "12000", "Updates in all.", kPositive},
-    {"learning_rate", &S::learning_rate, "", "By default 1.0 for sgd and 0.001 for adam.",
+    {"learning_rate", &S::learning_rate, "", "By default 1.0 for sgd, and otherwise 0.001.",
      {0, 1e30}},
     {"decay_scheme", &S::decay_scheme, "",
-     "Halve the rate over the last third in 4 stages, or over the last half in 5 or 10.", {},
-     {"", "luong234", "luong5", "luong10"}},
-    {"warmup_steps", &S::warmup_steps, "0", "Steps over which the rate grows from a hundredth."},
-    {"warmup_scheme", &S::warmup_scheme, "t2t", "The growth is exponential.", {}, {"t2t"}},
+     "How the rate falls. The luong schemes halve it 4 times in the last third, or 5 or 10 times "
+     "in the last half.", {},
+     {"", "luong234", "luong5", "luong10", "inverse_sqrt", "cosine", "plateau"}},
+    {"min_learning_rate", &S::min_learning_rate, "0", "Decay ends at this rate.", {0, 1e30}},
+    {"warmup_steps", &S::warmup_steps, "0", "Steps over which the rate grows."},
+    {"warmup_scheme", &S::warmup_scheme, "t2t",
+     "It grows exponentially from a hundredth, or linearly from zero.", {}, {"t2t", "linear"}},
+    {"dev_metric", &S::dev_metric, "ppl",
+     "What plateau and --early_stopping check: at each checkpoint, or at each scoring.", {},
+     {"ppl", "bleu"}},
+    {"plateau_patience", &S::plateau_patience, "2",
+     "Checks without a new best after which plateau cuts the rate.", kPositive},
+    {"plateau_factor", &S::plateau_factor, "0.5", "A cut multiplies the rate by this.", {0.001, 1}},
+    {"early_stopping", &S::early_stopping, "0",
+     "Checks without a new best after which training ends; 0 is never."},
+  });
+  table.add("Training", kTrain, Role::kPath, {
+    {"init_from", &S::init_from, "",
+     "Fine-tune: a new run takes the shape, vocabularies and weights of this model or checkpoint."},
+  });
+  table.add("Averaging", kAverage, Role::kLocal, {
+    {"model", &S::model, "", "The model folder whose checkpoints are averaged."},
+    {"last", &S::last, "0", "Only this many of its newest; 0 is all."},
+    {"ckpt", &S::ckpts, "", "In place of --model: a checkpoint. Repeat it for each.", {}, {}, true},
+    {"output", &S::output, "", "The new model folder."},
   });
 }
 

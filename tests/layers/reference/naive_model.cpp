@@ -63,23 +63,31 @@ class NaiveModel {
     for (std::size_t id = 0; id < parameters.size(); ++id) {
       const std::string& name = model.parameters()[id].name;
       parameters_[name] = &parameters[id];
-      // Dropout sites count the LSTM layers in the order of their parameters.
-      if (name.ends_with("/weights")) sites_.emplace(name, sites_.size());
+      // Dropout sites count the LSTM layers in the order of their parameters, then the softmax.
+      if (name.ends_with("/weights") && name != "softmax/weights") sites_.emplace(name, layers_++);
     }
   }
 
-  double loss(const SentencePair& pair) {
+  double loss(const SentencePair& pair, double smoothing) {
     Sequence source;
-    for (const std::int32_t word : pair.source) source.push_back(embed("source", word));
+    for (int s = 0; s < std::ssize(pair.source); ++s) {
+      source.push_back(embed(Side::kSource, pair.source[s], s));
+    }
     encode(source);
     start_decoder();
     double sum = 0;
     for (int t = 0; t <= std::ssize(pair.target); ++t) {
-      const Vector input = embed("target", t == 0 ? config_.start_word : pair.target[t - 1]);
+      const Vector input =
+          embed(Side::kTarget, t == 0 ? config_.start_word : pair.target[t - 1], t);
       const bool gnmt = attends() && config_.architecture != Architecture::kStandard;
       const Vector output = gnmt ? gnmt_step(input, t) : standard_step(input, t);
       const int label = t < std::ssize(pair.target) ? pair.target[t] : config_.end_word;
-      sum -= std::log(softmax(times(matrix("softmax/weights"), output)).at(label));
+      const Matrix& weights =
+          config_.tie_embeddings ? table(Side::kTarget) : matrix("softmax/weights");
+      const Vector kept = dropped(output, config_.output_dropout, layers_, t);
+      const Vector probabilities = softmax(times(weights, kept));
+      sum -= (1 - smoothing) * std::log(probabilities.at(label));
+      for (const double p : probabilities) sum -= smoothing * std::log(p) / probabilities.size();
     }
     return sum;
   }
@@ -88,18 +96,28 @@ class NaiveModel {
   bool attends() const { return config_.attention != AttentionType::kNone; }
   const Matrix& matrix(const std::string& name) const { return *parameters_.at(name); }
 
-  Vector embed(const std::string& side, std::int32_t word) const {
-    return row(matrix("embedding/" + (config_.share_vocabulary ? "shared" : side)), word);
+  const Matrix& table(Side side) const {
+    if (config_.share_vocabulary) return matrix("embedding/shared");
+    return matrix(side == Side::kSource ? "embedding/source" : "embedding/target");
+  }
+
+  Vector dropped(Vector values, float rate, std::uint32_t site, int position) const {
+    const Dropout dropout{step_ != nullptr ? rate : 0, step_, &sentence_, 1, site};
+    for (int i = 0; i < std::ssize(values); ++i) values[i] *= mask(dropout, position, i);
+    return values;
+  }
+
+  Vector embed(Side side, std::int32_t word, int position) const {
+    const bool lost = (side == Side::kSource || position > 0) &&
+                      dropped({1}, config_.word_dropout, word_dropout_site(side), position)[0] == 0;
+    return lost ? zeros_ : row(table(side), word);
   }
 
   Vector cell(const std::string& name, const Vector& input, int position, bool residual,
               State& state) const {
-    const Dropout dropout{step_ != nullptr ? config_.dropout : 0, step_, &sentence_, 1,
-                          sites_.at(name + "/weights")};
-    Vector dropped = input;
-    for (int i = 0; i < std::ssize(input); ++i) dropped[i] *= mask(dropout, position, i);
-    const Vector gates = add(times(matrix(name + "/weights"), join(dropped, state.h)),
-                             matrix(name + "/bias").values);
+    const Vector kept = dropped(input, config_.dropout, sites_.at(name + "/weights"), position);
+    const Vector gates =
+        add(times(matrix(name + "/weights"), join(kept, state.h)), matrix(name + "/bias").values);
     const int units = config_.units;
     for (int u = 0; u < units; ++u) {
       state.c[u] = sigmoid(gates[units + u] + config_.forget_bias) * state.c[u] +
@@ -214,6 +232,7 @@ class NaiveModel {
   const StepInputs* step_;
   std::map<std::string, const Matrix*> parameters_;
   std::map<std::string, std::uint32_t> sites_;
+  std::uint32_t layers_ = 0;
   Sequence memory_;
   std::vector<State> states_;  // The encoder's final ones, and then the decoder's.
   Vector fed_;                 // What the next position reads beside its word.
@@ -222,8 +241,9 @@ class NaiveModel {
 }  // namespace
 
 double naive_loss(const Model& model, const std::vector<Matrix>& parameters,
-                  const SentencePair& pair, std::int32_t sentence, const StepInputs* step) {
-  return NaiveModel(model, parameters, sentence, step).loss(pair);
+                  const SentencePair& pair, std::int32_t sentence, const StepInputs* step,
+                  double smoothing) {
+  return NaiveModel(model, parameters, sentence, step).loss(pair, smoothing);
 }
 
 }  // namespace baton::reference
