@@ -313,7 +313,8 @@ TEST(Bench, TimesWholeUpdates) {
   EXPECT_GT(number_in(one, "peak_memory_bytes"), 7709 * 8 * 4);
   EXPECT_EQ(number_in(one, "exchanged_bytes_per_step"), 0);
 
-  const auto two = store::Record::parse(succeed(flags + Arguments{"--ranks=2"}).out, "the output");
+  const auto two = store::Record::parse(
+      succeed(flags + Arguments{"--ranks=2", "--strategy=data"}).out, "the output");
   EXPECT_NEAR(number_in(two, "loss"), number_in(one, "loss"), 1e-2);
   EXPECT_GT(number_in(two, "exchanged_bytes_per_step"), 0);
   EXPECT_THAT(two.line(), HasSubstr(R"("strategy":"data")"));
