@@ -48,6 +48,10 @@ BatchFeeder::BatchFeeder(BatchPacker& packer, const BatchLimits& limits, Device&
   for (int i = 0; i < blocks; ++i) {
     ring_.push_back({pinned_.get() + i * bytes, device.make_event(false)});
   }
+  if (!device.info().asynchronous) return;
+  landing_ = device.allocate(bytes);
+  landing_free_ = device.make_event(false);
+  bus_ = device.make_stream(Priority::kHigh);
 }
 
 BatchShape BatchFeeder::pack(std::span<const SentencePair> batch, const StepInputs& step) {
@@ -57,9 +61,23 @@ BatchShape BatchFeeder::pack(std::span<const SentencePair> batch, const StepInpu
 }
 
 void BatchFeeder::send(const BatchShape& shape) {
-  stream_.copy_bytes(ring_[next_].host, block_, packer_.bytes(shape));
-  stream_.record(*ring_[next_].copied);
+  const Staging& staging = ring_[next_];
   next_ = (next_ + 1) % ring_.size();
+  const std::size_t bytes = packer_.bytes(shape);
+  if (!bus_) {
+    stream_.copy_bytes(staging.host, block_, bytes);
+    return;
+  }
+  bus_->wait(*landing_free_);
+  bus_->copy_bytes(staging.host, landing_.get(), bytes);
+  bus_->record(*staging.copied);
+
+  // An operation, since a copy engine would cost the stream two changes of engine.
+  const auto ints = static_cast<std::int64_t>(bytes / sizeof(std::int32_t));
+  stream_.wait(*staging.copied);
+  stream_.run(op::Copy{.from = Tensor::dense(landing_.get(), DType::kI32, 1, ints),
+                       .to = Tensor::dense(block_, DType::kI32, 1, ints)});
+  stream_.record(*landing_free_);
 }
 
 }  // namespace baton::parallel

@@ -10,6 +10,9 @@ namespace baton::parallel {
 
 /// Moves each batch to one fixed place on the device, through a ring of pinned blocks, so that the
 /// host can run a few updates ahead.
+///
+/// On a GPU a batch crosses the bus during the update before it, into a second block. Between the
+/// updates there is then only a copy within the device.
 class BatchFeeder {
  public:
   /// `block` has room for the largest batch within the limits.
@@ -42,6 +45,11 @@ class BatchFeeder {
   Buffer pinned_;
   std::vector<Staging> ring_;
   std::size_t next_ = 0;
+
+  // Only on an asynchronous device.
+  Buffer landing_;
+  std::unique_ptr<Event> landing_free_;
+  std::unique_ptr<Stream> bus_;
 };
 
 }  // namespace baton::parallel

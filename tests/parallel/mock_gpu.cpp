@@ -121,7 +121,9 @@ class MockStream final : public Stream {
 
  private:
   void execute(const op::Any& operation) override {
-    if (captured == nullptr) ++device_.direct_operations;
+    const auto* copy = std::get_if<op::Copy>(&operation);
+    const bool moves_batch = copy != nullptr && copy->to.type == DType::kI32;
+    if (captured == nullptr && !moves_batch) ++device_.direct_operations;
     add([&device = device_, operation] { device.perform(operation); });
   }
 

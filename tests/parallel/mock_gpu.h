@@ -28,7 +28,7 @@ class MockGpu final : public Device {
 
   std::atomic<int> allocations = 0;
   std::atomic<int> stream_synchronizations = 0;
-  std::atomic<int> direct_operations = 0;  ///< Queued outside a graph.
+  std::atomic<int> direct_operations = 0;  ///< Outside a graph, but for the batch's copy.
   std::atomic<int> captures = 0;
   std::atomic<int> launches = 0;
   std::atomic<int> live_graphs = 0;
