@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "layers/backend/host_stream.h"
+#include "layers/length_classes.h"
 #include "parallel/interpreter.h"
 
 namespace baton::parallel {
@@ -17,8 +18,8 @@ double megabytes(std::size_t bytes) {
 
 const char* remedy(const MemoryNeed& need) {
   if (need.slot * need.slots > need.parameters) {
-    return "Raise --micro_batches, which keeps the result, or lower --batch_size, --src_max_len or "
-           "--tgt_max_len";
+    return "Raise --micro_batches, which keeps the result, or lower --batch_size (or "
+           "--batch_tokens), --src_max_len or --tgt_max_len";
   }
   return "Spread the model over more --ranks with --strategy=pipeline, which keeps the result, or "
          "lower --num_units or the size of the vocabularies";
@@ -37,11 +38,13 @@ MemoryNeed measure_memory(const Assignment& assignment, Device& device) {
   DryStream stream;
   Interpreter interpreter(assignment, device, stream, false, store, memory.take_bytes(need.batch),
                           std::vector(need.slots, Arena::measuring()));
-  interpreter.begin(shape);
-  for (const Action& action : assignment.own().actions) {
-    if (action.computes()) interpreter.compute(action);
-    if (action.kind == Action::Kind::kStart) interpreter.tensors_of(action);
-    need.slot = std::max(need.slot, interpreter.slot_bytes());
+  for (const BatchLimits& fullest : fullest_batches(assignment.options.limits)) {
+    interpreter.begin(assignment.packer.largest_shape(fullest));
+    for (const Action& action : assignment.own().actions) {
+      if (action.computes()) interpreter.compute(action);
+      if (action.kind == Action::Kind::kStart) interpreter.tensors_of(action);
+      need.slot = std::max(need.slot, interpreter.slot_bytes());
+    }
   }
   need.slot = round_up(need.slot + need.slot / kSlackDivisor, kAlignment);
   return need;

@@ -20,10 +20,15 @@ bool is_flag(std::string_view argument) {
   return argument.starts_with("--");
 }
 
-po::options_description describe_to_boost(Command command) {
+/// A command line of training becomes one of `baton plan` by changing its first word.
+unsigned accepted_by(Command command) {
+  return (command & settings::kPlanCommands) != 0 ? command | settings::kTrain : command;
+}
+
+po::options_description describe_to_boost(unsigned commands) {
   po::options_description description;
   for (const Option& option : settings::all_options()) {
-    if ((option.commands & command) == 0) continue;
+    if ((option.commands & commands) == 0) continue;
     po::typed_value<std::string>* value = po::value<std::string>();
     if (option.is_switch()) value->implicit_value("true");
     description.add_options()(std::string(option.name).c_str(), value);
@@ -33,7 +38,7 @@ po::options_description describe_to_boost(Command command) {
 
 /// Takes a flag off the front of `arguments`. Boost's own rule for that knows only one spelling of
 /// a name, and refuses the empty value in `--attention=`.
-std::vector<po::option> take_flag(Command command, std::vector<std::string>& arguments) {
+std::vector<po::option> take_flag(unsigned commands, std::vector<std::string>& arguments) {
   const std::string argument = arguments.front();
   if (!is_flag(argument)) return {};
   arguments.erase(arguments.begin());
@@ -43,10 +48,10 @@ std::vector<po::option> take_flag(Command command, std::vector<std::string>& arg
   flag.string_key = argument.substr(0, equals).substr(2);
   flag.original_tokens = {argument};
   std::ranges::replace(flag.string_key, '-', '_');
-  const Option* option = settings::find_option(flag.string_key, command);
+  const Option* option = settings::find_option(flag.string_key, commands);
   if (option == nullptr) {
     throw std::invalid_argument(fmt::format("unknown flag {:.80}{}", argument.substr(0, equals),
-                                            settings::hint_for(flag.string_key, command)));
+                                            settings::hint_for(flag.string_key, commands)));
   }
   if (equals != std::string::npos) {
     flag.value = {argument.substr(equals + 1)};
@@ -78,14 +83,15 @@ std::string describe(const Option& option) {
 }  // namespace
 
 settings::Layer parse_flags(Command command, std::span<const std::string> arguments) {
-  const po::options_description description = describe_to_boost(command);
+  const unsigned commands = accepted_by(command);
+  const po::options_description description = describe_to_boost(commands);
   namespace style = po::command_line_style;
   std::vector<po::option> flags;
   try {
     flags = po::command_line_parser(std::vector(arguments.begin(), arguments.end()))
                 .options(description)
                 .style(style::allow_long | style::long_allow_adjacent | style::long_allow_next)
-                .extra_style_parser([&](auto& rest) { return take_flag(command, rest); })
+                .extra_style_parser([&](auto& rest) { return take_flag(commands, rest); })
                 .run()
                 .options;
   } catch (const po::error& failure) {
@@ -98,7 +104,7 @@ settings::Layer parse_flags(Command command, std::span<const std::string> argume
       throw std::invalid_argument(
           fmt::format("unexpected argument '{:.80}': flags start with --", flag.value.front()));
     }
-    layer.push_back({settings::find_option(flag.string_key, command),
+    layer.push_back({settings::find_option(flag.string_key, commands),
                      flag.value.empty() ? "true" : flag.value.front(), "--" + flag.string_key});
   }
   return layer;

@@ -10,8 +10,11 @@
 #include "parallel/comm/job.h"
 #include "src/cli/flags.h"
 #include "src/decode/commands.h"
-#include "src/metrics/score.h"
+#include "src/metrics/command.h"
+#include "src/plan/commands.h"
 #include "src/report/console.h"
+#include "src/report/page/command.h"
+#include "src/train/average.h"
 #include "src/train/commands.h"
 
 namespace baton::cli {
@@ -32,22 +35,7 @@ void run_translate(const Request& request, const Arguments& /*arguments*/) {
 }
 
 void run_score(const Request& request, const Arguments& /*arguments*/) {
-  const settings::Settings settings = request.resolve();
-  if (settings.ref.empty()) throw std::invalid_argument("--ref is required: a file of references");
-  const metrics::ScoreRequest scoring{
-      .references = {settings.ref.begin(), settings.ref.end()},
-      .metrics = settings.metrics,
-      .tokenize = settings.tokenize,
-      .lowercase = settings.lowercase,
-      .smooth_method = settings.smooth_method,
-      .smooth_value = settings.smooth_value,
-      .chrf_word_order = settings.chrf_word_order,
-      .chrf_lowercase = settings.chrf_lowercase,
-      .normalize = settings.normalize,
-      .json = settings.json,
-  };
-  data::LineReader hypotheses = data::LineReader::standard_input();
-  report::print(metrics::score(scoring, hypotheses));
+  metrics::score_standard_input(request);
 }
 
 struct Subcommand {
@@ -78,6 +66,29 @@ constexpr Subcommand kSubcommands[] = {
     {"bench", settings::kBench, train::bench, "Time whole updates on random words",
      R"(  baton bench --preset iwslt15 --json
   baton bench --preset gnmt --batch_size 512 --num_gpus 4 --strategy pipeline
+)"},
+    {"plan", settings::kPlan, plan::show_plans,
+     "Rank the ways to use the devices, and say why the best is best",
+     R"(  baton plan --preset gnmt --num_gpus 4
+  baton plan --preset gnmt --batch_size 1024 --cluster 8xa100-nvlink
+  baton plan --out_dir=model --num_gpus=2
+)"},
+    {"compare", settings::kCompare, plan::compare_plans,
+     "Run each strategy on the same batches, and set measured beside predicted",
+     R"(  baton compare --preset iwslt15 --num_gpus 4
+  baton compare --preset tutorial --device cpu --ranks 2 --link_gb_per_s 0.1 --json
+)"},
+    {"report", settings::kReport,
+     [](const Request& request, const Arguments& /*arguments*/) { report::write_page(request); },
+     "Draw a training run as one HTML page",
+     R"(  baton report --model model
+  baton report --model model --compare_json compare.json --plan_json h100.json --output run.html
+)"},
+    {"average", settings::kAverage,
+     [](const Request& request, const Arguments& /*arguments*/) { train::average(request); },
+     "Average checkpoints into a new model",
+     R"(  baton average --model model --last 5 --output mean
+  baton average --ckpt model/translate.ckpt-9000 --ckpt model/best_bleu --output mean
 )"},
 };
 
@@ -125,7 +136,7 @@ void dispatch(const Arguments& arguments) {
   if (has("--help") || has("-h")) return report::print(named ? help(command) : overview());
   if (has("--version")) return report::print("baton " BATON_VERSION "\n");
 
-  if (command.id == settings::kTrain || command.id == settings::kBench) {
+  if ((command.id & settings::kUpdateCommands) != 0) {
     const auto place = parallel::placement();
     if (place && place->rank > 0) report::mute();
   }

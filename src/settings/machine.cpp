@@ -7,6 +7,7 @@
 
 #include "data/input_error.h"
 #include "src/report/console.h"
+#include "src/settings/update_rule.h"
 #include "src/store/json.h"
 
 namespace baton::settings {
@@ -42,10 +43,6 @@ int offered_ranks(const Settings& settings, int gpus) {
         fmt::format("--num_gpus={}, but this machine has {}; going on with that", wanted, gpus));
   }
   return std::max(std::min(wanted, gpus), 1);
-}
-
-std::size_t memory_limit(const Settings& settings) {
-  return static_cast<std::size_t>(settings.memory_limit_mb * (1 << 20));
 }
 
 parallel::Plan read_plan(const std::string& file, const Model& model) {
@@ -105,34 +102,43 @@ DType choose_precision(const Settings& settings, const DeviceInfo& device) {
   return type;
 }
 
-parallel::Plan choose_plan(const Settings& settings, const Model& model, const BatchLimits& limits,
-                           int ranks) {
-  using parallel::Strategy;
+std::optional<parallel::Plan> check_plan_flags(const Settings& settings, const Model& model,
+                                               const BatchLimits& limits, int ranks) {
   if (!settings.plan.empty()) {
     parallel::Plan plan = read_plan(settings.plan, model);
     if (plan.ranks() <= ranks) return plan;
     throw std::invalid_argument(fmt::format("--plan={} needs {} ranks, but only {} are on offer",
                                             settings.plan, plan.ranks(), ranks));
   }
-  Strategy strategy = Strategy::kSingle;
-  if (ranks > 1) {
-    strategy = settings.strategy == "auto" ? Strategy::kData
-                                           : choice<Strategy>("strategy", settings.strategy);
+  // Only a pipeline can be impossible, and making one says why.
+  if (settings.strategy == "pipeline") {
+    parallel::balanced_plan(model, limits, parallel::Strategy::kPipeline, ranks,
+                            settings.micro_batches, parallel::Schedule::k1F1B);
   }
-  parallel::Plan plan = parallel::balanced_plan(
-      model, limits, strategy, strategy == Strategy::kSingle ? 1 : ranks, settings.micro_batches,
-      choice<parallel::Schedule>("schedule", settings.schedule));
-  plan.half_exchange = settings.gradient_exchange == "half";
-  plan.sharded_update = settings.sharded_update;
-  return plan;
+  return std::nullopt;
+}
+
+parallel::TrainingOptions training_options(const Settings& settings, const DeviceInfo& device,
+                                           const BatchLimits& limits) {
+  parallel::TrainingOptions options = update_rule(settings);
+  options.precision = choose_precision(settings, device);
+  options.limits = limits;
+  return options;
+}
+
+std::size_t memory_limit(const Settings& settings) {
+  return static_cast<std::size_t>(settings.memory_limit_mb * (1 << 20));
 }
 
 void fit_job_to_plan(parallel::JobOptions& job, const Settings& settings, const Model& model,
                      const BatchLimits& limits) {
   const bool offered = settings.ranks || settings.num_gpus || settings.gpu_partitions > 0;
-  const bool file_decides = !settings.plan.empty() && !offered;
-  job.ranks = file_decides ? read_plan(settings.plan, model).ranks()
-                           : choose_plan(settings, model, limits, job.ranks).ranks();
+  if (!settings.plan.empty() && !offered) job.ranks = read_plan(settings.plan, model).ranks();
+  if (const auto plan = check_plan_flags(settings, model, limits, job.ranks)) {
+    job.ranks = plan->ranks();
+  } else if (settings.strategy == "single") {
+    job.ranks = 1;
+  }
 }
 
 std::string describe(const DeviceInfo& device, DType precision) {

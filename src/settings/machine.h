@@ -1,11 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "parallel/comm/job.h"
-#include "parallel/plan.h"
+#include "parallel/executor.h"
 #include "src/settings/settings.h"
 
 // From what the settings ask for to what this machine will run. Each function reports where the
@@ -21,11 +22,19 @@ std::unique_ptr<Device> open_device(const Settings& settings);
 
 DType choose_precision(const Settings& settings, const DeviceInfo& device);
 
-/// The plan to run on at most `ranks` devices.
-parallel::Plan choose_plan(const Settings& settings, const Model& model, const BatchLimits& limits,
-                           int ranks);
+/// Refuses a file that cannot be run, or a strategy that is impossible, on `ranks` devices.
+/// Returns the plan in the file, if --plan names one.
+std::optional<parallel::Plan> check_plan_flags(const Settings& settings, const Model& model,
+                                               const BatchLimits& limits, int ranks);
 
-/// Before a job starts: checks that there is a plan for it, and starts only the ranks it uses.
+parallel::TrainingOptions training_options(const Settings& settings, const DeviceInfo& device,
+                                           const BatchLimits& limits);
+
+/// In bytes, for each rank. Zero is none.
+std::size_t memory_limit(const Settings& settings);
+
+/// Before a job starts: checks that there is a plan for it, and starts no rank that is sure to
+/// idle.
 void fit_job_to_plan(parallel::JobOptions& job, const Settings& settings, const Model& model,
                      const BatchLimits& limits);
 

@@ -130,7 +130,7 @@ class Merger {
     // A rate that came together with another optimiser would ruin this one.
     if (!settings_.learning_rate ||
         (!rate_is_for_.empty() && rate_is_for_ != settings_.optimizer)) {
-      settings_.learning_rate = settings_.optimizer == "adam" ? kAdamRate : kSgdRate;
+      settings_.learning_rate = settings_.optimizer == "sgd" ? kSgdRate : kAdamRate;
     }
     return std::move(settings_);
   }

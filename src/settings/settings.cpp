@@ -52,7 +52,8 @@ int choice_index(std::string_view option, std::string_view value) {
 }
 
 data::VocabularyOptions vocabulary_options(const Settings& settings) {
-  return {settings.sos, settings.eos, settings.check_special_token};
+  return {settings.sos, settings.eos, settings.check_special_token, settings.moses_corpus,
+          settings.fold_vietnamese_tones};
 }
 
 ModelConfig model_config(const Settings& settings, int source_vocabulary, int target_vocabulary) {
@@ -74,6 +75,10 @@ ModelConfig model_config(const Settings& settings, int source_vocabulary, int ta
       .pass_hidden_state = settings.pass_hidden_state,
       .forget_bias = static_cast<float>(settings.forget_bias),
       .dropout = static_cast<float>(settings.dropout),
+      .output_dropout = static_cast<float>(settings.output_dropout),
+      .word_dropout = static_cast<float>(settings.word_dropout),
+      .label_smoothing = static_cast<float>(settings.label_smoothing),
+      .tie_embeddings = settings.tie_embeddings,
       .initializer = choice<Initializer>("init_op", settings.init_op),
       .init_weight = static_cast<float>(settings.init_weight),
   };

@@ -47,6 +47,7 @@ void share(parallel::Rank& rank, parallel::Snapshot& state) {
   share(rank, state.weights);
   share(rank, state.first_moments);
   share(rank, state.second_moments);
+  share(rank, state.averages);
   share(rank, state.updates);
   share(rank, state.loss_scale);
   share(rank, state.updates_at_scale);
@@ -55,27 +56,17 @@ void share(parallel::Rank& rank, parallel::Snapshot& state) {
 }  // namespace
 
 Engine::Engine(parallel::Rank& rank, const settings::Settings& settings, const Model& model,
-               const BatchLimits& limits, settings::Facts facts)
-    : rank_(rank),
-      settings_(settings),
+               const BatchLimits& limits, settings::Facts facts,
+               std::span<const parallel::SampleBatch> batches, std::int64_t steps)
+    : settings_(settings),
       model_(model),
-      precision_(settings::choose_precision(settings, rank.device.info())),
-      plan_(settings::choose_plan(settings, model, limits, rank.count)) {
-  facts.emplace_back("--precision", name_of(precision_));
-  facts.emplace_back("--cuda_graphs", settings.cuda_graphs ? "true" : "false");
-  facts.emplace_back("the plan", parallel::to_json(plan_, model));
-  parallel::require_agreement(rank, facts);
-
-  const parallel::TrainingOptions options{
-      .precision = precision_,
-      .optimizer = settings::choice<Optimizer>("optimizer", settings.optimizer),
-      .max_gradient_norm = static_cast<float>(settings.max_gradient_norm),
-      .seed = static_cast<std::uint64_t>(settings.random_seed.value_or(0)),
-      .limits = limits,
-      .graphs = settings.cuda_graphs,
-  };
+      options_(settings::training_options(settings, rank.device.info(), limits)),
+      decision_(plan::decide(rank, settings, {model, options_, batches}, std::move(facts), steps)),
+      solo_(rank),
+      rank_(plan().ranks() == 1 ? solo_.rank() : rank) {
+  if (plan().ranks() == 1 && rank.index > 0) return;
   try {
-    executor_ = std::make_unique<parallel::Executor>(rank, model, plan_, options);
+    executor_ = std::make_unique<parallel::Executor>(rank_, model, plan(), options_);
   } catch (const OutOfMemory& failure) {
     throw OutOfMemory(fmt::format(
         "the model and its worst batch ({} sentences of {} and {} words) do not fit: {}. Raise "
@@ -86,11 +77,15 @@ Engine::Engine(parallel::Rank& rank, const settings::Settings& settings, const M
 }
 
 void Engine::report() const {
-  report::say("Device: " + settings::describe(rank_.device.info(), precision_));
-  report::say(fmt::format("Plan: {}{}", parallel::describe(plan_, model_),
+  report::say("Device: " + settings::describe(rank_.device.info(), precision()));
+  report::say(fmt::format("Plan: {}{}", parallel::describe(plan(), model_),
                           rank_.count > 1 ? ", over " + rank_.communicator.name() : ""));
-  report::say(fmt::format("Global batch: {} sentences; {} with seed {}", settings_.batch_size,
-                          settings_.optimizer, settings_.random_seed.value_or(0)));
+  if (!decision_.reason.empty()) report::say("Why: " + decision_.reason);
+  const bool by_tokens = settings_.batch_tokens > 0;
+  report::say(fmt::format("Global batch: {} {}; {} with seed {}",
+                          by_tokens ? settings_.batch_tokens : settings_.batch_size,
+                          by_tokens ? "tokens" : "sentences", settings_.optimizer,
+                          settings_.random_seed.value_or(0)));
 }
 
 store::Progress Engine::start_from(store::Checkpoint start) {
@@ -99,7 +94,7 @@ store::Progress Engine::start_from(store::Checkpoint start) {
     share(rank_, start.state);
   }
   if (start.state.weights.empty()) return start.progress;
-  if (start.progress.step == 0) keep_trainable_rows(start.state);
+  if (start.progress.step == 0 && settings_.init_from.empty()) keep_trainable_rows(start.state);
   executor_->load(start.state);
   return start.progress;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "parallel/comm/job.h"
+#include "src/plan/task.h"
 #include "src/report/console.h"
 #include "src/settings/machine.h"
 #include "src/train/background.h"
@@ -50,30 +51,36 @@ class Process {
   }
 
  private:
-  void start_loading(Settings settings) {
+  void start_loading(Settings settings, std::string vocabularies = "") {
     check_training_settings(settings);
-    loading_ = std::async(std::launch::async, [this, resolved = std::move(settings)] {
-      inputs_.emplace(resolved);
-      if (!folder_) return;
-      held_out_.emplace(*inputs_);
-      start_ = folder_->read_start(*inputs_);
-    });
+    loading_ = std::async(std::launch::async,
+                          [this, resolved = std::move(settings), shared = std::move(vocabularies)] {
+                            inputs_.emplace(resolved, shared);
+                            if (!folder_) return;
+                            held_out_.emplace(*inputs_);
+                            start_ = folder_->read_start(*inputs_);
+                          });
   }
 
   void run_rank(parallel::Rank& rank) {
     // Ranks on other machines may not see out_dir.
     const std::string inherited = rank.control.broadcast(inherited_.line());
+    if (folder_) await(rank.control, std::shared_future(loading_));
+    const std::string vocabularies =
+        rank.control.broadcast(folder_ ? inputs_->shared_vocabularies() : "");
     if (!folder_) {
       const std::string name = "the settings of rank 0";
-      start_loading(request_.resolve(store::Record::parse(inherited, name), name));
+      start_loading(request_.resolve(store::Record::parse(inherited, name), name), vocabularies);
     }
     await(rank.control, std::shared_future(loading_));
 
     catch_stop_signals();
-    Engine engine(rank, inputs_->settings, inputs_->model, inputs_->limits(), inputs_->facts());
+    const std::vector<parallel::SampleBatch> batches = plan::typical_batches(*inputs_);
+    Engine engine(rank, inputs_->settings, inputs_->model, inputs_->limits(), inputs_->facts(),
+                  batches, inputs_->settings.num_train_steps);
     if (rank.index == 0) {
-      lead(rank, engine);
-    } else {
+      lead(engine.rank(), engine);
+    } else if (!engine.released()) {
       run_loop(rank, engine.executor(), *inputs_, engine.start_from({}), nullptr);
     }
   }
@@ -82,8 +89,7 @@ class Process {
     const store::Progress progress = engine.start_from(std::move(start_));
     patiently(rank.control, [&] {
       folder_->claim(*inputs_, progress.step);
-      store::replace_file(folder_->path() / "plan.json",
-                          parallel::to_json(engine.plan(), inputs_->model));
+      engine.decision().save(folder_->path());
     });
     for (const std::string& line : settings::notices(inputs_->settings)) report::notice(line);
     inputs_->report();

@@ -1,0 +1,72 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "parallel/planner/search.h"
+
+namespace baton::parallel {
+namespace {
+
+/// Predictions are good to about a tenth, so any two may be out of order by twice that.
+constexpr double kCloseRatio = 1.2;
+/// One device gets a wider margin, because no plan may turn out slower than it.
+constexpr double kOneDeviceRatio = 1.5;
+constexpr std::size_t kMostKindsTried = 3;
+constexpr std::size_t kMostTrials = 5;
+/// What more devices must gain.
+constexpr double kLeastGain = 0.02;
+
+}  // namespace
+
+std::vector<std::size_t> best_of_each_kind(const std::vector<Candidate>& candidates) {
+  std::set<std::pair<int, Strategy>> kinds;
+  std::vector<std::size_t> places;
+  for (std::size_t place = 0; place < candidates.size(); ++place) {
+    const Plan& plan = candidates[place].plan;
+    if (kinds.emplace(plan.ranks(), plan.strategy()).second) places.push_back(place);
+  }
+  return places;
+}
+
+std::vector<std::size_t> close_candidates(const std::vector<Candidate>& candidates) {
+  const auto within = [&](std::size_t place, double ratio) {
+    return candidates[place].prediction.step_seconds <=
+           ratio * candidates.front().prediction.step_seconds;
+  };
+  std::set<std::size_t> close;
+  for (const std::size_t place : best_of_each_kind(candidates)) {
+    if (candidates[place].plan.ranks() == 1
+            ? within(place, kOneDeviceRatio)
+            : within(place, kCloseRatio) && close.size() < kMostKindsTried) {
+      close.insert(place);
+    }
+  }
+  // Then the runners-up, of which those that differ only in their exchange would teach little.
+  for (std::size_t place = 0; place < candidates.size() && close.size() < kMostTrials; ++place) {
+    const Plan& plan = candidates[place].plan;
+    const bool repeats = std::ranges::any_of(close, [&](std::size_t other) {
+      return candidates[other].plan.stages == plan.stages &&
+             candidates[other].plan.micro_batches == plan.micro_batches &&
+             candidates[other].plan.schedule == plan.schedule;
+    });
+    if (!repeats && within(place, (1 + kCloseRatio) / 2)) close.insert(place);
+  }
+  if (close.size() == 1) return {};
+  return {close.begin(), close.end()};
+}
+
+std::size_t choose(const std::vector<Candidate>& candidates) {
+  const bool tried = std::ranges::any_of(
+      candidates, [](const Candidate& one) { return one.trial_seconds.has_value(); });
+  const auto seconds = [&](const Candidate& one) {
+    return tried ? one.trial_seconds.value_or(HUGE_VAL) : one.prediction.step_seconds;
+  };
+  const double good_enough =
+      seconds(*std::ranges::min_element(candidates, {}, seconds)) * (1 + kLeastGain);
+  const auto order = [&](const Candidate& one) {
+    return std::tuple(seconds(one) > good_enough, one.plan.ranks(), seconds(one));
+  };
+  return std::ranges::min_element(candidates, {}, order) - candidates.begin();
+}
+
+}  // namespace baton::parallel

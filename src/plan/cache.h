@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "parallel/planner/profile.h"
+
+namespace baton::plan {
+
+/// What has been timed for one workload in one job.
+struct Timings {
+  parallel::Profile profile;
+  std::map<std::string, double> trials;  ///< A step's seconds, by the digest of the plan.
+};
+
+std::string digest(std::string_view text);
+
+/// One file in the user's cache folder. Nothing that goes wrong with it is an error.
+class Cache {
+ public:
+  /// `circumstances` are all that the timings depend on, but for the program itself.
+  explicit Cache(const std::string& circumstances);
+
+  /// Empty if the file is absent or damaged.
+  Timings read() const;
+  /// It also removes the oldest files, once there are many.
+  void write(const Timings& timings) const;
+
+ private:
+  std::filesystem::path path_;  // Empty if there is no cache folder.
+};
+
+}  // namespace baton::plan

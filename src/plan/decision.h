@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "src/plan/job_planner.h"
+
+namespace baton::plan {
+
+/// The plan that a job will run. The texts are on rank 0 only.
+struct Decision {
+  parallel::Plan plan;
+  std::string plan_json;      ///< With its predicted time.
+  std::string planning_json;  ///< Empty unless plans for several ranks were compared.
+  std::string reason;         ///< Empty if there was nothing to decide.
+
+  /// Writes plan.json, and writes or removes planning.json.
+  void save(const std::filesystem::path& folder) const;
+};
+
+/// For a run of this many steps. Every rank calls it, and ranks that differ in `facts` are refused.
+/// Nothing is timed for a job of one rank, or for a plan from a file.
+Decision decide(parallel::Rank& rank, const settings::Settings& settings,
+                const parallel::Workload& workload, settings::Facts facts, std::int64_t steps);
+
+}  // namespace baton::plan

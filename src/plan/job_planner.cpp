@@ -1,0 +1,309 @@
+#include "src/plan/job_planner.h"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "parallel/comm/job.h"
+#include "parallel/planner/profiler.h"
+#include "src/plan/cache.h"
+#include "src/report/console.h"
+#include "src/settings/machine.h"
+#include "src/settings/options.h"
+#include "src/store/file.h"
+#include "src/train/background.h"
+
+namespace baton::plan {
+namespace {
+
+using parallel::Candidate;
+using parallel::Rank;
+using parallel::Workload;
+using settings::Settings;
+
+/// For each plan. A CPU's times scatter more.
+constexpr double kGpuTrialSeconds = 0.06;
+constexpr double kCpuTrialSeconds = 0.3;
+/// All trials together take no more than this share of the run's steps, nor longer than this.
+constexpr double kTrialShare = 0.1;
+constexpr double kMostTrialSeconds = 60;
+
+template <typename T>
+T shared(Rank& rank, T value) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  const std::string bytes = rank.control.broadcast({reinterpret_cast<char*>(&value), sizeof value});
+  std::memcpy(&value, bytes.data(), sizeof value);
+  return value;
+}
+
+std::string flag_text(const Settings& settings, std::string_view name) {
+  return settings::to_text(settings::option_named(name).value(settings));
+}
+
+/// What the least of the devices has, and how many ranks share one device's memory.
+parallel::MemoryBudget find_memory(Rank& rank, const std::vector<int>& machines) {
+  const DeviceInfo& own = rank.device.info();
+  parallel::MemoryBudget budget{SIZE_MAX};
+  for (const std::string& bytes :
+       rank.control.all_gather(std::to_string(parallel::usable_memory(own)))) {
+    budget.bytes = std::min<std::size_t>(budget.bytes, std::stoull(bytes));
+  }
+  const std::vector<std::string> places =
+      rank.control.all_gather(fmt::format("{} {}", machines[rank.index], own.ordinal));
+  for (const std::string& place : places) {
+    budget.sharers = std::max<int>(budget.sharers, std::ranges::count(places, place));
+  }
+  return budget;
+}
+
+/// All about one rank that its timings depend on.
+std::string describe_place(const Rank& rank) {
+  const DeviceInfo& device = rank.device.info();
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  cpu_set_t cores{};
+  sched_getaffinity(0, sizeof cores, &cores);
+  std::set<std::string_view> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    if (text.starts_with("NCCL_") || text.starts_with("CUDA_VISIBLE_DEVICES=")) {
+      variables.insert(text);
+    }
+  }
+  return fmt::format("{}|{}|{}|{}|{}|{}", host.data(), device.name, device.ordinal, device.cores,
+                     CPU_COUNT(&cores), fmt::join(variables, "|"));
+}
+
+/// Every rank calls it, and rank 0 gets the whole text.
+std::string describe_circumstances(Rank& rank, const Settings& settings, const Workload& workload) {
+  std::string text =
+      fmt::format("{}\n{}\n{}\n", fmt::join(rank.control.gather(describe_place(rank)), "\n"),
+                  rank.communicator.name(), workload.subject());
+  for (const char* name :
+       {"encoder_type", "attention", "attention_architecture", "residual", "output_attention",
+        "pass_hidden_state", "pretrained_src", "pretrained_tgt", "dropout", "output_dropout",
+        "word_dropout", "label_smoothing", "lstm_kernels", "cuda_graphs", "memory_limit_mb",
+        "gpu_partitions", "link_latency_us", "link_gb_per_s"}) {
+    text += flag_text(settings, name) + "|";
+  }
+  for (const parallel::SampleBatch& batch : workload.batches) {
+    text += fmt::format("\n{} {} {}", batch.pairs().size(), batch.positions(), batch.words());
+  }
+  return text;
+}
+
+/// Rank 0 decides, and tells the others whenever it needs them.
+class JobPlanner {
+ public:
+  JobPlanner(Rank& rank, const Settings& settings, const Workload& workload, const Purpose& purpose)
+      : rank_(rank),
+        settings_(settings),
+        workload_(workload),
+        purpose_(purpose),
+        machines_(parallel::find_machines(rank.control)),
+        constraints_(constraints_of(settings, rank.count, find_memory(rank, machines_))) {}
+
+  std::optional<Planning> run() {
+    const std::string circumstances = describe_circumstances(rank_, settings_, workload_);
+    if (rank_.index == 0) {
+      study_.emplace(settings_, workload_, rank_.device, constraints_, purpose_.thorough);
+      recall(circumstances);
+      time_blocks();
+    }
+    time_links();
+    if (rank_.index == 0) {
+      study_->search(timings_.profile,
+                     timings_.profile.topology ? *timings_.profile.topology : alone_,
+                     [&] { rank_.control.progress(); });
+    }
+    run_trials();
+    if (rank_.index > 0) return std::nullopt;
+    train::patiently(rank_.control, [&] { keep(); });
+    return conclude();
+  }
+
+ private:
+  void recall(const std::string& circumstances) {
+    if (!settings_.profile.empty()) {
+      timings_.profile = read_profile(settings_.profile);
+      require_same_subject(timings_.profile, settings_.profile, workload_);
+      std::optional<parallel::Topology>& links = timings_.profile.topology;
+      if (links && links->machines != machines_) links.reset();
+      planning_.block_times = Source::kSavedProfile;
+      if (links) planning_.link_times = Source::kSavedProfile;
+    } else if (settings_.profile_cache != "off") {
+      cache_.emplace(circumstances);
+      if (settings_.profile_cache == "use") timings_ = cache_->read();
+    }
+    if (rank_.count > 1 && planning_.link_times == Source::kNone) {
+      planning_.link_times = Source::kMeasured;
+    }
+  }
+
+  void time_blocks() {
+    if (!settings_.profile.empty()) return;
+    if (timings_.profile.sizes.empty()) {
+      report::say(
+          fmt::format("Planning: timing the model{}", rank_.count > 1 ? " and the links" : ""));
+    }
+    timed_ = parallel::profile_blocks(timings_.profile, workload_, rank_.device,
+                                      study_->counts_to_profile(),
+                                      {.memory = constraints_.memory.for_each_of(1),
+                                       .progress = [&] { rank_.control.progress(); }});
+  }
+
+  void time_links() {
+    const parallel::Profile& profile = timings_.profile;
+    int micro_batches = 0;
+    if (rank_.count > 1 && !profile.sizes.empty() && !profile.topology) {
+      // The size that data parallelism would give, unless that was too large to time.
+      micro_batches = std::max<int>(
+          rank_.count, std::lround(workload_.sentences() / profile.sizes.rbegin()->first));
+    }
+    micro_batches = shared(rank_, micro_batches);
+    if (micro_batches == 0) return;
+    timings_.profile.topology = parallel::profile_topology(
+        rank_, workload_, shared(rank_, constraints_.memory.for_each_of(rank_.count)),
+        micro_batches);
+    timed_ = true;
+  }
+
+  std::string key_of(const Candidate& candidate) const {
+    return digest(parallel::to_json(candidate.plan, workload_.model));
+  }
+
+  void run_trials() {
+    std::vector<Candidate*> close;
+    if (rank_.index == 0 && settings_.trial_runs && !study_->follows_a_file()) {
+      for (const std::size_t place : parallel::close_candidates(study_->candidates())) {
+        close.push_back(&study_->candidates()[place]);
+      }
+    }
+    // Times compare only within one sitting, so if one is missing all are taken again.
+    const auto known = [&](const Candidate* one) { return timings_.trials.contains(key_of(*one)); };
+    std::vector<parallel::Plan> plans;
+    parallel::Course course;
+    if (!std::ranges::all_of(close, known)) {
+      if (const std::optional<parallel::Course> affordable = course_for(close)) {
+        course = *affordable;
+        for (const Candidate* candidate : close) plans.push_back(candidate->plan);
+        timed_ = true;
+      } else {
+        close.clear();
+      }
+    }
+    const std::vector<parallel::Measurement> results = run_plans(rank_, workload_, plans, course);
+    for (std::size_t p = 0; p < plans.size(); ++p) {
+      timings_.trials[key_of(*close[p])] = results[p].median();
+    }
+    for (Candidate* one : close) one->trial_seconds = timings_.trials.at(key_of(*one));
+  }
+
+  std::optional<parallel::Course> course_for(const std::vector<Candidate*>& close) const {
+    const DeviceInfo& device = rank_.device.info();
+    const double step = close.front()->prediction.step_seconds;
+    const double steps_each =
+        std::min(kTrialShare * static_cast<double>(purpose_.steps), kMostTrialSeconds / step) /
+        static_cast<double>(close.size());
+    const double wanted = device.asynchronous ? kGpuTrialSeconds : kCpuTrialSeconds;
+    const parallel::Course course =
+        parallel::course_for(workload_, device, step, std::min(wanted, steps_each * step / 2));
+    return course.length() <= steps_each ? std::optional(course) : std::nullopt;
+  }
+
+  void keep() const {
+    if (cache_ && timed_) cache_->write(timings_);
+    if (!settings_.save_profile.empty()) {
+      store::replace_file(settings_.save_profile, to_json(timings_.profile));
+    }
+  }
+
+  Planning conclude() {
+    study_->conclude(planning_, purpose_.more_finalists);
+    const DeviceInfo& device = rank_.device.info();
+    planning_.device_noun = device_noun(settings_, device);
+    planning_.hardware = fmt::format("{} x {}", rank_.count, device.name);
+    if (device.kind == DeviceKind::kCpu) {
+      planning_.hardware +=
+          fmt::format(" ({} thread{})", device.cores, device.cores == 1 ? "" : "s");
+    }
+    if (rank_.count > 1) planning_.hardware += ", over " + rank_.communicator.name();
+    if (settings_.link_gb_per_s > 0) {
+      planning_.hardware += fmt::format(", {:g} GB/s", settings_.link_gb_per_s);
+    }
+    if (settings_.link_latency_us > 0) {
+      planning_.hardware += fmt::format(", {:g} us", settings_.link_latency_us);
+    }
+    planning_.emulated = settings_.gpu_partitions > 0 || settings_.link_gb_per_s > 0 ||
+                         settings_.link_latency_us > 0;
+    planning_.cached = cache_ && !timed_;
+    planning_.seconds = stopwatch_.seconds();
+    return std::move(planning_);
+  }
+
+  report::Stopwatch stopwatch_;
+  Rank& rank_;
+  const Settings& settings_;
+  const Workload& workload_;
+  const Purpose& purpose_;
+  std::vector<int> machines_;
+  parallel::Constraints constraints_;
+  parallel::Topology alone_;
+  std::optional<Cache> cache_;
+  Timings timings_;
+  bool timed_ = false;
+  std::optional<Study> study_;
+  Planning planning_;
+};
+
+}  // namespace
+
+void require_same_request(Rank& rank, const Settings& settings, const Workload& workload,
+                          settings::Facts facts) {
+  facts.emplace_back("--precision", name_of(workload.options.precision));
+  for (const char* name : {"cuda_graphs", "strategy", "micro_batches", "schedule",
+                           "gradient_exchange", "sharded_update"}) {
+    facts.emplace_back(fmt::format("--{}", name), flag_text(settings, name));
+  }
+  const std::optional<parallel::Plan> given =
+      settings::check_plan_flags(settings, workload.model, workload.options.limits, rank.count);
+  if (given) facts.emplace_back("the plan", parallel::to_json(*given, workload.model));
+  parallel::require_agreement(rank, facts);
+}
+
+std::optional<Planning> plan_job(Rank& rank, const Settings& settings, const Workload& workload,
+                                 const Purpose& purpose) {
+  return JobPlanner(rank, settings, workload, purpose).run();
+}
+
+parallel::Plan share_plan(Rank& rank, const Model& model, const parallel::Plan& plan) {
+  return parallel::plan_from_json(
+      rank.control.broadcast(rank.index == 0 ? parallel::to_json(plan, model) : ""), model);
+}
+
+std::vector<parallel::Measurement> run_plans(Rank& rank, const Workload& workload,
+                                             const std::vector<parallel::Plan>& plans,
+                                             parallel::Course course) {
+  course = shared(rank, course);
+  parallel::TrainingOptions options = workload.options;
+  options.traced_updates = 0;
+  std::vector<parallel::Measurement> results(shared(rank, plans.size()));
+  for (std::size_t p = 0; p < results.size(); ++p) {
+    const parallel::Plan plan =
+        share_plan(rank, workload.model, rank.index == 0 ? plans[p] : parallel::Plan{});
+    parallel::Executor executor(rank, workload.model, plan, options);
+    results[p] = parallel::time_updates(rank, executor, workload, course);
+  }
+  return results;
+}
+
+std::string device_noun(const Settings& settings, const DeviceInfo& device) {
+  if (device.kind == DeviceKind::kCpu) return "CPU rank";
+  return settings.gpu_partitions > 0 ? "GPU partition" : "GPU";
+}
+
+}  // namespace baton::plan

@@ -1,0 +1,203 @@
+#include "src/plan/planning.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "parallel/planner/rehearsal.h"
+#include "src/settings/machine.h"
+#include "src/store/json.h"
+
+namespace baton::plan {
+namespace {
+
+using parallel::Candidate;
+using parallel::Constraints;
+
+/// A saved profile serves other clusters, so it covers sizes that this job has no use for.
+constexpr int kRanksToSaveFor = 8;
+/// A smaller gain is not worth mentioning a setting for.
+constexpr double kNotableRatio = 0.95;
+
+}  // namespace
+
+Constraints constraints_of(const settings::Settings& settings, int ranks,
+                           parallel::MemoryBudget memory) {
+  memory.limit = settings::memory_limit(settings);
+  Constraints constraints{
+      .ranks = ranks, .micro_batches = settings.micro_batches, .memory = memory};
+  if (settings.strategy != "auto") {
+    constraints.strategy = settings::choice<parallel::Strategy>("strategy", settings.strategy);
+  }
+  if (settings.schedule != "auto") {
+    constraints.schedule = settings::choice<parallel::Schedule>("schedule", settings.schedule);
+  }
+  if (settings.origins.contains("sharded_update")) {
+    constraints.sharded_update = settings.sharded_update;
+  }
+  constraints.half_exchange = settings.gradient_exchange == "half";
+  if (settings.gradient_exchange == "auto") constraints.half_exchange.reset();
+  return constraints;
+}
+
+int fewest_micro_batches(const parallel::Workload& workload, Device& device,
+                         const Constraints& constraints) {
+  const std::vector<int> counts = parallel::micro_batch_counts(workload, device, constraints);
+  const auto fits = [&](int count) {
+    return parallel::stage_memory(workload, device, workload.model.all_blocks(), count).total() <=
+           constraints.memory.for_each_of(1);
+  };
+  const auto found = std::ranges::find_if(counts, fits);
+  return found != counts.end() ? *found : counts.back();
+}
+
+parallel::Profile read_profile(const std::string& file) {
+  const std::string text = store::read_json_text(file);
+  try {
+    return parallel::profile_from_json(text);
+  } catch (const std::invalid_argument& failure) {
+    throw std::invalid_argument(fmt::format("--profile={}: {}", file, failure.what()));
+  }
+}
+
+void require_same_subject(const parallel::Profile& profile, const std::string& file,
+                          const parallel::Workload& workload) {
+  const std::string subject = workload.subject();
+  if (profile.subject == subject &&
+      std::ssize(profile.sizes.begin()->second.blocks) == workload.model.block_count()) {
+    return;
+  }
+  throw std::invalid_argument(fmt::format(
+      "--profile={} is of another model or precision. It has {:.300}; the flags give {}", file,
+      profile.subject, subject));
+}
+
+Study::Study(const settings::Settings& settings, const parallel::Workload& workload, Device& device,
+             const Constraints& constraints, bool thorough)
+    : settings_(settings),
+      workload_(workload),
+      device_(device),
+      constraints_(constraints),
+      alone_{.memory = constraints.memory},
+      thorough_(thorough),
+      given_(settings::check_plan_flags(settings, workload.model, workload.options.limits,
+                                        constraints.ranks)) {
+  const bool alone = constraints.ranks == 1 || constraints.strategy == parallel::Strategy::kSingle;
+  if (alone && constraints.micro_batches == 0) {
+    alone_.micro_batches = fewest_micro_batches(workload, device, alone_);
+    // If nothing fits, a free search says so best.
+    if (parallel::stage_memory(workload, device, workload.model.all_blocks(), alone_.micro_batches)
+            .total() <= constraints.memory.for_each_of(1)) {
+      constraints_.micro_batches = alone_.micro_batches;
+    }
+  }
+}
+
+std::vector<int> Study::counts_to_profile() const {
+  std::set<int> counts;
+  const auto add = [&](const Constraints& constraints) {
+    for (const int count : parallel::micro_batch_counts(workload_, device_, constraints)) {
+      counts.insert(count);
+    }
+  };
+  add(constraints_);
+  if (thorough_) add({.memory = constraints_.memory});
+  if (given_) counts.insert(given_->micro_batches);
+  if (!settings_.save_profile.empty() && device_.info().asynchronous) {
+    add({.ranks = kRanksToSaveFor, .memory = constraints_.memory});
+  }
+  return {counts.begin(), counts.end()};
+}
+
+void Study::search(const parallel::Profile& profile, const parallel::Topology& topology,
+                   const std::function<void()>& progress) {
+  const std::vector<int> counts = parallel::micro_batch_counts(workload_, device_, constraints_);
+  if (profile.sizes.empty()) {
+    parallel::refuse_oversized_block(workload_, device_, constraints_, counts.back());
+  }
+  predictor_.emplace(workload_, device_, profile, topology);
+  candidates_ = parallel::search(*predictor_, constraints_, counts, progress);
+  if (!given_ || std::ranges::count(candidates_, *given_, &Candidate::plan) > 0) return;
+  candidates_.push_back({*given_, predictor_->predict(*given_)});
+  std::ranges::stable_sort(candidates_, {},
+                           [](const Candidate& one) { return one.prediction.step_seconds; });
+}
+
+void Study::conclude(Planning& planning, int more) {
+  const std::size_t chosen =
+      given_ ? std::ranges::find(candidates_, *given_, &Candidate::plan) - candidates_.begin()
+             : parallel::choose(candidates_);
+  const std::vector<std::size_t> best = parallel::best_of_each_kind(candidates_);
+  for (std::size_t place = 0; place < candidates_.size(); ++place) {
+    const Candidate& candidate = candidates_[place];
+    const bool needed =
+        place == chosen || candidate.trial_seconds || std::ranges::count(best, place) > 0;
+    if (!needed && more-- <= 0) continue;
+    if (place == chosen) planning.chosen = planning.finalists.size();
+    planning.finalists.push_back(finalist(candidate));
+  }
+  planning.devices = constraints_.ranks;
+  planning.precision = workload_.options.precision;
+  planning.sentences = workload_.sentences();
+  planning.words = workload_.words();
+  if (given_) {
+    planning.fixed_by = "--plan";
+  } else if (constraints_.strategy && constraints_.ranks > 1) {
+    planning.fixed_by = "--strategy=" + settings_.strategy;
+  }
+  add_context(planning);
+}
+
+Finalist Study::finalist(const Candidate& candidate) {
+  return {candidate, predictor_->break_down(candidate.plan)};
+}
+
+std::optional<Candidate> Study::best_under(const Constraints& constraints) {
+  try {
+    const std::vector<int> counts = parallel::micro_batch_counts(workload_, device_, constraints);
+    return parallel::search(*predictor_, constraints, counts).front();
+  } catch (const OutOfMemory&) {
+    return std::nullopt;
+  }
+}
+
+void Study::add_context(Planning& planning) {
+  const bool searched = !constraints_.strategy || constraints_.ranks == 1 ||
+                        constraints_.strategy == parallel::Strategy::kSingle;
+  const auto lone = std::ranges::find(planning.finalists, 1,
+                                      [](const Finalist& one) { return one.plan.ranks(); });
+  if (planning.choice().plan.ranks() == 1) {
+    planning.one_device = planning.choice();
+  } else if (lone != planning.finalists.end()) {
+    planning.one_device = *lone;
+  } else if (searched || thorough_) {
+    const std::optional<Candidate> best = searched ? std::nullopt : best_under(alone_);
+    if (best) planning.one_device = finalist(*best);
+    planning.one_device_is_too_small = !best;
+  }
+
+  const parallel::Profile& profile = predictor_->profile();
+  if (profile.sizes.contains(workload_.sentences()) &&
+      profile.sizes.contains(workload_.sentences() / 2)) {
+    const auto seconds = [&](int micro_batches) {
+      const parallel::PassTimes& passes = predictor_->passes(micro_batches);
+      return passes.seconds(parallel::Action::Kind::kForward, workload_.model.all_blocks()) +
+             passes.seconds(parallel::Action::Kind::kBackward, workload_.model.all_blocks());
+    };
+    planning.half_batch_share = seconds(2) / seconds(1);
+  }
+
+  if (given_ || settings_.origins.contains("gradient_exchange")) return;
+  double least = kNotableRatio * planning.finalists.front().prediction.step_seconds;
+  for (const Finalist& one : planning.finalists) {
+    // Halving the traffic cannot save more than the whole exchange.
+    if (one.prediction.step_seconds - one.breakdown.exchange > least) continue;
+    parallel::Plan plan = one.plan;
+    plan.half_exchange = true;
+    const double seconds = predictor_->predict(plan).step_seconds;
+    if (seconds < least) planning.seconds_with_half_exchange = least = seconds;
+  }
+}
+
+}  // namespace baton::plan
