@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "src/plan/forecast.h"
+#include "src/plan/output.h"
 #include "src/report/console.h"
 #include "src/report/page/html.h"
 #include "src/report/page/sections.h"
@@ -16,6 +18,8 @@ namespace baton::report {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kUsualCluster = "8xh100-nvlink";
 
 Run read_run(const fs::path& folder) {
   if (!fs::is_directory(folder)) {
@@ -47,6 +51,22 @@ std::vector<Planning> own_planning(const settings::Settings& settings) {
   return {};
 }
 
+/// For the run's model, on sentences of the benchmark's lengths, so that no corpus is needed.
+Planning predict(const settings::Request& request, const Run& run, const std::string& cluster) {
+  const store::ModelFolder folder(request.resolve().model);
+  settings::Settings settings = request.resolve(run.settings, folder.settings_path());
+  const store::Vocabularies words =
+      folder.read_vocabularies(settings::vocabulary_options(settings));
+  settings.cluster = cluster;
+  settings.src_vocab_size = words.source.size();
+  settings.tgt_vocab_size = words.target.size();
+  if (settings.batch_tokens > 0) {
+    settings.batch_size = std::max(settings.batch_tokens / settings.src_len, 1);
+  }
+  const plan::Task task(settings, 1);
+  return parse_planning(plan::to_json(plan::forecast(task), task.model()), "the prediction");
+}
+
 }  // namespace
 
 void write_page(const settings::Request& request) {
@@ -58,6 +78,15 @@ void write_page(const settings::Request& request) {
   const std::vector<Planning> own = own_planning(settings);
   std::vector<Planning> others(settings.plan_json.size());
   std::ranges::transform(settings.plan_json, others.begin(), read_planning);
+  if (!settings.cluster.empty()) {
+    others.push_back(predict(request, run, settings.cluster));
+  } else if (own.empty() && others.empty()) {
+    try {
+      others.push_back(predict(request, run, kUsualCluster));
+    } catch (const std::exception& failure) {
+      warn(fmt::format("the page has no prediction: {}", failure.what()));
+    }
+  }
 
   const std::string body =
       heading(run) + learning_section(run) + time_section(run) + timeline_section(run.timeline) +

@@ -14,11 +14,11 @@ constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
 // A shape or a swatch takes its colour from a class: a use of time, or `c0` to `c5`.
 constexpr std::string_view kStyle = R"css(
 :root{color-scheme:light dark;--page:#f4f5f7;--card:#fff;--ink:#1b2230;--soft:#5d6779;
---line:#e3e6ec;--accent:#2563d9;--wash:#eef3fd}
+--line:#e3e6ec;--accent:#2563d9;--wash:#eef3fd;--idle:#c3c9d4}
 @media(prefers-color-scheme:dark){:root{--page:#11141a;--card:#1a1f28;--ink:#e8ebf1;--soft:#99a3b5;
---line:#2c3340;--accent:#6ea1ff;--wash:#1f2a3f}}
+--line:#2c3340;--accent:#6ea1ff;--wash:#1f2a3f;--idle:#4a5364}}
 .compute,.c0{--c:#2f6fe4}.forward{--c:#3f9be8}.backward{--c:#1b449c}.update{--c:#6d63e0}
-.communication,.c1{--c:#ee7c1b}.pipeline_idle{--c:#c3c9d4}.data,.c4{--c:#d93a4a}.evaluation,.c2{--c:#1c9c74}
+.communication,.c1{--c:#ee7c1b}.pipeline_idle{--c:var(--idle)}.data,.c4{--c:#d93a4a}.evaluation,.c2{--c:#1c9c74}
 .saving,.c3{--c:#b04fc4}.host,.c5{--c:#d9b021}.measured{--c:var(--ink)}.ideal{--c:var(--soft)}
 *{box-sizing:border-box}
 body{margin:0;background:var(--page);color:var(--ink);

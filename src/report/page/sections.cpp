@@ -86,7 +86,8 @@ std::string tiles(const Run& run) {
   add("step", "steps", [](double number) { return fmt::format("{:.0f}", number); });
   add("seconds", "of wall time", [](double seconds) { return duration(std::min(seconds, 1e12)); });
   add("wps", "words a second", short_number);
-  add("dev_ppl", "dev perplexity", short_number);
+  add("dev_ppl", "dev perplexity",
+      [&](double number) { return number < 1000 ? decimals(number) : short_number(number); });
   add("best_dev_bleu", "best dev BLEU", decimals);
   add("test_bleu", "test BLEU", decimals);
   return "<div class='tiles'>" + html + "</div>\n";

@@ -34,6 +34,8 @@ void add_reports(Table& table) {
     {"plan_json", &S::plan_json, "",
      "The output of `baton plan --json`, whose scaling is drawn. Repeat it for several clusters.",
      {}, {}, true},
+    {"cluster", &S::cluster, "",
+     "Predict scaling on this cluster, as `baton plan` does. With no plans to draw, 8xh100-nvlink."},
   });
 }
 
