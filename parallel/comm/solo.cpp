@@ -62,9 +62,10 @@ class OwnControl final : public Control {
 
 }  // namespace
 
-Solo::Solo(Rank& member)
-    : communicator_(std::make_unique<NoLinks>(member.communicator.name())),
+Solo::Solo(Rank& member, std::unique_ptr<Device> device)
+    : device_(std::move(device)),
+      communicator_(std::make_unique<NoLinks>(member.communicator.name())),
       control_(std::make_unique<OwnControl>(member.control)),
-      rank_{0, 1, member.device, *communicator_, *control_} {}
+      rank_{0, 1, device_ ? *device_ : member.device, *communicator_, *control_} {}
 
 }  // namespace baton::parallel

@@ -13,7 +13,7 @@ constexpr double kCloseRatio = 1.2;
 constexpr double kOneDeviceRatio = 1.5;
 constexpr std::size_t kMostKindsTried = 3;
 constexpr std::size_t kMostTrials = 5;
-/// What more devices must gain.
+/// What more devices, or more micro-batches, must gain.
 constexpr double kLeastGain = 0.02;
 
 }  // namespace
@@ -28,6 +28,13 @@ std::vector<std::size_t> best_of_each_kind(const std::vector<Candidate>& candida
   return places;
 }
 
+std::size_t plainest(const std::vector<Candidate>& candidates) {
+  const auto order = [](const Candidate& one) {
+    return std::pair(one.plan.ranks(), one.plan.micro_batches);
+  };
+  return std::ranges::min_element(candidates, {}, order) - candidates.begin();
+}
+
 std::vector<std::size_t> close_candidates(const std::vector<Candidate>& candidates) {
   const auto within = [&](std::size_t place, double ratio) {
     return candidates[place].prediction.step_seconds <=
@@ -35,12 +42,10 @@ std::vector<std::size_t> close_candidates(const std::vector<Candidate>& candidat
   };
   std::set<std::size_t> close;
   for (const std::size_t place : best_of_each_kind(candidates)) {
-    if (candidates[place].plan.ranks() == 1
-            ? within(place, kOneDeviceRatio)
-            : within(place, kCloseRatio) && close.size() < kMostKindsTried) {
-      close.insert(place);
-    }
+    if (within(place, kCloseRatio) && close.size() < kMostKindsTried) close.insert(place);
   }
+  const std::size_t plain = plainest(candidates);
+  if (candidates[plain].plan.ranks() == 1 && within(plain, kOneDeviceRatio)) close.insert(plain);
   // Then the runners-up, of which those that differ only in their exchange would teach little.
   for (std::size_t place = 0; place < candidates.size() && close.size() < kMostTrials; ++place) {
     const Plan& plan = candidates[place].plan;
@@ -64,7 +69,8 @@ std::size_t choose(const std::vector<Candidate>& candidates) {
   const double good_enough =
       seconds(*std::ranges::min_element(candidates, {}, seconds)) * (1 + kLeastGain);
   const auto order = [&](const Candidate& one) {
-    return std::tuple(seconds(one) > good_enough, one.plan.ranks(), seconds(one));
+    return std::tuple(seconds(one) > good_enough, one.plan.ranks(), one.plan.micro_batches,
+                      seconds(one));
   };
   return std::ranges::min_element(candidates, {}, order) - candidates.begin();
 }

@@ -1,11 +1,9 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
 
+#include "parallel/comm/machines.h"
 #include "parallel/comm/timing.h"
 #include "parallel/comm/vitals.h"
 #include "parallel/planner/profiler.h"
@@ -258,17 +256,6 @@ Topology profile_topology(Rank& rank, const Workload& workload, std::size_t memo
   const Link& widest = topology.network.all_reduce.empty() ? topology.inner : topology.network;
   topology.drag = profiler.time_drag(work, once, widest.all_reduce.rbegin()->second);
   return topology;
-}
-
-std::vector<int> find_machines(Control& control) {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  std::map<std::string, int> numbers;
-  std::vector<int> machines;
-  for (const std::string& host : control.all_gather(name.data())) {
-    machines.push_back(numbers.try_emplace(host, std::ssize(numbers)).first->second);
-  }
-  return machines;
 }
 
 }  // namespace baton::parallel

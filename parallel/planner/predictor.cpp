@@ -153,6 +153,8 @@ MemoryNeed Predictor::memory_of(const Plan& plan, const Program& program) {
     MemoryNeed need{.parameters = memory.used(),
                     .batch = round_up(packer.bytes(assignment.largest_shape()), kAlignment),
                     .slot = stage_need(plan.stages[stage].blocks, plan.micro_batches).slot};
+    // A GPU takes in the next batch while it works on this one.
+    if (device_.info().asynchronous) need.batch *= 2;
     for (int replica = 0; replica < plan.stages[stage].replicas; ++replica) {
       need.slots = std::max(need.slots, program.ranks[rank + replica].slots);
     }

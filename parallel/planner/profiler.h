@@ -24,7 +24,4 @@ bool profile_blocks(Profile& profile, const Workload& workload, Device& device,
 Topology profile_topology(Rank& rank, const Workload& workload, std::size_t memory,
                           int micro_batches);
 
-/// By rank, numbered from zero in the order in which they first appear. Every rank calls it.
-std::vector<int> find_machines(Control& control);
-
 }  // namespace baton::parallel

@@ -42,6 +42,10 @@ std::vector<Candidate> search(Predictor& predictor, const Constraints& constrain
 /// The places of the best candidate of each strategy on each number of ranks, ascending.
 std::vector<std::size_t> best_of_each_kind(const std::vector<Candidate>& candidates);
 
+/// The place of the one with the fewest ranks, and then the fewest micro-batches. If that has one
+/// rank, it is what a job of one device would run.
+std::size_t plainest(const std::vector<Candidate>& candidates);
+
 /// The places of those that are too close to tell apart by prediction. Empty if one clearly leads.
 std::vector<std::size_t> close_candidates(const std::vector<Candidate>& candidates);
 

@@ -57,7 +57,11 @@ std::vector<std::size_t> worth_comparing(const Planning& planning, int more) {
     places.push_back(place);
     return true;
   };
-  for (const parallel::Strategy strategy : {kSingle, kData, kPipeline, kHybrid}) {
+  const auto plain = std::ranges::min_element(planning.finalists, {}, [](const Finalist& one) {
+    return std::pair(one.plan.ranks(), one.plan.micro_batches);
+  });
+  if (plain->plan.ranks() == 1) add(plain - planning.finalists.begin());
+  for (const parallel::Strategy strategy : {kData, kPipeline, kHybrid}) {
     const auto widest = std::ranges::max_element(planning.finalists, {}, [&](const Finalist& one) {
       return one.plan.strategy() == strategy ? one.plan.ranks() : 0;
     });

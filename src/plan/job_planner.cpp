@@ -9,6 +9,7 @@
 #include <set>
 
 #include "parallel/comm/job.h"
+#include "parallel/comm/machines.h"
 #include "parallel/planner/profiler.h"
 #include "src/plan/cache.h"
 #include "src/report/console.h"
@@ -63,8 +64,6 @@ parallel::MemoryBudget find_memory(Rank& rank, const std::vector<int>& machines)
 /// All about one rank that its timings depend on.
 std::string describe_place(const Rank& rank) {
   const DeviceInfo& device = rank.device.info();
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
   cpu_set_t cores{};
   sched_getaffinity(0, sizeof cores, &cores);
   std::set<std::string_view> variables;
@@ -74,8 +73,8 @@ std::string describe_place(const Rank& rank) {
       variables.insert(text);
     }
   }
-  return fmt::format("{}|{}|{}|{}|{}|{}", host.data(), device.name, device.ordinal, device.cores,
-                     CPU_COUNT(&cores), fmt::join(variables, "|"));
+  return fmt::format("{}|{}|{}|{}|{}|{}", parallel::host_name(), device.name, device.ordinal,
+                     device.cores, CPU_COUNT(&cores), fmt::join(variables, "|"));
 }
 
 /// Every rank calls it, and rank 0 gets the whole text.

@@ -128,11 +128,13 @@ void Study::conclude(Planning& planning, int more) {
   const std::size_t chosen =
       given_ ? std::ranges::find(candidates_, *given_, &Candidate::plan) - candidates_.begin()
              : parallel::choose(candidates_);
+  const std::size_t plain = parallel::plainest(candidates_);
   const std::vector<std::size_t> best = parallel::best_of_each_kind(candidates_);
   for (std::size_t place = 0; place < candidates_.size(); ++place) {
     const Candidate& candidate = candidates_[place];
-    const bool needed =
-        place == chosen || candidate.trial_seconds || std::ranges::count(best, place) > 0;
+    const bool needed = place == chosen || candidate.trial_seconds ||
+                        std::ranges::count(best, place) > 0 ||
+                        (place == plain && candidate.plan.ranks() == 1);
     if (!needed && more-- <= 0) continue;
     if (place == chosen) planning.chosen = planning.finalists.size();
     planning.finalists.push_back(finalist(candidate));

@@ -53,6 +53,18 @@ void share(parallel::Rank& rank, parallel::Snapshot& state) {
   share(rank, state.updates_at_scale);
 }
 
+/// A CPU rank that goes on alone takes over the others' cores, as if they had never been offered.
+std::unique_ptr<Device> whole_processor(const parallel::Rank& rank,
+                                        const settings::Settings& settings,
+                                        const parallel::Plan& plan) {
+  const bool shared_out =
+      rank.count > 1 && rank.device.info().kind == DeviceKind::kCpu && settings.threads == 0;
+  if (!shared_out || plan.ranks() > 1 || rank.index > 0) return nullptr;
+  std::unique_ptr<Device> device = make_cpu_device(0);
+  device->limit_memory(settings::memory_limit(settings));
+  return device;
+}
+
 }  // namespace
 
 Engine::Engine(parallel::Rank& rank, const settings::Settings& settings, const Model& model,
@@ -62,7 +74,7 @@ Engine::Engine(parallel::Rank& rank, const settings::Settings& settings, const M
       model_(model),
       options_(settings::training_options(settings, rank.device.info(), limits)),
       decision_(plan::decide(rank, settings, {model, options_, batches}, std::move(facts), steps)),
-      solo_(rank),
+      solo_(rank, whole_processor(rank, settings, plan())),
       rank_(plan().ranks() == 1 ? solo_.rank() : rank) {
   if (plan().ranks() == 1 && rank.index > 0) return;
   try {

@@ -1,16 +1,15 @@
 #include "parallel/comm/launch/process_job.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <random>
 
 #include "parallel/comm/checked_communicator.h"
 #include "parallel/comm/gloo/gloo.h"
 #include "parallel/comm/launch/supervisor.h"
+#include "parallel/comm/machines.h"
 #include "parallel/comm/nccl/carrier.h"
 #include "parallel/comm/rank_devices.h"
 
@@ -52,11 +51,6 @@ Launch plan_launch(const JobOptions& options, const std::optional<Launch>& joine
         "give --rendezvous=HOST:PORT, or set MASTER_ADDR");
   }
   return launch;
-}
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
 }
 
 /// All that a rank holds in a job of processes.

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,8 @@ namespace baton::testing {
 /// The arguments with which this program runs the present test and no other. A failed expectation
 /// in such a process shows in its exit status.
 inline std::vector<std::string> this_test_alone() {
+  // This process has its shard already. Others would look for theirs within the one test.
+  for (const char* name : {"GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX"}) unsetenv(name);
   const ::testing::TestInfo& test = *::testing::UnitTest::GetInstance()->current_test_info();
   return {"parallel_tests", "--gtest_brief=1",
           std::string("--gtest_filter=") + test.test_suite_name() + "." + test.name()};
