@@ -21,6 +21,11 @@ void score_standard_input(const settings::Request& request) {
       .chrf_lowercase = settings.chrf_lowercase,
       .normalize = settings.normalize,
       .json = settings.json,
+      .detokenize = settings.detokenize,
+      .confidence = settings.confidence,
+      .baseline = settings.baseline,
+      .resamples = settings.resamples,
+      .seed = static_cast<std::uint64_t>(settings.random_seed.value_or(kSacrebleuSeed)),
   };
   data::LineReader hypotheses = data::LineReader::standard_input();
   report::print(score(scoring, hypotheses));

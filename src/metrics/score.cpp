@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "data/moses.h"
 #include "data/text.h"
 #include "src/metrics/bleu.h"
 #include "src/metrics/choices.h"
@@ -27,6 +28,7 @@ constexpr std::int64_t kTokenizedLinesToWarn = 100;
 
 struct Segment {
   std::string hypothesis;
+  std::string baseline;
   std::vector<std::string> references;
 };
 
@@ -35,13 +37,23 @@ struct TestSet {
   std::int64_t normalized_lines = 0;  ///< Hypotheses and references that NFC changed.
 };
 
+struct Estimate {
+  double score = 0;
+  std::vector<double> resampled;  ///< Empty unless the bootstrap was asked for.
+};
+
 struct Result {
   Metric metric;
   std::string name;  ///< As sacreBLEU prints it.
   std::string settings;
-  double score = 0;
+  Estimate system;
   std::string summary;  ///< What follows the score in the text.
   std::vector<std::pair<std::string, Json>> details;
+  std::optional<Estimate> baseline;
+
+  double p_value() const {
+    return paired_p_value(system.resampled, baseline->resampled, system.score - baseline->score);
+  }
 };
 
 std::vector<Metric> parse_metrics(const std::vector<std::string>& names) {
@@ -59,7 +71,13 @@ TestSet read_test_set(const ScoreRequest& request, data::LineReader& reader) {
   std::vector<std::vector<std::string>> references;
   references.reserve(request.references.size());
   for (const auto& path : request.references) references.push_back(data::read_lines(path));
+  std::vector<std::string> baseline;
+  if (!request.baseline.empty()) baseline = data::read_lines(request.baseline);
   std::vector<std::string> hypotheses = data::read_lines(reader);
+  if (!request.baseline.empty()) {
+    data::require_equal_lines(reader.name(), std::ssize(hypotheses), request.baseline.string(),
+                              std::ssize(baseline));
+  }
   for (std::size_t r = 0; r < references.size(); ++r) {
     data::require_equal_lines(reader.name(), std::ssize(hypotheses), request.references[r].string(),
                               std::ssize(references[r]));
@@ -69,52 +87,73 @@ TestSet read_test_set(const ScoreRequest& request, data::LineReader& reader) {
   TestSet set;
   const auto take = [&](std::string& line) {
     if (request.normalize && data::normalize_nfc(line)) ++set.normalized_lines;
-    return std::move(line);
+    return request.detokenize.empty() ? std::move(line)
+                                      : data::moses_detokenize(line, request.detokenize);
   };
   for (std::size_t i = 0; i < hypotheses.size(); ++i) {
-    Segment segment{take(hypotheses[i])};
+    Segment segment{take(hypotheses[i]), baseline.empty() ? "" : take(baseline[i])};
     for (auto& lines : references) segment.references.push_back(take(lines[i]));
     set.segments.push_back(std::move(segment));
   }
   return set;
 }
 
-template <typename Scorer>
-auto sum_statistics(const Scorer& scorer, const TestSet& set) {
-  decltype(scorer.statistics({}, {})) sum;
-  for (const Segment& segment : set.segments) {
-    sum += scorer.statistics(segment.hypothesis, segment.references);
-  }
-  return sum;
+bool resamples(const ScoreRequest& request) {
+  return request.confidence || !request.baseline.empty();
 }
 
-Result score_bleu(const Bleu& bleu, const TestSet& set) {
-  const BleuStatistics sum = sum_statistics(bleu, set);
+/// Fills in the result's estimates, and returns the system's statistics. `value` makes them a
+/// score.
+template <typename Scorer, typename Value>
+auto estimate(const Scorer& scorer, const Value& value, const ScoreRequest& request,
+              const TestSet& set, Result& result) {
+  using Statistics = decltype(scorer.statistics({}, {}));
+  const auto measure = [&](std::string Segment::*system, Estimate& into) {
+    std::vector<Statistics> sentences;
+    Statistics sum;
+    for (const Segment& segment : set.segments) {
+      sum += sentences.emplace_back(scorer.statistics(segment.*system, segment.references));
+    }
+    into = {value(sum), resample_scores(sentences, resamples(request) ? request.resamples : 0,
+                                        request.seed, value)};
+    return sum;
+  };
+  if (!request.baseline.empty()) measure(&Segment::baseline, result.baseline.emplace());
+  return measure(&Segment::hypothesis, result.system);
+}
+
+Result score_bleu(const Bleu& bleu, const ScoreRequest& request, const TestSet& set) {
+  Result result{Metric::kBleu, "BLEU", bleu.settings()};
+  const auto value = [&](const BleuStatistics& statistics) { return bleu.score(statistics).score; };
+  const BleuStatistics sum = estimate(bleu, value, request, set, result);
   const BleuScore score = bleu.score(sum);
   const auto& p = score.precisions;
-  return {Metric::kBleu,
-          "BLEU",
-          bleu.settings(),
-          score.score,
-          fmt::format(" {:.1f}/{:.1f}/{:.1f}/{:.1f} (BP = {:.3f} ratio = {:.3f} hyp_len = {} "
-                      "ref_len = {})",
-                      p[0], p[1], p[2], p[3], score.brevity_penalty, score.length_ratio,
-                      sum.hypothesis_length, sum.reference_length),
-          {{"precisions", p},
-           {"matches", sum.matches},
-           {"totals", sum.totals},
-           {"brevity_penalty", score.brevity_penalty},
-           {"hyp_len", sum.hypothesis_length},
-           {"ref_len", sum.reference_length}}};
+  result.summary = fmt::format(
+      " {:.1f}/{:.1f}/{:.1f}/{:.1f} (BP = {:.3f} ratio = {:.3f} hyp_len = {} ref_len = {})", p[0],
+      p[1], p[2], p[3], score.brevity_penalty, score.length_ratio, sum.hypothesis_length,
+      sum.reference_length);
+  result.details = {{"precisions", p},
+                    {"matches", sum.matches},
+                    {"totals", sum.totals},
+                    {"brevity_penalty", score.brevity_penalty},
+                    {"hyp_len", sum.hypothesis_length},
+                    {"ref_len", sum.reference_length}};
+  return result;
 }
 
-Result score_chrf(Metric metric, const Chrf& chrf, const TestSet& set) {
-  return {metric, chrf.name(), chrf.settings(), Chrf::score(sum_statistics(chrf, set))};
+Result score_chrf(Metric metric, const Chrf& chrf, const ScoreRequest& request,
+                  const TestSet& set) {
+  Result result{metric, chrf.name(), chrf.settings()};
+  estimate(chrf, Chrf::score, request, set, result);
+  return result;
 }
 
-std::string signature(const Result& result, const TestSet& set) {
-  return fmt::format("nrefs:{}|{}{}|version:baton-{}", set.segments.front().references.size(),
-                     result.settings, set.normalized_lines > 0 ? "|norm:nfc" : "", BATON_VERSION);
+std::string signature(const Result& result, const ScoreRequest& request, const TestSet& set) {
+  return fmt::format(
+      "nrefs:{}|{}{}{}{}|version:baton-{}", set.segments.front().references.size(),
+      resamples(request) ? fmt::format("bs:{}|seed:{}|", request.resamples, request.seed) : "",
+      result.settings, set.normalized_lines > 0 ? "|norm:nfc" : "",
+      request.detokenize.empty() ? "" : "|detok:" + request.detokenize, BATON_VERSION);
 }
 
 std::vector<std::string> find_notes(const TestSet& set, bool bleu_tokenizes) {
@@ -133,34 +172,58 @@ std::vector<std::string> find_notes(const TestSet& set, bool bleu_tokenizes) {
   if (bleu_tokenizes && tokenized >= kTokenizedLinesToWarn) {
     notes.push_back(fmt::format(
         "{} hypotheses end in \" .\", so the text looks tokenised. BLEU is comparable between "
-        "systems on detokenised text; for tokenised BLEU, use --tokenize none.",
+        "systems on detokenised text (see --detokenize); for tokenised BLEU, use --tokenize none.",
         tokenized));
   }
   return notes;
 }
 
-std::string format_text(const std::vector<Result>& results, const TestSet& set,
-                        const std::vector<std::string>& notes) {
+std::string describe(const Estimate& estimate) {
+  if (estimate.resampled.empty()) return fmt::format("{:.2f}", estimate.score);
+  const Interval interval = confidence_interval(estimate.resampled);
+  return fmt::format("{:.2f} (\u03BC = {:.2f} \u00B1 {:.2f})", estimate.score, interval.mean,
+                     interval.half_width());
+}
+
+Json interval_json(const Estimate& estimate) {
+  const Interval interval = confidence_interval(estimate.resampled);
+  return {{"mean", interval.mean},
+          {"half_width", interval.half_width()},
+          {"low", interval.low},
+          {"high", interval.high}};
+}
+
+std::string format_text(const std::vector<Result>& results, const ScoreRequest& request,
+                        const TestSet& set, const std::vector<std::string>& notes) {
   std::string text;
   for (const Result& result : results) {
-    text += fmt::format("{}|{} = {:.2f}{}\n", result.name, signature(result, set), result.score,
-                        result.summary);
+    text += fmt::format("{}|{} = {}{}\n", result.name, signature(result, request, set),
+                        describe(result.system), result.summary);
+    if (!result.baseline) continue;
+    text += fmt::format("  baseline = {}, difference = {:+.2f}, p = {:.4f}\n",
+                        describe(*result.baseline), result.system.score - result.baseline->score,
+                        result.p_value());
   }
   for (const std::string& note : notes) text += fmt::format("Note: {}\n", note);
   return text;
 }
 
-std::string format_json(const std::vector<Result>& results, const TestSet& set,
-                        const std::vector<std::string>& notes) {
+std::string format_json(const std::vector<Result>& results, const ScoreRequest& request,
+                        const TestSet& set, const std::vector<std::string>& notes) {
   Json json;
   Json signatures;
   Json details;
   for (const Result& result : results) {
     const std::string key(kMetrics.name_of(result.metric));
-    json[key] = result.score;
-    signatures[key] = signature(result, set);
+    json[key] = result.system.score;
+    signatures[key] = signature(result, request, set);
     details[key]["name"] = result.name;
     for (const auto& detail : result.details) details[key][detail.first] = detail.second;
+    if (resamples(request)) details[key]["confidence"] = interval_json(result.system);
+    if (!result.baseline) continue;
+    details[key]["baseline"] = {{"score", result.baseline->score},
+                                {"confidence", interval_json(*result.baseline)},
+                                {"p_value", result.p_value()}};
   }
   json["signatures"] = std::move(signatures);
   json["details"] = std::move(details);
@@ -175,6 +238,7 @@ std::string format_json(const std::vector<Result>& results, const TestSet& set,
 
 std::string score(const ScoreRequest& request, data::LineReader& hypotheses) {
   if (request.references.empty()) throw std::invalid_argument("scoring needs --ref FILE");
+  if (request.resamples < 1) throw std::invalid_argument("--resamples must be at least 1");
   const std::vector<Metric> metrics = parse_metrics(request.metrics);
   const Tokenizer tokenizer = kTokenizers.parse(request.tokenize);
   const Bleu bleu({tokenizer, request.lowercase, kSmoothings.parse(request.smooth_method),
@@ -187,14 +251,16 @@ std::string score(const ScoreRequest& request, data::LineReader& hypotheses) {
   bool bleu_tokenizes = false;
   for (const Metric metric : metrics) {
     if (metric == Metric::kBleu) {
-      results.push_back(score_bleu(bleu, set));
+      results.push_back(score_bleu(bleu, request, set));
       bleu_tokenizes = tokenizer != Tokenizer::kNone;
     } else {
-      results.push_back(score_chrf(metric, metric == Metric::kChrf ? chrf : chrf_plus_plus, set));
+      results.push_back(
+          score_chrf(metric, metric == Metric::kChrf ? chrf : chrf_plus_plus, request, set));
     }
   }
   const std::vector<std::string> notes = find_notes(set, bleu_tokenizes);
-  return request.json ? format_json(results, set, notes) : format_text(results, set, notes);
+  return request.json ? format_json(results, request, set, notes)
+                      : format_text(results, request, set, notes);
 }
 
 }  // namespace baton::metrics

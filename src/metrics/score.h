@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data/line_reader.h"
+#include "src/metrics/bootstrap.h"
 
 namespace baton::metrics {
 
@@ -21,6 +22,13 @@ struct ScoreRequest {
   bool chrf_lowercase = false;
   bool normalize = true;  ///< Compare text in NFC, which sacreBLEU does not do.
   bool json = false;
+  std::string
+      detokenize;  ///< A language, if all text is Moses-tokenised and is to be made ordinary.
+  bool confidence = false;
+  std::filesystem::path
+      baseline;  ///< Other hypotheses, for a paired test. It implies `confidence`.
+  int resamples = 1000;
+  std::uint64_t seed = kSacrebleuSeed;
 };
 
 /// Scores the lines of `hypotheses`, and returns the text or JSON to print, with its last newline.

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "data/moses.h"
 #include "data/text.h"
 #include "src/metrics/bleu.h"
 #include "src/metrics/choices.h"
@@ -17,9 +18,9 @@
 namespace baton::metrics {
 namespace {
 
-enum class Metric : std::uint8_t { kBleu, kRouge, kAccuracy, kWordAccuracy, kChrf };
-constexpr Choices<Metric, 5> kMetrics = {"--metrics",
-                                         {"bleu", "rouge", "accuracy", "word_accuracy", "chrf"}};
+enum class Metric : std::uint8_t { kBleu, kRouge, kAccuracy, kWordAccuracy, kChrf, kSacrebleu };
+constexpr Choices<Metric, 6> kMetrics = {
+    "--metrics", {"bleu", "rouge", "accuracy", "word_accuracy", "chrf", "sacrebleu"}};
 
 /// tensorflow/nmt takes these names in any case.
 Metric parse_metric(std::string_view name) {
@@ -49,6 +50,19 @@ double bleu(const std::vector<Pair>& pairs) {
   BleuStatistics sum;
   for (const Pair& pair : pairs) sum += count_bleu(pair.hypothesis, {&pair.reference, 1});
   return Bleu({.smoothing = Smoothing::kNone}).score(sum).score;
+}
+
+double sacrebleu(const std::vector<Pair>& pairs, std::string_view language) {
+  const auto ordinary = [&](const std::string& text) {
+    return language.empty() ? text : data::moses_detokenize(text, language);
+  };
+  const Bleu metric;
+  BleuStatistics sum;
+  for (const Pair& pair : pairs) {
+    const std::string reference = ordinary(pair.reference_text);
+    sum += metric.statistics(ordinary(pair.hypothesis_text), {&reference, 1});
+  }
+  return metric.score(sum).score;
 }
 
 double chrf(const std::vector<Pair>& pairs) {
@@ -108,7 +122,7 @@ void check_training_metric(std::string_view name) {
 }
 
 double evaluate(std::string_view name, std::span<const std::string> hypotheses,
-                std::span<const std::string> references) {
+                std::span<const std::string> references, std::string_view moses_language) {
   const Metric metric = parse_metric(name);
   if (hypotheses.size() != references.size()) {
     throw std::invalid_argument(fmt::format("cannot score {} hypotheses against {} references",
@@ -120,6 +134,7 @@ double evaluate(std::string_view name, std::span<const std::string> hypotheses,
     pairs.emplace_back(hypotheses[i], references[i]);
   }
   if (metric == Metric::kBleu) return bleu(pairs);
+  if (metric == Metric::kSacrebleu) return sacrebleu(pairs, moses_language);
   if (metric == Metric::kChrf) return chrf(pairs);
   if (metric == Metric::kRouge) return mean_percent(pairs, rouge_l);
   return mean_percent(pairs, metric == Metric::kAccuracy ? accuracy : word_accuracy);

@@ -4,7 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "data/moses.h"
 #include "data/text.h"
+#include "src/metrics/training_metrics.h"
 #include "tests/data/expect_error.h"
 #include "tests/support/files.h"
 
@@ -132,6 +134,87 @@ TEST_F(ScoreTest, RefusesWrongSettingsBeforeReading) {
   expect_refused({.references = absent, .smooth_value = 1}, "floor or add-k");
   expect_refused({.references = absent, .smooth_method = "floor", .smooth_value = -1}, "negative");
   expect_refused({.references = absent, .chrf_word_order = 7}, "--chrf_word_order");
+}
+
+/// Forty sentences, with about one word in `every` wrong, or none.
+std::string sentences_with_errors(int every) {
+  const auto words = data::split_tokens("the cat sat on a mat and one dog ran to it");
+  std::string text;
+  for (int i = 0; i < 40; ++i) {
+    for (int j = 0; j < 5 + i % 7; ++j) {
+      text.append(every > 0 && (i * 5 + j * 3) % every == 0 ? "x" : words[(i + j) % 12])
+          .append(" ");
+    }
+    text.back() = '\n';
+  }
+  return text;
+}
+
+TEST(Bootstrap, DrawsWhatNumpyDraws) {
+  NumpyChoices small(kSacrebleuSeed);
+  for (const unsigned drawn : {886, 288, 1000, 401, 258, 1011}) EXPECT_EQ(small.below(1268), drawn);
+  NumpyChoices large((std::uint64_t{1} << 40) + 5);
+  for (const unsigned drawn :
+       {42477235U, 1349911287U, 1117753746U, 1761688279U, 2698308901U, 454198945U}) {
+    EXPECT_EQ(large.below(3'000'000'000), drawn);
+  }
+}
+
+TEST_F(ScoreTest, BootstrapsAsSacrebleuDoes) {
+  const auto expect = [](const Json& details, double mean, double half_width, double baseline,
+                         double p) {
+    EXPECT_NEAR(details["confidence"]["mean"], mean, kFourDecimals);
+    EXPECT_NEAR(details["confidence"]["half_width"], half_width, kFourDecimals);
+    EXPECT_NEAR(details["baseline"]["score"], baseline, kFourDecimals);
+    EXPECT_NEAR(details["baseline"]["p_value"], p, kFourDecimals);
+  };
+  add_reference(sentences_with_errors(0));
+  request_.confidence = true;
+  EXPECT_THAT(text(sentences_with_errors(11)),
+              MatchesRegex(".*bs:1000.seed:12345.* = 77.75 .μ = 77.77 ± 4.97. .*"));
+  request_.baseline = dir_.write("baseline", sentences_with_errors(10));
+  EXPECT_THAT(text(sentences_with_errors(11)),
+              HasSubstr("baseline = 75.07 (μ = 75.03 ± 3.06), difference = +2.69, p = 0.1538"));
+  const Json one = json(sentences_with_errors(11))["details"];
+  expect(one["bleu"], 77.77403, 4.96573, 75.06664, 0.153846);
+  expect(one["chrf"], 84.06274, 3.37029, 81.97552, 0.127872);
+  add_reference(sentences_with_errors(22));
+  expect(json(sentences_with_errors(11))["details"]["bleu"], 88.6893, 4.72677, 77.76234, 0.000999);
+  EXPECT_EQ(json(sentences_with_errors(10))["details"]["bleu"]["baseline"]["p_value"], 1);
+
+  dir_.write("baseline", "one line\n");
+  expect_error([&] { text(sentences_with_errors(11)); }, {"has 40 lines", "baseline has 1"});
+}
+
+TEST_F(ScoreTest, DetokenizesAllSidesOnRequest) {
+  const std::vector<std::string> hypotheses = {"I don &apos;t know , he said &quot; no &quot; ."};
+  const std::vector<std::string> references = {"I don &apos;t know , she said &quot; no &quot; ."};
+  add_reference("I don't know, she said \"no\".\n");
+  const double ordinary = figure("I don't know, he said \"no\".\n", "bleu");
+  dir_.write("ref0", references[0]);
+  EXPECT_NE(figure(hypotheses[0], "bleu"), ordinary);
+  request_.detokenize = "en";
+  EXPECT_EQ(figure(hypotheses[0], "bleu"), ordinary);
+  EXPECT_THAT(text(hypotheses[0]), HasSubstr("|detok:en|"));
+  EXPECT_EQ(evaluate("sacrebleu", hypotheses, references, "en"), ordinary);
+}
+
+// What a perfect system would lose if its ordinary output were tokenised again for scoring.
+TEST(MosesRoundTrip, CostsNextToNothingOnIwslt15) {
+  if (testing::external_data().empty()) GTEST_SKIP() << "BATON_TEST_DATA is not set";
+  for (const std::string name : {"tst2012.en", "tst2012.vi", "tst2013.en", "tst2013.vi"}) {
+    const std::string language = name.substr(name.size() - 2);
+    const auto references = data::read_lines(testing::external_data() / "iwslt15" / name);
+    std::vector<std::string> again;
+    for (const std::string& line : references) {
+      const std::string ordinary = data::moses_detokenize(line, language);
+      EXPECT_THAT(ordinary, Not(::testing::AnyOf(HasSubstr("&apos;"), HasSubstr(" ,"))));
+      again.push_back(data::moses_tokenize(ordinary, language));
+    }
+    const double bleu = evaluate("bleu", again, references);
+    RecordProperty(name, std::to_string(bleu));
+    EXPECT_GT(bleu, 99.8) << name;
+  }
 }
 
 TEST_F(ScoreTest, MatchesSacrebleuOnRealSystems) {
