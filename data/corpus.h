@@ -19,6 +19,12 @@ struct Filters {
   bool duplicates = false;  ///< Pairs whose text, apart from its spacing, has come before.
 };
 
+/// Divides a corpus by a hash of each source, so that repeats of a sentence stay together.
+struct Split {
+  std::uint64_t bound = 0;  ///< Pairs below it are held out. 0 holds none out.
+  bool held_out = false;    ///< Read those, each source once, instead of the others.
+};
+
 /// Where a set of sentence pairs lies, and how much of each sentence is kept.
 struct CorpusOptions {
   /// The files are PREFIX.src and PREFIX.tgt, or else the tab-separated PREFIX or PREFIX.tsv. It
@@ -32,6 +38,7 @@ struct CorpusOptions {
   int source_column = 0;
   int target_column = 0;
   Filters filters;
+  Split split;
   int threads = 1;  ///< It changes speed only.
 };
 
@@ -44,6 +51,13 @@ struct FilePair {
 /// The files that `options` names, sorted by name. A file that is missing is also looked for with
 /// ".gz" after its name. Throws `InputError` if there are none, or if one lacks its partner.
 std::vector<FilePair> find_file_pairs(const CorpusOptions& options);
+
+/// The split that holds out `pairs` pairs, none of them empty or very long. It reads the corpus,
+/// and throws `std::invalid_argument` if they would be more than half of it.
+Split find_split(const CorpusOptions& options, int pairs);
+
+/// Throws `InputError` if a file is a pipe. `purpose` is what needs a second reading.
+void require_rereadable(const CorpusOptions& options, std::string_view purpose);
 
 /// One language of a corpus.
 struct CorpusSide {

@@ -114,4 +114,16 @@ std::vector<FilePair> find_file_pairs(const CorpusOptions& options) {
                                is_pattern(options.prefix) ? "no file matches" : "no such file"));
 }
 
+void require_rereadable(const CorpusOptions& options, std::string_view purpose) {
+  for (const FilePair& files : find_file_pairs(options)) {
+    for (const std::filesystem::path& file : {files.source, files.target}) {
+      std::error_code unreadable;
+      if (!std::filesystem::is_other(file, unreadable)) continue;
+      throw InputError(
+          fmt::format("{}: {} reads the corpus twice, so it must be a file and not a pipe",
+                      file.string(), purpose));
+    }
+  }
+}
+
 }  // namespace baton::data

@@ -4,7 +4,11 @@
 
 #include <algorithm>
 #include <cctype>
+#include <limits>
+#include <set>
 #include <stdexcept>
+
+#include "data/fingerprint.h"
 
 namespace baton::data {
 namespace {
@@ -40,7 +44,36 @@ bool is_title(std::string_view field, std::initializer_list<std::string_view> ti
                              [&](auto title) { return std::ranges::equal(word, title, same); });
 }
 
+constexpr std::uint64_t kNeverHeldOut = std::numeric_limits<std::uint64_t>::max();
+
+std::uint64_t split_key(std::string source, std::string_view target) {
+  constexpr std::size_t kLongestBytes = 1000;
+  normalize_nfc(source);
+  const bool fit = !is_blank(source) && !is_blank(target) && source.size() <= kLongestBytes &&
+                   target.size() <= 3 * kLongestBytes;
+  return fit ? extend_fingerprint<char>(0, join_subwords(source, Subwords::kNone)) : kNeverHeldOut;
+}
+
 }  // namespace
+
+Split find_split(const CorpusOptions& options, int pairs) {
+  require_rereadable(options, "--dev_pairs");
+  PairReader reader(options);
+  std::set<std::uint64_t> lowest = {kNeverHeldOut};
+  const auto enough = 2 * static_cast<std::size_t>(pairs) + 1;
+  for (std::string source, target; reader.next(source, target);) {
+    const std::uint64_t key = split_key(source, target);
+    if (lowest.size() < enough || key < *lowest.rbegin()) lowest.insert(key);
+    if (lowest.size() > enough) lowest.erase(*lowest.rbegin());
+  }
+  if (lowest.size() == 1) reader.fail_without_pairs();
+  if (lowest.size() < enough) {
+    throw std::invalid_argument(
+        fmt::format("--dev_pairs={} is more than half of the {} different sentences in {}", pairs,
+                    lowest.size() - 1, reader.source_name()));
+  }
+  return {*std::next(lowest.begin(), pairs)};
+}
 
 PairReader::PairReader(const CorpusOptions& options)
     : options_(options), files_(find_file_pairs(options)) {
@@ -56,6 +89,16 @@ PairReader::PairReader(const CorpusOptions& options)
 }
 
 bool PairReader::next(std::string& source, std::string& target) {
+  const Split& split = options_.split;
+  while (next_of_any(source, target)) {
+    const std::uint64_t key = split.bound > 0 ? split_key(source, target) : kNeverHeldOut;
+    if (split.held_out ? key < split.bound && held_out_.insert(key).second : key >= split.bound)
+      return true;
+  }
+  return false;
+}
+
+bool PairReader::next_of_any(std::string& source, std::string& target) {
   while (!first_ || !(second_ ? next_of_pair(source, target) : next_of_table(source, target))) {
     if (opened_ == files_.size()) return false;
     const FilePair& files = files_[opened_++];

@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "data/corpus.h"
@@ -24,6 +25,7 @@ class PairReader {
   [[noreturn]] void fail_without_pairs() const;
 
  private:
+  bool next_of_any(std::string& source, std::string& target);
   bool next_of_pair(std::string& source, std::string& target);
   bool next_of_table(std::string& source, std::string& target);
   bool read_header();
@@ -34,6 +36,8 @@ class PairReader {
   std::size_t opened_ = 0;
   std::optional<LineReader> first_;
   std::optional<LineReader> second_;  ///< Absent for a tab-separated file.
+
+  std::unordered_set<std::uint64_t> held_out_;  ///< The keys of those given so far.
 
   std::string line_;
   std::vector<std::string_view> fields_;

@@ -233,13 +233,17 @@ void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids,
 }
 
 std::string Vocabulary::decode(std::span<const std::int32_t> ids) const {
+  return join(tokens_of(ids));
+}
+
+std::vector<std::string> Vocabulary::tokens_of(std::span<const std::int32_t> ids) const {
   std::vector<std::string> tokens;
   for (const std::int32_t id : ids) {
     if (id == eos_id_) break;
     const std::string& entry = token(id);
     tokens.push_back(pieces_ && id >= kSpecialCount ? pieces_->pieces()[id].text : entry);
   }
-  return join(tokens);
+  return tokens;
 }
 
 std::vector<std::string> Vocabulary::split(std::string line) const {

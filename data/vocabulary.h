@@ -72,6 +72,8 @@ class Vocabulary {
 
   /// The tokens that `encode` finds in `line`, with the unknown ones as they are written.
   std::vector<std::string> split(std::string line) const;
+  /// The tokens before the first `eos`.
+  std::vector<std::string> tokens_of(std::span<const std::int32_t> ids) const;
   /// The text of these tokens, which need not be known.
   std::string join(const std::vector<std::string>& tokens) const;
 

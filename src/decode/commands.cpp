@@ -5,8 +5,11 @@
 
 #include <charconv>
 #include <numeric>
+#include <optional>
 
 #include "data/line_reader.h"
+#include "data/moses.h"
+#include "src/decode/benchmark.h"
 #include "src/decode/saved_model.h"
 #include "src/metrics/training_metrics.h"
 #include "src/report/console.h"
@@ -18,16 +21,68 @@ namespace {
 namespace fs = std::filesystem;
 using settings::Settings;
 
-/// Waits for one line, and then takes those that have arrived. False at the end of the input.
-bool read_chunk(data::LineReader& input, SourceEncoder& encoder, std::size_t most,
-                data::Sentences& sources) {
-  std::string line;
-  do {
-    if (!input.next(line)) return false;
-    encoder.add(std::move(line), input.line_number(), sources);
-  } while (sources.size() < most && input.ready());
-  return true;
-}
+/// Standard input, and beside it the translations that --score_targets gives.
+class Conversation {
+ public:
+  Conversation(SavedModel& model, data::LineReader& input, std::optional<data::LineReader>& given)
+      : model_(model),
+        input_(input),
+        given_(given),
+        source_encoder_(model.encoder(Side::kSource, input.name())),
+        target_encoder_(model.encoder(Side::kTarget, given ? given->name() : "")) {}
+
+  void run() {
+    for (bool more = true; more;) {
+      std::exception_ptr bad_line;
+      try {
+        more = read_chunk();
+      } catch (const data::InputError&) {
+        bad_line = std::current_exception();  // The lines before it still get their answers.
+      }
+      answer();
+      if (bad_line) std::rethrow_exception(bad_line);
+    }
+    source_encoder_.finish();
+    target_encoder_.finish();
+  }
+
+ private:
+  /// Waits for one line, and then takes those that have arrived. False at the end of the input.
+  bool read_chunk() {
+    std::string source;
+    std::string target;
+    do {
+      if (!input_.next(source) || (given_ && !given_->next(target))) {
+        if (!given_) return false;
+        while (input_.next(source) || given_->next(target)) continue;
+        data::require_equal_lines(input_.name(), input_.line_number(), given_->name(),
+                                  given_->line_number());
+        return false;
+      }
+      // A source is added last, so that it has its target whichever of them is refused.
+      if (given_) target_encoder_.add(target, given_->line_number(), targets_);
+      source_encoder_.add(source, input_.line_number(), sources_);
+    } while (sources_.size() < model_.chunk_size() && input_.ready() &&
+             (!given_ || given_->ready()));
+    return true;
+  }
+
+  void answer() {
+    if (sources_.size() == 0) return;
+    const std::vector<Answer> answers =
+        given_ ? model_.score(sources_, targets_) : model_.translate(sources_);
+    report::print(format_answers(answers, model_.layout()));
+    sources_ = targets_ = {};
+  }
+
+  SavedModel& model_;
+  data::LineReader& input_;
+  std::optional<data::LineReader>& given_;
+  LineEncoder source_encoder_;
+  LineEncoder target_encoder_;
+  Lines sources_;
+  Lines targets_;
+};
 
 /// The lines that --inference_list picks from `count`, or else all of them.
 std::vector<std::size_t> chosen_lines(const Settings& settings, std::size_t count) {
@@ -70,19 +125,20 @@ std::vector<std::string> read_references(const Settings& settings, std::size_t i
   return lines;
 }
 
-/// Scores the first translation of each chosen line.
-void print_scores(const SavedModel& model, std::span<const std::string> translations,
+/// `hypotheses` are for the chosen lines, and as the corpus would have them.
+void print_scores(const Settings& settings, std::span<const std::string> hypotheses,
                   std::span<const std::string> all_references,
                   std::span<const std::size_t> chosen) {
-  const data::Subwords subwords = data::parse_subwords(model.settings().subword_option);
-  std::vector<std::string> hypotheses;
+  const data::Subwords subwords = data::parse_subwords(settings.subword_option);
+  const std::string language = settings.moses_corpus ? settings.tgt : "";
+  const bool ordinary = settings.moses_corpus && !settings.tokenized;
   std::vector<std::string> references;
-  for (std::size_t i = 0; i < chosen.size(); ++i) {
-    hypotheses.push_back(translations[i * model.results()]);
-    references.push_back(data::join_subwords(all_references[chosen[i]], subwords));
+  for (const std::size_t line : chosen) {
+    const std::string joined = data::join_subwords(all_references[line], subwords);
+    references.push_back(ordinary ? data::moses_tokenize(joined, language) : joined);
   }
-  for (const std::string& metric : model.settings().metrics) {
-    const double score = metrics::evaluate(metric, hypotheses, references);
+  for (const std::string& metric : settings.metrics) {
+    const double score = metrics::evaluate(metric, hypotheses, references, language);
     report::print(fmt::format("{}: {:.2f}\n", metric, score));
   }
 }
@@ -94,21 +150,22 @@ void translate_stream(const settings::Request& request) {
   if (asked.model.empty() && asked.ckpt.empty()) {
     throw std::invalid_argument("--model is required: the folder that was training's --out_dir");
   }
-  SavedModel model(request, asked.model, Prefer::kBest);
-  data::LineReader input = data::LineReader::standard_input();
-  SourceEncoder encoder = model.encoder(input.name());
-  for (bool more = true; more;) {
-    data::Sentences sources;
-    std::exception_ptr bad_line;
-    try {
-      more = read_chunk(input, encoder, model.chunk_size(), sources);
-    } catch (const data::InputError&) {
-      bad_line = std::current_exception();  // The lines before it still get their answers.
-    }
-    if (!sources.empty()) report::print(join_lines(model.translate(sources)));
-    if (bad_line) std::rethrow_exception(bad_line);
+  if (!asked.benchmark.empty() && !asked.score_targets.empty()) {
+    throw std::invalid_argument(
+        "--benchmark times translating, so it cannot go with --score_targets");
   }
-  encoder.finish();
+  std::optional<data::LineReader> given;
+  if (!asked.score_targets.empty()) given.emplace(asked.score_targets);
+  const report::Stopwatch loading;
+  SavedModel model(request, asked.model, store::Prefer::kBest);
+  const double load_seconds = loading.seconds();
+  data::LineReader input = data::LineReader::standard_input();
+  if (!asked.benchmark.empty()) {
+    store::Record timings = benchmark(model, input);
+    timings.set("load_seconds", load_seconds);
+    return report::print(timings.pretty());
+  }
+  Conversation(model, input, given).run();
   model.report_speed();
 }
 
@@ -119,9 +176,9 @@ void translate_file(const settings::Request& request) {
   const std::vector<std::string> references = read_references(asked, lines.size());
   const std::vector<std::size_t> chosen = chosen_lines(asked, lines.size());
 
-  SavedModel model(request, asked.out_dir, Prefer::kLatest);
-  SourceEncoder encoder = model.encoder(asked.inference_input_file);
-  std::vector<data::Sentences> chunks;
+  SavedModel model(request, asked.out_dir, store::Prefer::kLatest);
+  LineEncoder encoder = model.encoder(Side::kSource, asked.inference_input_file);
+  std::vector<Lines> chunks;
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     if (i % model.chunk_size() == 0) chunks.emplace_back();
     encoder.add(lines[chosen[i]], static_cast<std::int64_t>(chosen[i]) + 1, chunks.back());
@@ -133,13 +190,14 @@ void translate_file(const settings::Request& request) {
   if (path.has_parent_path()) store::make_folder(path.parent_path());
   store::File output(path, O_WRONLY | O_CREAT | O_TRUNC);
   std::vector<std::string> translations;
-  for (const data::Sentences& chunk : chunks) {
-    const std::vector<std::string> done = model.translate(chunk);
-    output.write(join_lines(done));
-    if (!references.empty()) translations.insert(translations.end(), done.begin(), done.end());
+  for (const Lines& chunk : chunks) {
+    const std::vector<Answer> answers = model.translate(chunk);
+    output.write(format_answers(answers, model.layout()));
+    if (references.empty()) continue;
+    for (const Answer& answer : answers) translations.push_back(answer.translations[0].tokenized);
   }
   model.report_speed();
-  if (!references.empty()) print_scores(model, translations, references, chosen);
+  if (!references.empty()) print_scores(model.settings(), translations, references, chosen);
 }
 
 }  // namespace baton::decode

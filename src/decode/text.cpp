@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data/moses.h"
 #include "src/report/console.h"
 
 namespace baton::decode {
@@ -18,48 +19,61 @@ void refuse_long_line(std::string_view file, std::int64_t line, std::size_t toke
           tokens, kMaxSentenceTokens, flag));
 }
 
-SourceEncoder::SourceEncoder(const data::Vocabulary& vocabulary, int max_length, std::string name)
-    : vocabulary_(vocabulary), max_length_(max_length), name_(std::move(name)) {}
+LineEncoder::LineEncoder(const data::Vocabulary& vocabulary, Side side, int max_length,
+                         std::string name, std::string language)
+    : vocabulary_(vocabulary),
+      source_(side == Side::kSource),
+      flag_(source_ ? "--src_max_len_infer" : "--tgt_max_len_infer"),
+      max_length_(max_length),
+      name_(std::move(name)),
+      language_(std::move(language)) {}
 
-void SourceEncoder::add(std::string line, std::int64_t number, data::Sentences& sources) {
-  vocabulary_.encode(line, ids_);
+void LineEncoder::add(std::string line, std::int64_t number, Lines& lines) {
+  data::normalize_nfc(line);
+  std::string tokenized = language_.empty() ? line : data::moses_tokenize(line, language_);
+  line = tokenized;
+  vocabulary_.encode(line, ids_, &cache_);
   if (max_length_ > 0 && ids_.size() > max_length_) {
     if (lines_cut_++ == 0) {
-      report::warn(fmt::format("{}, line {}: {} tokens are cut to --src_max_len_infer={}", name_,
-                               number, ids_.size(), max_length_));
+      report::warn(fmt::format("{}, line {}: {} tokens are cut to {}={}", name_, number,
+                               ids_.size(), flag_, max_length_));
     }
     ids_.resize(max_length_);
   }
-  if (ids_.size() > kMaxSentenceTokens) {
-    refuse_long_line(name_, number, ids_.size(), "--src_max_len_infer");
-  }
+  if (ids_.size() > kMaxSentenceTokens) refuse_long_line(name_, number, ids_.size(), flag_);
   tokens_ += static_cast<std::int64_t>(ids_.size());
   unknown_ += std::ranges::count(ids_, data::kUnknownId);
-  sources.push_back(ids_);
+  lines.ids.push_back(ids_);
+  lines.tokenized.push_back(std::move(tokenized));
+  lines.numbers.push_back(number);
 }
 
-void SourceEncoder::finish() const {
+void LineEncoder::finish() const {
   constexpr std::int64_t kEnoughToJudge = 20;
   if (lines_cut_ > 1) {
-    report::warn(fmt::format("{}: {} lines were cut to --src_max_len_infer={}", name_, lines_cut_,
-                             max_length_));
+    report::warn(
+        fmt::format("{}: {} lines were cut to {}={}", name_, lines_cut_, flag_, max_length_));
   }
   if (tokens_ >= kEnoughToJudge && 2 * unknown_ > tokens_) {
     report::warn(fmt::format(
-        "{}% of {} is unknown to the model: is it in the source language, and tokenised as the "
+        "{}% of {} is unknown to the model: is it in the {} language, and tokenised as the "
         "training data was?",
-        100 * unknown_ / tokens_, name_));
+        100 * unknown_ / tokens_, name_, source_ ? "source" : "target"));
   }
+}
+
+std::vector<std::span<const std::int32_t>> views_of(const data::Sentences& sentences) {
+  std::vector<std::span<const std::int32_t>> views(sentences.size());
+  for (std::size_t i = 0; i < views.size(); ++i) views[i] = sentences[i];
+  return views;
 }
 
 std::vector<std::string> translate_to_text(Translator& translator, const data::Sentences& sources,
                                            const SearchOptions& options,
                                            const data::Vocabulary& vocabulary,
                                            data::Subwords subwords, std::int64_t first_index) {
-  std::vector<std::span<const std::int32_t>> views(sources.size());
-  for (std::size_t i = 0; i < views.size(); ++i) views[i] = sources[i];
   std::vector<std::string> lines;
-  for (const auto& hypotheses : translator.translate(views, options, first_index)) {
+  for (const auto& hypotheses : translator.translate(views_of(sources), options, first_index)) {
     for (const Hypothesis& hypothesis : hypotheses) {
       lines.push_back(data::join_subwords(vocabulary.decode(hypothesis.words), subwords));
     }

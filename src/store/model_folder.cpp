@@ -190,4 +190,20 @@ Loaded read_named_checkpoint(const fs::path& name, Tensors tensors) {
   return {file, read_checkpoint(file, tensors)};
 }
 
+Chosen choose_model(const fs::path& name, Prefer prefer, Tensors tensors) {
+  if (!fs::is_directory(name)) {
+    return {read_named_checkpoint(name, tensors), ModelFolder(name.parent_path()),
+            "the checkpoint"};
+  }
+  const ModelFolder folder(name);
+  if (prefer == Prefer::kBest) {
+    const ModelFolder best = folder.best("bleu");
+    if (auto loaded = best.read_latest(tensors)) {
+      return {std::move(*loaded), best, "the best model by dev BLEU,"};
+    }
+  }
+  if (folder.steps().empty()) folder.refuse_tensorflow_model();
+  return {read_named_checkpoint(name, tensors), folder, "the latest checkpoint,"};
+}
+
 }  // namespace baton::store

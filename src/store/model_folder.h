@@ -69,4 +69,17 @@ class ModelFolder {
 /// The file that --ckpt names: a checkpoint, with or without its suffix, or a folder's latest.
 Loaded read_named_checkpoint(const std::filesystem::path& name, Tensors tensors);
 
+/// Which checkpoint of a model folder to take.
+enum class Prefer : std::uint8_t { kBest, kLatest };
+
+/// A checkpoint, and the folder whose settings and vocabularies go with it.
+struct Chosen {
+  Loaded loaded;
+  ModelFolder folder;
+  std::string_view reason;  ///< Such as "the latest checkpoint,".
+};
+
+/// `name` is a model folder or a checkpoint. A folder without a best model gives its latest.
+Chosen choose_model(const std::filesystem::path& name, Prefer prefer, Tensors tensors);
+
 }  // namespace baton::store

@@ -41,6 +41,7 @@ data::CorpusOptions training_files(const Settings& settings) {
   files.filters = {settings.filter_max_len, settings.filter_length_ratio,
                    settings.filter_duplicates};
   files.threads = text_threads(settings);
+  if (settings.dev_pairs > 0) files.split = data::find_split(files, settings.dev_pairs);
   return files;
 }
 
@@ -63,12 +64,15 @@ void check_held_out(const data::CorpusSide& side, std::string_view flag) {
   warn_if_unknown(side);
 }
 
+/// An empty prefix stands for the pairs that are held out of the corpus.
 data::EvaluationSet load_held_out(const Inputs& inputs, const std::string& prefix) {
   const Settings& settings = inputs.settings;
-  data::EvaluationSet set = data::load_evaluation_set(
-      files_at(settings, prefix, settings.src_max_len_infer, settings.tgt_max_len_infer),
-      inputs.vocabularies.source, inputs.vocabularies.target,
-      data::parse_subwords(settings.subword_option));
+  data::CorpusOptions files = files_at(settings, prefix.empty() ? settings.train_prefix : prefix,
+                                       settings.src_max_len_infer, settings.tgt_max_len_infer);
+  if (prefix.empty()) files.split = {inputs.files.split.bound, true};
+  data::EvaluationSet set =
+      data::load_evaluation_set(files, inputs.vocabularies.source, inputs.vocabularies.target,
+                                data::parse_subwords(settings.subword_option));
   check_held_out(set.source, "--src_max_len_infer");
   check_held_out(set.target, "--tgt_max_len_infer");
   return set;
@@ -93,13 +97,19 @@ void report_filters(const Settings& settings, const data::ParallelCorpus& corpus
 }  // namespace
 
 void check_training_settings(const Settings& settings) {
-  for (const char* name : {"src", "tgt", "train_prefix", "dev_prefix"}) {
+  for (const char* name : {"src", "tgt", "train_prefix"}) {
     if (settings::to_text(settings::option_named(name).value(settings)).empty()) {
       throw std::invalid_argument(fmt::format("--{} is required for training", name));
     }
   }
-  for (const char* name :
-       {"ckpt", "inference_output_file", "inference_ref_file", "inference_list"}) {
+  if (settings.dev_prefix.empty() == (settings.dev_pairs == 0)) {
+    throw std::invalid_argument(settings.dev_pairs == 0
+                                    ? "--dev_prefix is required for training, unless --dev_pairs=N "
+                                      "holds a dev set out of the corpus"
+                                    : "give only one of --dev_prefix and --dev_pairs");
+  }
+  for (const char* name : {"ckpt", "ensemble", "alignments", "inference_output_file",
+                           "inference_ref_file", "inference_list"}) {
     if (!settings::to_text(settings::option_named(name).value(settings)).empty()) {
       throw std::invalid_argument(
           fmt::format("--{} is for decoding, and needs an --inference_input_file", name));
@@ -115,11 +125,12 @@ void check_training_settings(const Settings& settings) {
 
 Inputs::Inputs(Settings resolved, std::string_view shared_vocabularies)
     : settings(std::move(resolved)),
+      files(training_files(settings)),
       vocabularies(shared_vocabularies.empty()
-                       ? find_vocabularies(settings, training_files(settings))
+                       ? find_vocabularies(settings, files)
                        : unpack_vocabularies(settings, shared_vocabularies)),
       model(settings::model_config(settings, vocabularies.source, vocabularies.target)),
-      corpus(data::load_corpus(training_files(settings), vocabularies.source, vocabularies.target)),
+      corpus(data::load_corpus(files, vocabularies.source, vocabularies.target)),
       corpus_fingerprint(corpus.fingerprint()),
       batching(settings, vocabularies, corpus) {}
 
@@ -141,6 +152,10 @@ void Inputs::report() const {
                           corpus.size(), settings.src, settings.tgt, corpus.source.truncated,
                           corpus.target.truncated, corpus.dropped_empty));
   report_filters(settings, corpus);
+  if (settings.dev_pairs > 0) {
+    report::say(
+        fmt::format("Held out as the dev set: {} pairs, and their repeats", settings.dev_pairs));
+  }
   report::say(fmt::format(
       "Model: {} + {} layers of {} units, {} encoder, {} attention, {} + {} words, {} weights",
       model.config().encoder_layers, model.config().decoder_layers, settings.num_units,

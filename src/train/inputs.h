@@ -32,6 +32,7 @@ struct Inputs {
   void report() const;
 
   const settings::Settings settings;
+  const data::CorpusOptions files;
   const store::Vocabularies vocabularies;
   const Model model;
   const data::ParallelCorpus corpus;

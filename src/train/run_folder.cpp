@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <ctime>
 #include <random>
 
@@ -36,6 +37,26 @@ void find_pretrained(const Settings& settings, store::Record& facts) {
   facts.set("pretrained_tgt", target);
 }
 
+/// What a run takes over from the model that it fine-tunes: the shape, and how text is read.
+void inherit_shape(const settings::Request& request, store::Record& decided) {
+  const Settings asked = request.resolve();
+  if (!asked.embed_prefix.empty()) {
+    throw std::invalid_argument("--embed_prefix cannot be added to the model of --init_from");
+  }
+  const store::ModelFolder folder =
+      store::choose_model(asked.init_from, store::Prefer::kBest, store::Tensors::kNone).folder;
+  const store::Record saved = folder.read_settings();
+  for (const auto& [key, value] : saved.entries()) {
+    const auto option = std::ranges::find(settings::all_options(), key, &settings::Option::name);
+    if (option == settings::all_options().end() || key == "src" || key == "tgt") continue;
+    if (option->role <= settings::Role::kFact || key == "subword_option" || key == "moses_corpus" ||
+        key == "fold_vietnamese_tones") {
+      decided.set(key, value);
+    }
+  }
+  request.resolve(decided, folder.settings_path());  // It refuses flags that contradict the shape.
+}
+
 HostTensor read_pretrained(const std::string& file, const data::Vocabulary& vocabulary,
                            const ParameterSpec& table) {
   data::PretrainedEmbeddings vectors = data::load_embeddings(file, vocabulary);
@@ -50,6 +71,17 @@ store::Checkpoint new_start(const Inputs& inputs) {
   const Settings& settings = inputs.settings;
   const ModelParts& parts = inputs.model.parts();
   store::Checkpoint start;
+  start.progress.vocabularies = inputs.vocabularies.fingerprint();
+  start.progress.corpus = inputs.corpus_fingerprint;
+  if (!settings.init_from.empty()) {
+    store::Loaded loaded =
+        store::choose_model(settings.init_from, store::Prefer::kBest, store::Tensors::kWeights)
+            .loaded;
+    loaded.require_match(inputs.model, inputs.vocabularies);
+    report::say(fmt::format("Fine-tuning {}", loaded.path.string()));
+    start.state.weights = std::move(loaded.checkpoint.state.weights);
+    return start;
+  }
   if (settings.pretrained_src) {
     start.state.weights.push_back(read_pretrained(embedding_file(settings, settings.src),
                                                   inputs.vocabularies.source,
@@ -60,8 +92,6 @@ store::Checkpoint new_start(const Inputs& inputs) {
                                                   inputs.vocabularies.target,
                                                   parts.parameters[parts.target_table]));
   }
-  start.progress.vocabularies = inputs.vocabularies.fingerprint();
-  start.progress.corpus = inputs.corpus_fingerprint;
   return start;
 }
 
@@ -104,6 +134,7 @@ RunFolder::RunFolder(const fs::path& path) : ModelFolder(path) {
 store::Record RunFolder::inherited_settings(const settings::Request& request) const {
   if (!resumes_) {
     store::Record decided{{"random_seed", std::int64_t{std::random_device()() >> 1}}};
+    if (!request.resolve().init_from.empty()) inherit_shape(request, decided);
     find_pretrained(request.resolve(), decided);
     return decided;
   }

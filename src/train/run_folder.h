@@ -16,11 +16,12 @@ class RunFolder : public store::ModelFolder {
   explicit RunFolder(const std::filesystem::path& path);
 
   /// The settings that all ranks put beneath their own: a saved model's, or those of a new run that
-  /// are decided here, which are the seed and which embeddings are pretrained.
+  /// are decided here, which are the seed, which embeddings are pretrained, and the shape of
+  /// --init_from.
   store::Record inherited_settings(const settings::Request& request) const;
 
   /// Where the run starts: the newest sound checkpoint, adapted to these inputs. For a new run it
-  /// is step 0, with no tensors but the pretrained embeddings.
+  /// is step 0, with no tensors but the pretrained embeddings or the weights of --init_from.
   store::Checkpoint read_start(const Inputs& inputs) const;
 
   /// Readies the folder for a run that goes on from `step`.

@@ -28,22 +28,6 @@ std::uint64_t fingerprint(const data::EvaluationSet& set) {
   return data::extend_fingerprint<char>(0, text);
 }
 
-/// Moves `mean`, which is over `count - 1` sets of weights, to the mean with `next` as well.
-void add_to_mean(std::vector<HostTensor>& mean, const store::Loaded& next, int count) {
-  const std::vector<HostTensor>& weights = next.checkpoint.state.weights;
-  const auto same = [](const HostTensor& a, const HostTensor& b) {
-    return a.name == b.name && a.values.size() == b.values.size();
-  };
-  if (!std::ranges::equal(mean, weights, same)) {
-    throw data::InputError(fmt::format("{} is from another model", next.path.string()));
-  }
-  for (std::size_t t = 0; t < mean.size(); ++t) {
-    for (std::size_t i = 0; i < mean[t].values.size(); ++i) {
-      mean[t].values[i] += (weights[t].values[i] - mean[t].values[i]) / static_cast<float>(count);
-    }
-  }
-}
-
 }  // namespace
 
 Scorer::Scorer(const Inputs& inputs, const HeldOut& held_out, const store::ModelFolder& folder,
@@ -98,29 +82,16 @@ void Scorer::score_set(const data::EvaluationSet& set, std::string_view name, Ev
   const std::vector<std::string> lines = evaluator.translate(set);
   writer.submit([path = folder_.path() / fmt::format("output_{}{}", prefix_, name),
                  text = decode::join_lines(lines)] { store::replace_file(path, text); });
-  for (const std::string& metric : metrics_) {
+  const settings::Settings& settings = inputs_.settings;
+  std::vector<std::string> shown = metrics_;
+  // Where ordinary text is at hand, so is the figure that compares between systems.
+  const bool ordinary = settings.moses_corpus || inputs_.vocabularies.target.pieces();
+  if (ordinary && std::ranges::count(shown, "sacrebleu") == 0) shown.emplace_back("sacrebleu");
+  for (const std::string& metric : shown) {
     results.set(fmt::format("{}{}_{}", prefix_, name, metric),
-                metrics::evaluate(metric, lines, set.references));
+                metrics::evaluate(metric, lines, set.references,
+                                  settings.moses_corpus ? settings.tgt : ""));
   }
-}
-
-parallel::Snapshot average_checkpoints(const store::ModelFolder& folder) {
-  parallel::Snapshot mean;
-  int count = 0;
-  for (const std::int64_t step : folder.steps()) {
-    try {
-      store::Loaded next =
-          store::read_named_checkpoint(folder.checkpoint_path(step), store::Tensors::kWeights);
-      if (++count == 1) {
-        mean.weights = std::move(next.checkpoint.state.weights);
-      } else {
-        add_to_mean(mean.weights, next, count);
-      }
-    } catch (const store::DamagedCheckpoint& damage) {
-      report::warn(damage.what());
-    }
-  }
-  return mean;
 }
 
 void save_alone(const store::ModelFolder& folder, const Inputs& inputs,

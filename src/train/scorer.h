@@ -44,9 +44,6 @@ class Scorer {
   std::map<std::string, Best> best_;
 };
 
-/// The mean weights of the sound checkpoints in a folder.
-parallel::Snapshot average_checkpoints(const store::ModelFolder& folder);
-
 /// Writes a model folder that holds only these weights.
 void save_alone(const store::ModelFolder& folder, const Inputs& inputs,
                 const parallel::Snapshot& state, const store::Progress& progress);

@@ -41,15 +41,7 @@ struct Excerpt {
 
 // It ignores --random_seed, so that models of different seeds can form an ensemble.
 Excerpt draw_excerpt(const data::CorpusOptions& corpus) {
-  for (const data::FilePair& files : data::find_file_pairs(corpus)) {
-    for (const fs::path& file : {files.source, files.target}) {
-      std::error_code unreadable;
-      if (!fs::is_other(file, unreadable)) continue;
-      throw data::InputError(fmt::format(
-          "{}: learning subwords reads the corpus twice, so it must be a file and not a pipe",
-          file.string()));
-    }
-  }
+  data::require_rereadable(corpus, "learning subwords");
   Excerpt excerpt;
   data::PairReader reader(corpus);
   data::Random random(0, 0);
@@ -170,8 +162,12 @@ store::Vocabularies find_vocabularies(const Settings& settings, const data::Corp
                               options);
     });
   }
-  if (resumes) return folder.read_vocabularies(settings::vocabulary_options(settings));
-  return learn(settings, corpus);
+  if (!resumes && settings.init_from.empty()) return learn(settings, corpus);
+  const store::ModelFolder from =
+      resumes ? folder
+              : store::choose_model(settings.init_from, store::Prefer::kBest, store::Tensors::kNone)
+                    .folder;
+  return from.read_vocabularies(settings::vocabulary_options(settings));
 }
 
 std::string pack_vocabularies(const Settings& settings, const store::Vocabularies& vocabularies) {

@@ -13,7 +13,8 @@ namespace baton::train {
 void check_vocabulary_settings(const settings::Settings& settings);
 
 /// The first there is of: the files of --vocab_prefix, the SentencePiece models that the flags
-/// name, the vocabularies of the run that is resumed, and pieces that are learnt from `corpus`.
+/// name, the vocabularies of the run that is resumed or of --init_from, and pieces that are learnt
+/// from `corpus`.
 store::Vocabularies find_vocabularies(const settings::Settings& settings,
                                       const data::CorpusOptions& corpus);
 

@@ -46,6 +46,25 @@ class Checkpoints : public ::testing::Test {
   Progress progress_{42, {3, 17}, {2, 14, 80, 1, 0.1 + 0.2, 1e-7}, ~std::uint64_t{0}, 5, 6, 24.3};
 };
 
+TEST_F(Checkpoints, AMovingAverageStandsForTheWeights) {
+  state_.averages = {{"z/kernel", 2, 3, {9, 9, 9, 9, 9, 9}}, {"a/bias", 1, 1, {8}}};
+  progress_.plateau = {77, 3.25, 2, 1};
+  write_checkpoint(path_, state_, progress_, Tensors::kAll);
+  const Checkpoint all = read_checkpoint(path_, Tensors::kAll);
+  EXPECT_EQ(all.progress, progress_);
+  EXPECT_THAT(all.state.weights.at(1).values, ElementsAre(7));
+  EXPECT_THAT(all.state.averages.at(1).values, ElementsAre(8));
+
+  write_checkpoint(folder_ / "alone", state_, progress_, Tensors::kWeights);
+  for (const Checkpoint& one : {read_checkpoint(path_, Tensors::kWeights),
+                                read_checkpoint(folder_ / "alone", Tensors::kAll)}) {
+    ASSERT_EQ(one.state.weights.size(), 2);
+    EXPECT_EQ(one.state.weights[1].name, "a/bias");
+    EXPECT_THAT(one.state.weights[1].values, ElementsAre(8));
+    EXPECT_TRUE(one.state.averages.empty());
+  }
+}
+
 TEST_F(Checkpoints, ComeBackExactly) {
   const Checkpoint back = read_checkpoint(path_, Tensors::kAll);
   EXPECT_EQ(back.progress, progress_);

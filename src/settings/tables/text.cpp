@@ -41,6 +41,8 @@ void add_data(Table& table) {
     {"batch_tokens", &S::batch_tokens, "0",
      "Size batches by this many tokens a side, padding included, and not by --batch_size.",
      {0, 1 << 23}},
+    {"dev_pairs", &S::dev_pairs, "0",
+     "In place of --dev_prefix: hold this many pairs out of the corpus.", {0, 1e6}},
     {"tsv_columns", &S::tsv_columns, "",
      "The source's and the target's field in tab-separated files, such as 2,1."},
     {"filter_max_len", &S::filter_max_len, "0",

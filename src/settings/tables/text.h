@@ -17,7 +17,7 @@ struct TextSettings {
   std::string vocab_prefix, embed_prefix, subword_option, sos, eos;
   bool check_special_token{}, pretrained_src{}, pretrained_tgt{};
   std::vector<std::string> tsv_columns;
-  int batch_tokens{}, filter_max_len{};
+  int dev_pairs{}, batch_tokens{}, filter_max_len{};
   double filter_length_ratio{};
   bool filter_duplicates{}, moses_corpus{}, fold_vietnamese_tones{};
 

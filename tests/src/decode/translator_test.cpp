@@ -4,14 +4,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <map>
+#include <numeric>
 #include <random>
 
 #include "layers/backend/devices.h"
+#include "tests/parallel/mock_gpu.h"
 
 namespace baton::decode {
 namespace {
 
+using parallel::fixtures::MockGpu;
 using Words = std::vector<std::int32_t>;
 using Results = std::vector<std::vector<Hypothesis>>;
 
@@ -51,6 +55,18 @@ std::vector<Words> random_sources(const std::vector<int>& lengths) {
   return sources;
 }
 
+std::vector<HostTensor> initial_weights(const Model& model) {
+  std::vector<HostTensor> weights;
+  for (const ParameterSpec& spec : model.parameters()) {
+    const op::Draw draw = spec.initial_values(3, {});
+    HostTensor& tensor = weights.emplace_back(HostTensor{spec.name, spec.rows, spec.cols});
+    for (std::int64_t i = 0; i < spec.size(); ++i) {
+      tensor.values.push_back(draw.scale * random::draw(draw.distribution, draw.key, i));
+    }
+  }
+  return weights;
+}
+
 /// A translator with the model's initial weights.
 struct Subject {
   Model model;
@@ -58,15 +74,12 @@ struct Subject {
 
   Subject(const ModelConfig& config, Device& device, DType type = DType::kF32)
       : model(config), translator(model, device, type) {
-    std::vector<HostTensor> weights;
-    for (const ParameterSpec& spec : model.parameters()) {
-      const op::Draw draw = spec.initial_values(3, {});
-      HostTensor& tensor = weights.emplace_back(HostTensor{spec.name, spec.rows, spec.cols});
-      for (std::int64_t i = 0; i < spec.size(); ++i) {
-        tensor.values.push_back(draw.scale * random::draw(draw.distribution, draw.key, i));
-      }
-    }
-    translator.load(weights);
+    translator.load(initial_weights(model));
+  }
+
+  Judgement judge(const Words& source, const Words& target) {
+    const SentencePair pair{source, target};
+    return translator.judge({&pair, 1}, 1, true)[0];
   }
 
   Results translate(const std::vector<Words>& sources, const SearchOptions& options,
@@ -87,6 +100,7 @@ class TranslatorTest : public testing::TestWithParam<std::string> {
   void SetUp() override {
     if (GetParam() == "cuda" && find_gpus().count == 0) GTEST_SKIP() << find_gpus().why_none;
     device_ = GetParam() == "cuda" ? make_gpu_device({}) : make_cpu_device(1);
+    if (GetParam() == "mock") device_ = std::make_unique<MockGpu>(std::move(device_));
     device_->bind();
   }
 
@@ -197,6 +211,7 @@ TEST_P(TranslatorTest, EveryWorkingTypeAgreesWithTheCpu) {
     config.init_weight = 0.15F;
     Subject reference(config, *cpu);
     for (const DType type : device_->info().working_types) {
+      if (GetParam() == "mock" && type != DType::kF32) continue;  // Its arithmetic is the CPU's.
       Subject subject(config, *device_, type);
       // The widest beam keeps </s>, so that there is a finished sentence to score.
       const Results results =
@@ -213,6 +228,101 @@ TEST_P(TranslatorTest, EveryWorkingTypeAgreesWithTheCpu) {
   }
 }
 
+TEST_P(TranslatorTest, EndingEarlyKeepsTheBestOfTheWholeSearch) {
+  const auto sources = random_sources({9, 14, 6, 11, 3, 20});
+  for (const ModelConfig& config : families(5, 16)) {
+    Subject subject(config, *device_);
+    for (const float penalty : {0.0F, 1.0F, 3.0F}) {
+      for (const Words& source : sources) {
+        const auto all = subject.translate(
+            {source}, {.beam_width = 5, .results = 5, .length_penalty = penalty})[0];
+        const auto best =
+            subject.translate({source}, {.beam_width = 5, .length_penalty = penalty})[0];
+        EXPECT_EQ(best[0].words, all[0].words);
+        EXPECT_EQ(best[0].score, all[0].score);
+      }
+    }
+  }
+}
+
+TEST_P(TranslatorTest, AnEnsembleAveragesTheProbabilitiesOfItsMembers) {
+  const auto configs = families(6, 16);
+  Subject ensemble(configs[0], *device_);
+  std::deque<Subject> members;
+  members.emplace_back(configs[0], *device_);
+  const auto sources = random_sources({5, 2, 8});
+  ensemble.translate(sources,
+                     {.beam_width = 6, .results = 6});  // This must not leave stale graphs.
+  for (const ModelConfig& config : {configs[1], families(6, 24)[2]}) {
+    const Model& model = members.emplace_back(config, *device_).model;
+    ensemble.translator.add_member(model, initial_weights(model));
+  }
+  const Results results = ensemble.translate(sources, {.beam_width = 6, .results = 6});
+  int compared = 0;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    for (const Hypothesis& found : results[i]) {
+      std::vector<double> mean(found.words.size() + 1);
+      for (Subject& member : members) {
+        const Judgement alone = member.judge(sources[i], found.words);
+        for (std::size_t t = 0; t < mean.size(); ++t) mean[t] += std::exp(alone.log_probs[t]) / 3;
+      }
+      double sum = 0;
+      for (const double probability : mean) sum += std::log(probability);
+      const Judgement together = ensemble.judge(sources[i], found.words);
+      EXPECT_NEAR(together.log_prob(), sum, 1e-3);
+      EXPECT_NEAR(std::accumulate(together.attention.begin(), together.attention.end(), 0.0),
+                  mean.size(), 1e-3);
+      const bool cut_off = found.words.size() == 2 * sources[i].size();
+      EXPECT_NEAR(found.log_prob, sum - (cut_off ? std::log(mean.back()) : 0), 1e-3);
+      ++compared;
+    }
+  }
+  EXPECT_EQ(compared, 18);
+  const Model other(families(7, 16)[0]);
+  EXPECT_THROW(ensemble.translator.add_member(other, initial_weights(other)),
+               std::invalid_argument);
+}
+
+TEST_P(TranslatorTest, AttentionIsWhatTheSearchAttendedTo) {
+  const auto sources = random_sources({5, 9, 3});
+  for (const int family : {1, 2, 4}) {
+    Subject subject(families(6, 16)[family], *device_);
+    const Results results = subject.translate(sources, {.beam_width = 3, .coverage_penalty = 0.5F});
+    std::vector<SentencePair> pairs(sources.size());
+    for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = {sources[i], results[i][0].words};
+    const std::vector<Judgement> judged = subject.translator.judge(pairs, 8, true);
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+      const std::size_t words = sources[i].size();
+      const std::size_t steps = std::min(pairs[i].target.size() + 1, 2 * words);
+      double penalty = 0;
+      for (std::size_t s = 0; s < words; ++s) {
+        double covered = 0;
+        for (std::size_t t = 0; t < steps; ++t) covered += judged[i].attention[t * words + s];
+        penalty += 0.5 * std::log(std::min(covered, 1.0));
+      }
+      EXPECT_NEAR(results[i][0].score - results[i][0].log_prob, penalty, 1e-3);
+    }
+  }
+}
+
+TEST(TranslatorOnAGpu, AKnownShapeCostsOnlyLaunchesAndOneWait) {
+  MockGpu gpu(make_cpu_device(1));
+  Subject subject(families(30, 12)[1], gpu);
+  const SearchOptions options{.beam_width = 3, .batch_size = 8};
+  subject.translator.warm_up(options);
+  const int allocations = gpu.allocations;
+  const Results first = subject.translate(random_sources({25}), options);
+  subject.translate(random_sources({26, 4}), options);
+  const auto counts = [&] {
+    return std::array<int, 3>{gpu.captures, gpu.direct_operations, gpu.stream_synchronizations};
+  };
+  auto expected = counts();
+  ++expected.back();
+  EXPECT_EQ(subject.translate(random_sources({25}), options)[0][0].words, first[0][0].words);
+  EXPECT_EQ(counts(), expected);
+  EXPECT_EQ(gpu.allocations, allocations);
+}
+
 TEST_P(TranslatorTest, RefusesImpossibleSearchesAndWrongWeights) {
   Subject subject(families(6, 8)[0], *device_);
   const auto sources = random_sources({2});
@@ -224,7 +334,7 @@ TEST_P(TranslatorTest, RefusesImpossibleSearchesAndWrongWeights) {
   EXPECT_THROW(subject.translator.load({}), std::invalid_argument);
 }
 
-INSTANTIATE_TEST_SUITE_P(, TranslatorTest, testing::Values("cpu", "cuda"),
+INSTANTIATE_TEST_SUITE_P(, TranslatorTest, testing::Values("cpu", "mock", "cuda"),
                          [](const auto& which) { return which.param; });
 
 }  // namespace

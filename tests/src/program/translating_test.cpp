@@ -1,7 +1,9 @@
 // `baton translate`, tensorflow/nmt's form of it, and `baton score`.
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "src/decode/text.h"
@@ -12,6 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
+using ::testing::MatchesRegex;
+using Json = nlohmann::json;
 
 std::string repeated(const std::string& word, int count) {
   std::string line;
@@ -61,6 +65,112 @@ TEST_F(Translating, GivesALineForALine) {
   EXPECT_THAT(outcome.err, ::testing::ContainsRegex("Translated 4 lines .* [0-9]+ words/s"));
   EXPECT_EQ(succeed(command(), "").out, "");
   EXPECT_EQ(translate("một\rhai\u2028ba\r\nbốn").size(), 2);
+}
+
+TEST_F(Translating, ListsScoresThatScoringGivenPairsConfirms) {
+  const Arguments search = {"--beam_width=4", "--num_translations_per_input=3",
+                            "--length_penalty_weight=1"};
+  const auto list =
+      translate("một hai ba\nsáu bảy tám\n", search + Arguments{"--output_format=nbest"});
+  ASSERT_EQ(list.size(), 6);
+  EXPECT_THAT(list[3],
+              MatchesRegex(R"(1 \|\|\| [a-z ]+ \|\|\| log_prob= -[0-9.]+ \|\|\| -[0-9.]+)"));
+
+  const Json found =
+      Json::parse(translate("sáu bảy tám\n", search + Arguments{"--output_format=json"}).at(0));
+  EXPECT_EQ(found["source_tokens"], Json({"sáu", "bảy", "tám"}));
+  std::string targets;
+  for (const Json& one : found["translations"]) targets += one["text"].get<std::string>() + "\n";
+  const Arguments scoring = {"--score_targets", scratch_.write("targets", targets)};
+  const std::string sources = "sáu bảy tám\nsáu bảy tám\nsáu bảy tám\n";
+  const auto numbers = translate(sources, scoring);
+  const auto objects = translate(sources, scoring + search + Arguments{"--output_format=json"});
+  for (std::size_t n = 0; n < 3; ++n) {
+    const Json& one = found["translations"][n];
+    EXPECT_THAT(list[3 + n], HasSubstr(one["text"].get<std::string>()));
+    EXPECT_NEAR(std::stod(numbers.at(n)), one["log_prob"], 1e-3);
+    EXPECT_NEAR(Json::parse(objects.at(n))["translations"][0]["score"], one["score"], 1e-3);
+  }
+  EXPECT_EQ(translate("\n\nba\n", scoring + Arguments{"--alignments=hard"}).size(), 3);
+  expect_failure(run_baton(command(scoring), "ba\n"), 1, {"has 1 line", "targets has 3"});
+  expect_failure(run_baton(command(scoring), sources + "ba\nba\n"), 1, {"has 5 lines", "has 3"});
+}
+
+TEST_F(Translating, AlignsEachWordWithTheSourceItAttendsTo) {
+  const std::string input = "một hai ba bốn\n\n";
+  const auto json = [&](const std::string& kind) {
+    return Json::parse(translate(input, {"--output_format=json", "--alignments=" + kind})
+                           .at(0))["translations"][0];
+  };
+  const Json soft = json("soft");
+  ASSERT_EQ(soft["attention"].size(), soft["tokens"].size());
+  std::vector<std::size_t> strongest;
+  std::string line = soft["text"].get<std::string>() + " |||";
+  for (const std::vector<double> weights : soft["attention"]) {
+    ASSERT_EQ(weights.size(), 4);
+    EXPECT_NEAR(weights[0] + weights[1] + weights[2] + weights[3], 1, 1e-4);
+    strongest.push_back(std::ranges::max_element(weights) - weights.begin());
+    line += " " + std::to_string(strongest.back()) + "-" + std::to_string(strongest.size() - 1);
+  }
+  EXPECT_GT(strongest.front(), strongest.back()) << "the task reverses its words";
+  EXPECT_EQ(json("hard")["alignment"], Json(strongest));
+  EXPECT_THAT(translate(input, {"--alignments=hard"}), ElementsAre(line, " ||| "));
+  EXPECT_THAT(translate(input, {"--alignments=soft"})[0],
+              MatchesRegex(R"(.* \|\|\|( ([0-9.]+,){3}[0-9.]+)+)"));
+}
+
+TEST_F(Translating, ReplacesUnknownWordsWithTheirSources) {
+  // Neither vocabulary has the nine, so the model learns to write <unk> for <unk>.
+  for (const std::string language : {"vi", "en"}) {
+    const std::string words = task->read("vocab." + language);
+    scratch_.write("vocab." + language, words.substr(0, words.rfind('\n', words.size() - 2)));
+  }
+  model_ = scratch_ / "model";
+  const Arguments train = task->train("unused") +
+                          Arguments{"--out_dir=" + model_, "--vocab_prefix", scratch_ / "vocab"};
+  succeed(train + Arguments{"--num_units=24", "--encoder_type=bi", "--attention=scaled_luong",
+                            "--optimizer=adam", "--learning_rate=0.02", "--batch_size=16",
+                            "--num_train_steps=400", "--steps_per_stats=50"});
+  const std::string input = "một Hà_Nội ba bốn\n";
+  const Json plain =
+      Json::parse(translate(input, {"--output_format=json", "--alignments=hard"}).at(0));
+  ASSERT_EQ(plain["translations"][0]["text"], "four three <unk> one");
+  const std::string source =
+      plain["source_tokens"][plain["translations"][0]["alignment"][2].get<int>()];
+  EXPECT_THAT(translate(input, {"--replace_unk"}), ElementsAre("four three " + source + " one"));
+  EXPECT_THAT(translate("Huế\n", {"--replace_unk"}), ElementsAre("Huế"));
+
+  expect_failure(run_baton(command({"--ensemble", task->path("model")})), 1,
+                 {"--ensemble", "other vocabularies"});
+}
+
+TEST_F(Translating, AnEnsembleTakesModelsOfOtherShapes) {
+  const std::string other = scratch_ / "other";
+  succeed(task->train("unused") + Arguments{"--out_dir=" + other});
+  const Arguments scoring = {"--score_targets", scratch_.write("targets", "\n")};
+  const auto chance = [&](const Arguments& more) {
+    return std::exp(std::stod(translate("ba\n", scoring + more).at(0)));
+  };
+  EXPECT_NEAR(chance({"--ensemble", other}), (chance({}) + chance({"--model", other})) / 2, 1e-5);
+  const std::string input = task->read("test.vi");
+  EXPECT_EQ(translate(input, {"--ensemble", model_, "--ensemble", model_}), translate(input));
+  EXPECT_NE(translate(input, {"--model", other, "--ensemble", model_}),
+            translate(input, {"--model", other}));
+  expect_failure(run_baton(command({"--model", other, "--replace_unk"})), 2,
+                 {"--replace_unk", "--attention"});
+  expect_failure(run_baton(command({"--ensemble=absent"})), 1, {"absent"});
+}
+
+TEST_F(Translating, TimesItselfOnRequest) {
+  const std::string input = task->read("test.vi");
+  const auto words = data::split_tokens(succeed(command(), input).out).size();
+  const Json all = Json::parse(succeed(command({"--benchmark=throughput"}), input).out);
+  EXPECT_EQ(all["words"], words);
+  EXPECT_DOUBLE_EQ(all["words_per_second"], words / all["seconds"].get<double>());
+  const Json each = Json::parse(succeed(command({"--benchmark=latency"}), input).out);
+  EXPECT_EQ(each["words"], words);
+  EXPECT_LE(each["median_ms"], each["p90_ms"]);
+  expect_failure(run_baton(command({"--benchmark=latency"})), 1, {"no lines"});
 }
 
 TEST_F(Translating, ReadsTextAsPeopleSaveIt) {

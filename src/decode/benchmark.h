@@ -1,0 +1,13 @@
+#pragma once
+
+#include "data/line_reader.h"
+#include "src/decode/saved_model.h"
+#include "src/store/json.h"
+
+namespace baton::decode {
+
+/// The timings that --benchmark asks for. They cover all the work from lines of text in memory to
+/// the text that would be printed.
+store::Record benchmark(SavedModel& model, data::LineReader& input);
+
+}  // namespace baton::decode
