@@ -65,6 +65,10 @@ take_options() {
   done
 }
 
+count_gpus() {
+  nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU [0-9]' || true
+}
+
 as_root() {
   if [[ $(id -u) == 0 ]]; then
     "$@"
@@ -109,13 +113,14 @@ find_baton() {
   fi
 }
 
-# translate MODEL SOURCE OUTPUT [TRAINING FLAG...]: translates on the device that the flags chose.
+# translate MODEL SOURCE OUTPUT [TRAINING FLAG...]: translates on the device that the flags chose,
+# from and to text as the corpus has it.
 translate() {
   local model=$1 source=$2 output=$3 name flags=()
   shift 3
   take_options device precision threads num_gpus lstm_kernels memory_limit_mb -- "$@"
   for name in "${!options[@]}"; do flags+=("--$name=${options[$name]}"); done
-  "$baton" translate --model "$model" "${flags[@]}" <"$source" >"$output"
+  "$baton" translate --model "$model" --tokenized "${flags[@]}" <"$source" >"$output"
 }
 
 # tokenised_bleu HYPOTHESES REFERENCES: BLEU as tensorflow/nmt computes it, with its signature.

@@ -27,10 +27,6 @@ for argument in "$@"; do
 done
 ((${#targets[@]})) || targets=(baton)
 
-has_gpu() {
-  [[ $(nvidia-smi --list-gpus 2>/dev/null) == *GPU\ 0* ]]
-}
-
 # Prints an entry of CMake's cache.
 cached() {
   sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt" 2>/dev/null || true
@@ -38,7 +34,7 @@ cached() {
 
 # Whether the build has no CUDA although it was not switched off, and there is a GPU to use.
 gpu_is_unused() {
-  [[ -n $(cached BATON_WHY_NO_CUDA) ]] && has_gpu
+  [[ -n $(cached BATON_WHY_NO_CUDA) ]] && (($(count_gpus) > 0))
 }
 
 configure() {

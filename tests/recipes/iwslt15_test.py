@@ -200,8 +200,34 @@ class WholeRecipeTest(CorpusTest):
         self.assertEqual(contents(given), CORPUS)
         self.assertEqual(self.server.requests, [])
 
+    def test_the_best_model_translates_ordinary_text(self):
+        given = self.given(CORPUS)
+        tiny = (*TINY, "--batch_tokens=256", "--sentencepiece_vocab_size=500")
+        output = self.run_recipe(RUN, "--preset=best", "--data", given, *tiny).stdout
+        model = self.folder / "runs/iwslt15/vi-en-best"
+        settings = self.check(output, model, "vi", "en")
+        self.assertTrue(settings["moses_corpus"] and settings["tie_embeddings"])
+        self.assertTrue((model / "best_bleu/source.spm").exists())
+        self.assertRegex(output, r"preset best, seed 1\b")
+        self.assertRegex(output, r"BLEU\|.*tok:13a.*detok:en")
+
+        (model / "output_tst2013.en").unlink()
+        tuning = self.run_recipe(RUN, "--preset=best", "--test=tst2012", "--data", given, *tiny)
+        self.assertNotIn("tst2013", tuning.stdout)
+        self.assertEqual(len(lines_of(model / "output_tst2012.en")), 5)
+        self.assertFalse((model / "output_tst2013.en").exists())
+
+    def test_gnmt_on_two_ranks(self):
+        tiny = (*TINY, "--batch_tokens=256", "--ranks=2", "--strategy=pipeline")
+        options = ("--direction=en-vi", "--data", self.given(CORPUS))
+        output = self.run_recipe("gnmt/run.sh", *options, *tiny).stdout
+        model = self.folder / "runs/iwslt15/en-vi-gnmt"
+        self.assertEqual(self.check(output, model, "en", "vi")["encoder_type"], "gnmt")
+        self.assertEqual(json.loads((model / "plan.json").read_text())["ranks"], 2)
+
     def test_wrong_options_are_refused_before_the_download(self):
-        for option in ("--direction=de-en", "--preset=gnmt", "--data", "--data=", "--src=en"):
+        wrong = ("--direction=de-en", "--preset=gnmt", "--data", "--data=", "--src=en")
+        for option in (*wrong, "--test=train", "--settings=absent.json"):
             self.assertIn(option.split("=")[0], self.run_recipe(RUN, option, status=2).stderr)
         self.assertEqual(self.server.requests, [])
 
