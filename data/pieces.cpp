@@ -145,10 +145,10 @@ std::vector<std::string> PieceModel::split(std::string_view text) const {
 std::string PieceModel::join(const std::vector<std::string>& pieces) const {
   std::string text;
   check(processor_->Decode(pieces, &text));
-  // A copied part keeps its sign, and bytes can spell anything, a line end too.
+  // A copied part keeps its sign, and bytes can spell anything, line ends and control codes too.
   replace_all(text, kWordStart, " ");
   if (has_bytes_) replace_all(text, kDisguise, kWordStart);
-  std::erase(text, '\0');
+  std::erase_if(text, [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); });
   return join_subwords(text, Subwords::kNone);
 }
 

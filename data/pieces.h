@@ -62,7 +62,8 @@ class PieceModel {
   void encode(std::string_view text, std::vector<std::int32_t>& ids, PieceCache* cache) const;
   /// The same segmentation as text. Unknown parts are given as they are written.
   std::vector<std::string> split(std::string_view text) const;
-  /// The text of these pieces, on one line. What is not a piece is copied.
+  /// The text of these pieces, on one line and without control codes. What is not a piece is
+  /// copied.
   std::string join(const std::vector<std::string>& pieces) const;
 
  private:

@@ -66,7 +66,11 @@ take_options() {
 }
 
 count_gpus() {
-  nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU [0-9]' || true
+  local line count=0
+  while read -r line; do
+    [[ $line != GPU\ [0-9]* ]] || count=$((count + 1))
+  done < <(nvidia-smi --list-gpus 2>/dev/null)
+  echo "$count"
 }
 
 as_root() {
