@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <stdexcept>
 
@@ -22,6 +23,10 @@ std::span<std::int32_t> ints(const Tensor& tensor) {
 
 void fill(std::initializer_list<Tensor> tensors, std::int32_t value) {
   for (const Tensor& tensor : tensors) std::ranges::fill(ints(tensor), value);
+}
+
+[[noreturn]] void refuse_word(std::int32_t word, std::int64_t words) {
+  throw std::invalid_argument(fmt::format("word {} lies outside a vocabulary of {}", word, words));
 }
 
 void write_source(std::span<const std::int32_t> words, int sentence, const BatchView& view) {
@@ -90,6 +95,7 @@ BatchPacker::BatchPacker(const Model& model, int micro_batches, std::vector<int>
       tables_.push_back({.id = id,
                          .trainable_rows = spec.trainable_rows,
                          .dense_rows = spec.table ? 0 : spec.padded_rows,
+                         .seen = std::vector<std::uint64_t>(spec.rows / 64 + 1),
                          .place = std::vector<std::int32_t>(spec.rows, -1)});
       if (!spec.table) std::iota(tables_.back().place.begin(), tables_.back().place.end(), 0);
     }
@@ -207,17 +213,13 @@ BatchShape BatchPacker::deal(std::span<const SentencePair> batch) {
   return rounded(shape);
 }
 
+/// Through a bitmap, which needs neither a sort nor a branch that depends on the word.
 void BatchPacker::find_touched_rows(std::span<const SentencePair> batch, Table& table) const {
-  for (const std::int32_t word : table.touched) table.place[word] = -1;
-  table.touched.clear();
-  const auto touch = [&](std::int32_t word) {
-    if (word < 0 || word >= std::ssize(table.place)) {
-      throw std::invalid_argument(
-          fmt::format("word {} lies outside a vocabulary of {}", word, table.place.size()));
-    }
-    if (word >= table.trainable_rows || table.place[word] >= 0) return;
-    table.place[word] = 0;
-    table.touched.push_back(word);
+  std::ranges::fill(table.seen, 0);
+  const std::int64_t words = std::ssize(table.place);
+  const auto touch = [words, seen = table.seen.data()](std::int32_t word) {
+    if (word < 0 || word >= words) refuse_word(word, words);
+    seen[word >> 6] |= std::uint64_t{1} << (word & 63);
   };
   for (const Side side : table.sides) {
     if (side == Side::kTarget) touch(config_.start_word);
@@ -225,8 +227,18 @@ void BatchPacker::find_touched_rows(std::span<const SentencePair> batch, Table& 
       std::ranges::for_each(side == Side::kSource ? pair.source : pair.target, touch);
     }
   }
-  std::ranges::sort(table.touched);
-  for (int i = 0; i < std::ssize(table.touched); ++i) table.place[table.touched[i]] = i;
+  if (table.dense_rows > 0) return;
+
+  for (const std::int32_t word : table.touched) table.place[word] = -1;
+  table.touched.clear();
+  for (int first = 0; first < table.trainable_rows; first += 64) {
+    for (std::uint64_t bits = table.seen[first / 64]; bits != 0; bits &= bits - 1) {
+      const std::int32_t word = first + std::countr_zero(bits);
+      if (word >= table.trainable_rows) break;
+      table.place[word] = static_cast<std::int32_t>(table.touched.size());
+      table.touched.push_back(word);
+    }
+  }
 }
 
 void BatchPacker::drop_words(Side side, const BatchView& view) const {

@@ -44,6 +44,7 @@ class BatchPacker {
     std::int64_t trainable_rows = 0;
     std::int64_t dense_rows = 0;        // Unless zero, the gradient has all these, in place.
     std::vector<std::int32_t> touched;  // Ascending.
+    std::vector<std::uint64_t> seen;    // A bit for each word, while they are being found.
     std::vector<std::int32_t> place;    // By word: its index in `touched`, or -1.
   };
   struct Layout;
