@@ -116,13 +116,13 @@ class TaskLister {
 
   /// The last pass completes the gradients. It stops after each bucket, so that this can travel.
   void add_last_pass(const Action& pass, Tasks& tasks) {
-    const std::vector<int> buckets = exchanged_buckets();
+    std::map<int, std::vector<int>> completed_at;
+    for (const int b : exchanged_buckets()) {
+      completed_at[program_.buckets[b].first_user(model_, pass.blocks)].push_back(b);
+    }
     Action part = pass;
     for (int block = pass.blocks.end - 1; block >= pass.blocks.begin; --block) {
-      std::vector<int> complete;
-      std::copy_if(buckets.begin(), buckets.end(), std::back_inserter(complete), [&](int b) {
-        return program_.buckets[b].first_user(model_, pass.blocks) == block;
-      });
+      const std::vector<int>& complete = completed_at[block];
       if (complete.empty() && block > pass.blocks.begin) continue;
       part.blocks.begin = block;
       add_pass(part, tasks);
