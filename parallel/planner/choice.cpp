@@ -11,6 +11,8 @@ namespace {
 constexpr double kCloseRatio = 1.2;
 /// One device gets a wider margin, because no plan may turn out slower than it.
 constexpr double kOneDeviceRatio = 1.5;
+/// In steps this short, delays of the host that the simulator does not see can outweigh any margin.
+constexpr double kShortSeconds = 0.005;
 constexpr std::size_t kMostKindsTried = 3;
 constexpr std::size_t kMostTrials = 5;
 /// What more devices, or more micro-batches, must gain.
@@ -45,7 +47,9 @@ std::vector<std::size_t> close_candidates(const std::vector<Candidate>& candidat
     if (within(place, kCloseRatio) && close.size() < kMostKindsTried) close.insert(place);
   }
   const std::size_t plain = plainest(candidates);
-  if (candidates[plain].plan.ranks() == 1 && within(plain, kOneDeviceRatio)) close.insert(plain);
+  const bool in_doubt =
+      within(plain, kOneDeviceRatio) || candidates[plain].prediction.step_seconds < kShortSeconds;
+  if (candidates[plain].plan.ranks() == 1 && in_doubt) close.insert(plain);
   // Then the runners-up, of which those that differ only in their exchange would teach little.
   for (std::size_t place = 0; place < candidates.size() && close.size() < kMostTrials; ++place) {
     const Plan& plan = candidates[place].plan;

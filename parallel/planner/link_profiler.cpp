@@ -23,13 +23,14 @@ constexpr double kTellingSeconds = 0.01;
 constexpr double kTransferSeconds = 0.002;
 constexpr double kComputeSeconds = 0.02;
 constexpr int kMostRepeats = 8;
-constexpr int kRounds = 3;
-constexpr int kCrowdingRounds = 5;
+constexpr int kTransferRounds = 3;
+constexpr int kMostPlays = 64;
+constexpr int kComputeRounds = 5;
 /// Slow work gets fewer rounds.
 constexpr double kLongSeconds = 0.1;
 
-int repeats_to_fill(double seconds, double each) {
-  return static_cast<int>(std::clamp<double>(std::round(seconds / each), 1, kMostRepeats));
+int repeats_to_fill(double seconds, double each, int most = kMostRepeats) {
+  return static_cast<int>(std::clamp<double>(std::round(seconds / each), 1, most));
 }
 
 double seconds_since(Clock::time_point start) {
@@ -83,21 +84,17 @@ class LinkProfiler {
     });
   }
 
-  /// Rounds with different numbers of busy ranks take turns, so that a drift affects them alike.
   Curve time_crowding(Rehearsal& work, double once) {
-    const int repeats = repeats_to_fill(kComputeSeconds, once);
-    std::map<int, std::vector<double>> rounds{{rank_.count, {}}};
-    for (int busy = 1; busy < rank_.count; busy *= 2) rounds[busy];
-    for (int round = 0; round < (once > kLongSeconds ? 1 : kCrowdingRounds); ++round) {
-      for (auto& entry : rounds) {
-        entry.second.push_back(time_once(0, [&] {
-          for (int r = 0; r < repeats && rank_.index < entry.first; ++r) work.play();
-        }));
-      }
-    }
+    const int plays = repeats_to_fill(kComputeSeconds, once, kMostPlays);
+    std::vector<int> counts;
+    for (int busy = 1; busy < rank_.count; busy *= 2) counts.push_back(busy);
+    counts.push_back(rank_.count);
+    const std::vector<double> seconds = time_by_turns(counts.size(), once, [&](std::size_t turn) {
+      for (int p = 0; p < plays && rank_.index < counts[turn]; ++p) work.play();
+    });
     Curve crowding;
-    for (const auto& [busy, seconds] : rounds) {
-      crowding[busy] = std::max(median(seconds) / median(rounds[1]) - 1, 0.0);
+    for (std::size_t turn = 0; turn < counts.size(); ++turn) {
+      crowding[counts[turn]] = std::max(seconds[turn] / seconds[0] - 1, 0.0);
     }
     return crowding;
   }
@@ -112,20 +109,18 @@ class LinkProfiler {
     const int plays = repeats_to_fill(each, once);
     const int transfers = repeats_to_fill(once, each);
     const Group everyone = all_ranks(rank_.count);
-    const auto time = [&](int play_count, int transfer_count) {
-      return time_rounds(std::max(once, each), 0, [&] {
-        std::vector<Ticket> tickets(transfer_count);
-        for (Ticket& ticket : tickets) {
-          ticket = rank_.communicator.all_reduce(message(bytes), everyone, *stream_);
-        }
-        for (int p = 0; p < play_count; ++p) work.play();
-        for (const Ticket ticket : tickets) rank_.communicator.wait(ticket, *stream_);
-      });
-    };
-    const double compute = time(plays, 0);
-    const double transfer = time(0, transfers);
-    const double both = time(plays, transfers);
-    return std::clamp((both - std::max(compute, transfer)) / std::min(compute, transfer), 0.0, 1.0);
+    enum Turn : std::uint8_t { kCompute, kSums, kBoth };
+    const std::vector<double> seconds =
+        time_by_turns(kBoth + 1, std::max(once, each), [&](std::size_t turn) {
+          std::vector<Ticket> tickets(turn == kCompute ? 0 : transfers);
+          for (Ticket& ticket : tickets) {
+            ticket = rank_.communicator.all_reduce(message(bytes), everyone, *stream_);
+          }
+          for (int p = 0; p < plays && turn != kSums; ++p) work.play();
+          for (const Ticket ticket : tickets) rank_.communicator.wait(ticket, *stream_);
+        });
+    const auto [shorter, longer] = std::minmax(seconds[kCompute], seconds[kSums]);
+    return std::clamp((seconds[kBoth] - longer) / shorter, 0.0, 1.0);
   }
 
   /// The seconds that the slowest device takes over `work`, which all start together. A GPU is held
@@ -167,10 +162,18 @@ class LinkProfiler {
     return most;
   }
 
-  double time_rounds(double expected, double head_start, const std::function<void()>& work) {
-    std::vector<double> seconds(expected > kLongSeconds ? 1 : kRounds);
-    for (double& round : seconds) round = time_once(head_start, work);
-    return median(seconds);
+  /// The median time of each of several variants. They take turns, so a drift affects them alike.
+  std::vector<double> time_by_turns(std::size_t variants, double expected,
+                                    const std::function<void(std::size_t)>& work) {
+    std::vector<std::vector<double>> rounds(variants);
+    for (int round = 0; round < (expected > kLongSeconds ? 1 : kComputeRounds); ++round) {
+      for (std::size_t turn = 0; turn < variants; ++turn) {
+        rounds[turn].push_back(time_once(0, [&] { work(turn); }));
+      }
+    }
+    std::vector<double> medians(variants);
+    std::ranges::transform(rounds, medians.begin(), median);
+    return medians;
   }
 
   Curve time_sizes(const std::function<void(const Tensor&)>& transfer) {
@@ -179,9 +182,13 @@ class LinkProfiler {
       const double once = time_once(0, [&] { transfer(message(bytes)); });
       const int repeats = repeats_to_fill(kTransferSeconds, once);
       const double head_start = std::min(2 * repeats * queueing_seconds_, kTransferSeconds);
-      const double seconds = time_rounds(once, head_start, [&] {
-        for (int r = 0; r < repeats; ++r) transfer(message(bytes));
-      });
+      std::vector<double> rounds(once > kLongSeconds ? 1 : kTransferRounds);
+      for (double& round : rounds) {
+        round = time_once(head_start, [&] {
+          for (int r = 0; r < repeats; ++r) transfer(message(bytes));
+        });
+      }
+      const double seconds = median(rounds);
       if (curve.empty()) host_seconds_ = queueing_seconds_ / repeats;
       curve[static_cast<double>(bytes)] = seconds / repeats;
       if (bytes == capacity_ || seconds / repeats > curve.begin()->second * 2 + kTellingSeconds) {

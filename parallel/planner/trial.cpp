@@ -12,19 +12,25 @@ namespace {
 constexpr float kSgdRate = 0.1F;
 constexpr float kAdamRate = 0.001F;
 constexpr int kFewestRounds = 3;
-constexpr int kMostRounds = 7;
+constexpr int kMostRounds = 6;
 constexpr int kMostTurns = 16;
+/// A CPU's speed wanders with its other work and with where threads happen to run. A GPU's holds,
+/// and each sitting would have to record the graphs again.
+constexpr int kCpuSittings = 3;
 
 }  // namespace
 
 Course course_for(const Workload& workload, const DeviceInfo& device, double step_seconds,
                   double seconds) {
   const int batches = static_cast<int>(workload.batches.size());
-  const double turns = std::ceil(seconds / (step_seconds * batches));
-  const double rounds = std::clamp<double>(turns, kFewestRounds, kMostRounds);
+  const int sittings = device.asynchronous ? 1 : kCpuSittings;
+  const double turns = std::ceil(seconds / (step_seconds * batches * sittings));
+  const int most_rounds = kMostRounds / sittings;
+  const double rounds = std::clamp<double>(turns, ceil_div(kFewestRounds, sittings), most_rounds);
   return {.warm_up = device.asynchronous ? 3 * batches : 1,
           .rounds = static_cast<int>(rounds),
-          .steps = batches * static_cast<int>(std::clamp<double>(turns / rounds, 1, kMostTurns))};
+          .steps = batches * static_cast<int>(std::clamp<double>(turns / rounds, 1, kMostTurns)),
+          .sittings = sittings};
 }
 
 double Measurement::median() const {

@@ -11,8 +11,10 @@ struct Course {
   int warm_up = 0;
   int rounds = 0;
   int steps = 0;  ///< In each round.
+  /// Plans that are compared take turns this often, so that a drift in speed affects them alike.
+  int sittings = 1;
 
-  int length() const { return warm_up + rounds * (steps + 1); }
+  int length() const { return sittings * (warm_up + rounds * (steps + 1)); }
 };
 
 /// Enough to record each batch's graphs, and then whole turns through the batches for about
@@ -30,7 +32,7 @@ struct Measurement {
   double median() const;
 };
 
-/// Times real updates on the batches in turn. Every rank calls it.
+/// One sitting: times real updates on the batches in turn. Every rank calls it.
 Measurement time_updates(Rank& rank, Executor& executor, const Workload& workload,
                          const Course& course);
 

@@ -11,7 +11,6 @@ Runs that share no cores can go on at once (see taskset), and --merge sums up th
 
 import argparse
 import json
-import shlex
 import statistics
 import sys
 from pathlib import Path
@@ -20,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from recipes import benchmark
 from recipes.benchmark import Failure, Record
+from recipes.planner import running
 
 
 def narrowed(preset: str, units: int, words: int, sentences: int) -> Record:
@@ -61,10 +61,8 @@ def run_case(
         "profile_cache": "off",
         "more_plans": args.more_plans,
     }
-    flags = [f"--{key}={value}" for key, value in settings.items()]
-    command = [*baton.command, "compare", "--json", *flags, *baton.user_flags]
-    benchmark.say(f"$ {shlex.join(command)}")
-    case: Record = {"case": name, "flags": flags, **json.loads(benchmark.run(command)[-1])}
+    flags = [*running.flags_of(settings), *baton.user_flags]
+    case = {"case": name, "flags": flags, **running.report(baton, "compare", flags)}
     if args.keep:
         (args.keep / f"{name}.json").write_text(json.dumps(case), encoding="utf-8")
     return case

@@ -10,7 +10,6 @@ Flags after -- go to `baton train`.
 
 import argparse
 import json
-import shlex
 import statistics
 import sys
 import tempfile
@@ -20,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from recipes import benchmark
 from recipes.benchmark import Record
+from recipes.planner import running
 
 
 def train(baton: benchmark.Baton, args: argparse.Namespace, ranks: int) -> Record:
@@ -40,10 +40,7 @@ def train(baton: benchmark.Baton, args: argparse.Namespace, ranks: int) -> Recor
             "ranks": ranks,
             "profile_cache": "off",
         }
-        flags = [f"--{name}={value}" for name, value in settings.items()]
-        command = [*baton.command, "train", *flags, *baton.user_flags]
-        benchmark.say(f"$ {shlex.join(command)}")
-        benchmark.run(command)
+        running.run(baton, "train", [*running.flags_of(settings), *baton.user_flags])
         lines = (model / "metrics.jsonl").read_text(encoding="utf-8").splitlines()
         speeds = [json.loads(line)["wps"] for line in lines]
         planning = model / "planning.json"

@@ -1,6 +1,7 @@
 #include "src/plan/commands.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "src/plan/forecast.h"
 #include "src/plan/job_planner.h"
@@ -17,8 +18,8 @@ using parallel::Rank;
 using settings::Settings;
 
 /// For each plan that is compared, unless --steps_per_round says otherwise.
-constexpr double kGpuSeconds = 0.25;
-constexpr double kCpuSeconds = 0.5;
+constexpr double kGpuSeconds = 0.15;
+constexpr double kCpuSeconds = 0.6;
 
 /// On top of the settings of the model in --out_dir, if there is one.
 Settings resolve(const settings::Request& request) {
@@ -79,7 +80,10 @@ parallel::Course course_of(const Settings& settings, const parallel::Workload& w
   parallel::Course course =
       parallel::course_for(workload, device, planning.choice().prediction.step_seconds,
                            device.asynchronous ? kGpuSeconds : kCpuSeconds);
-  if (settings.origins.contains("rounds")) course.rounds = settings.rounds;
+  if (settings.origins.contains("rounds")) {
+    course.sittings = std::gcd(course.sittings, settings.rounds);
+    course.rounds = settings.rounds / course.sittings;
+  }
   course.steps =
       round_up<int>(settings.steps_per_round.value_or(course.steps), std::ssize(workload.batches));
   return course;

@@ -17,11 +17,11 @@ using parallel::Plan;
 using parallel::Workload;
 using settings::Settings;
 
-std::string plan_file(const Plan& plan, const Model& model, double step_ms, std::string source) {
+Decision decision_for(const Plan& plan, const Model& model, double step_ms, std::string source) {
   store::Record record = store::Record::parse(parallel::to_json(plan, model), "the plan");
   record.set("predicted_step_ms", step_ms);
   record.set("predicted_from", std::move(source));
-  return record.pretty();
+  return {plan, step_ms / 1e3, record.pretty()};
 }
 
 /// A prediction that takes milliseconds, from the model of a card like this one.
@@ -31,9 +31,9 @@ Decision without_timing(const Plan& plan, const Workload& workload, Device& devi
   const parallel::Topology free_links{.machines = std::vector<int>(plan.ranks())};
   const double seconds =
       parallel::Predictor(workload, *modelled, profile, free_links).predict(plan).step_seconds;
-  return {plan, plan_file(plan, workload.model, seconds * 1e3,
-                          fmt::format("a model of {}{}", device.info().name,
-                                      plan.ranks() > 1 ? ", with links that take no time" : ""))};
+  return decision_for(plan, workload.model, seconds * 1e3,
+                      fmt::format("a model of {}{}", device.info().name,
+                                  plan.ranks() > 1 ? ", with links that take no time" : ""));
 }
 
 /// A file's own prediction is kept, if it says where that comes from.
@@ -42,8 +42,9 @@ Decision from_file(const Plan& plan, const std::string& file, const Workload& wo
   const store::Record record = store::Record::read(file);
   const auto* step_ms = record.find<double>("predicted_step_ms");
   const auto* source = record.find<std::string>("predicted_from");
-  if (step_ms == nullptr || source == nullptr) return without_timing(plan, workload, device);
-  return {plan, plan_file(plan, workload.model, *step_ms, *source)};
+  if (step_ms == nullptr || *step_ms <= 0 || source == nullptr)
+    return without_timing(plan, workload, device);
+  return decision_for(plan, workload.model, *step_ms, *source);
 }
 
 Decision for_one_device(const Settings& settings, const Workload& workload, Device& device) {
@@ -87,9 +88,9 @@ Decision decide(parallel::Rank& rank, const Settings& settings, const Workload& 
     const std::string source = planning->block_times == Source::kMeasured
                                    ? "a profile of " + planning->hardware
                                    : "a saved profile";
-    decision = {choice.plan,
-                plan_file(choice.plan, model, choice.prediction.step_seconds * 1e3, source),
-                to_json(*planning, model), reason_for(*planning)};
+    decision = decision_for(choice.plan, model, choice.prediction.step_seconds * 1e3, source);
+    decision.planning_json = to_json(*planning, model);
+    decision.reason = reason_for(*planning);
   }
   decision.plan = share_plan(rank, model, decision.plan);
   return decision;

@@ -7,9 +7,10 @@
 
 namespace baton::plan {
 
-/// The plan that a job will run. The texts are on rank 0 only.
+/// The plan that a job will run. All but the plan itself is on rank 0 only.
 struct Decision {
   parallel::Plan plan;
+  double step_seconds = 0;    ///< As predicted.
   std::string plan_json;      ///< With its predicted time.
   std::string planning_json;  ///< Empty unless plans for several ranks were compared.
   std::string reason;         ///< Empty if there was nothing to decide.

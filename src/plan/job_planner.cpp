@@ -28,7 +28,7 @@ using settings::Settings;
 
 /// For each plan. A CPU's times scatter more.
 constexpr double kGpuTrialSeconds = 0.06;
-constexpr double kCpuTrialSeconds = 0.3;
+constexpr double kCpuTrialSeconds = 0.4;
 /// All trials together take no more than this share of the run's steps, nor longer than this.
 constexpr double kTrialShare = 0.1;
 constexpr double kMostTrialSeconds = 60;
@@ -291,11 +291,16 @@ std::vector<parallel::Measurement> run_plans(Rank& rank, const Workload& workloa
   parallel::TrainingOptions options = workload.options;
   options.traced_updates = 0;
   std::vector<parallel::Measurement> results(shared(rank, plans.size()));
-  for (std::size_t p = 0; p < results.size(); ++p) {
-    const parallel::Plan plan =
-        share_plan(rank, workload.model, rank.index == 0 ? plans[p] : parallel::Plan{});
-    parallel::Executor executor(rank, workload.model, plan, options);
-    results[p] = parallel::time_updates(rank, executor, workload, course);
+  for (int sitting = 0; sitting < course.sittings; ++sitting) {
+    for (std::size_t p = 0; p < results.size(); ++p) {
+      const parallel::Plan plan =
+          share_plan(rank, workload.model, rank.index == 0 ? plans[p] : parallel::Plan{});
+      parallel::Executor executor(rank, workload.model, plan, options);
+      const std::vector<double> earlier = std::move(results[p].step_seconds);
+      results[p] = parallel::time_updates(rank, executor, workload, course);
+      std::ranges::copy(earlier, std::back_inserter(results[p].step_seconds));
+      std::ranges::sort(results[p].step_seconds);
+    }
   }
   return results;
 }

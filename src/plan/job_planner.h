@@ -28,7 +28,7 @@ std::optional<Planning> plan_job(parallel::Rank& rank, const settings::Settings&
 /// Rank 0's.
 parallel::Plan share_plan(parallel::Rank& rank, const Model& model, const parallel::Plan& plan);
 
-/// Runs rank 0's plans one after another, each from the same weights and by rank 0's course. Every
+/// Runs rank 0's plans in turn, each from the same weights and by rank 0's course. Every
 /// rank calls it.
 std::vector<parallel::Measurement> run_plans(parallel::Rank& rank,
                                              const parallel::Workload& workload,

@@ -130,7 +130,7 @@ class Reasoner {
           milliseconds(*choice_.trial_seconds), name(*runner_up),
           milliseconds(*runner_up->trial_seconds));
     } else if (&fastest != &choice_ && planning_.fixed_by.empty()) {
-      say("{} would gain too little to be worth it.", name(fastest));
+      say("The fastest plan ({}) would gain too little to be worth it.", name(fastest));
     }
   }
 

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "parallel/comm/job.h"
 #include "parallel/planner/trial.h"
 #include "src/plan/task.h"
@@ -15,6 +17,16 @@ using settings::Settings;
 
 constexpr int kBatches = 4;
 
+/// Enough steps to record the graphs, and more of them if they are short, for the clocks to settle.
+int gpu_warm_up(parallel::Rank& rank, const plan::Decision& decision) {
+  constexpr double kSeconds = 0.05;
+  constexpr double kMostSteps = 16;
+  const int more = rank.index == 0
+                       ? static_cast<int>(std::min(kSeconds / decision.step_seconds, kMostSteps))
+                       : 0;
+  return kBatches + std::stoi(rank.control.broadcast(std::to_string(more)));
+}
+
 void bench_rank(parallel::Rank& offered, const plan::Task& task) {
   const Settings& settings = task.settings();
   // The batches have one shape, so one of them is enough to plan by.
@@ -26,7 +38,7 @@ void bench_rank(parallel::Rank& offered, const plan::Task& task) {
   const bool gpu = rank.device.info().asynchronous;
   const parallel::Measurement result = parallel::time_updates(
       rank, engine.executor(), {task.model(), engine.options(), task.batches()},
-      {.warm_up = gpu ? 5 * kBatches : 1,
+      {.warm_up = gpu ? gpu_warm_up(rank, engine.decision()) : 1,
        .rounds = settings.rounds,
        .steps = settings.steps_per_round.value_or(gpu ? 20 : 1)});
   if (rank.index > 0) return;

@@ -31,7 +31,6 @@ class Engine {
 
   const parallel::TrainingOptions& options() const { return options_; }
   DType precision() const { return options_.precision; }
-  /// Its texts are on rank 0 only.
   const plan::Decision& decision() const { return decision_; }
   const parallel::Plan& plan() const { return decision_.plan; }
   parallel::Executor& executor() { return *executor_; }

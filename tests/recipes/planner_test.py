@@ -58,6 +58,12 @@ class PlannerTest(RecipeTest):
         refusal = self.run_recipe("planner/accuracy.py", "--merge", "b.json", status=1)
         self.assertIn("--merge takes reports", refusal.stderr)
 
+    def test_cost_times_planning_afresh_and_from_the_cache(self):
+        self.run_recipe("planner/cost.py", "--presets=tutorial", "--json=report.json", "--", *TINY)
+        (result,) = self.read("report.json")["presets"]
+        self.assertEqual([result[key]["cached"] for key in ("afresh", "cached")], [False, True])
+        self.assertEqual(result["cluster"]["devices"], 64)
+
     def test_second_device_reports_both_speeds_and_the_reason(self):
         data = (f"--data={RECIPES / 'sample'}", "--dev=dev", "--steps=6", "--json=report.json")
         slow = ("--link_latency_us=20000", "--micro_batches=1")

@@ -213,6 +213,8 @@ TEST(Choice, TriesTheCloseAndPrefersFewerDevices) {
   const std::vector<Candidate> alone{candidate(1, 2, 1), candidate(1, 4, 1.3),
                                      candidate(1, 1, 1.4)};
   EXPECT_THAT(close_candidates(alone), ElementsAre(0, 2));
+  EXPECT_THAT(close_candidates({candidate(4, 4, 0.001), candidate(1, 1, 0.003)}),
+              ElementsAre(0, 1));
   EXPECT_EQ(choose({candidate(1, 2, 1), candidate(1, 1, 1.01)}), 1);
 }
 
