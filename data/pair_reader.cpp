@@ -25,18 +25,41 @@ void split_fields(std::string_view line, std::vector<std::string_view>& fields) 
   }
 }
 
+bool is_wrapped(std::string_view field) {
+  return field.size() >= 2 && field.front() == '"' && field.back() == '"';
+}
+
+/// Whether a file starts as R and some exports write one, with all text in quotation marks.
+bool wraps_every_field(const std::filesystem::path& path) {
+  constexpr int kLinesToJudge = 50;
+  std::error_code unreadable;
+  if (!std::filesystem::is_regular_file(path, unreadable)) return false;
+  LineReader reader(path);
+  std::vector<std::string_view> fields;
+  int wrapped = 0;
+  for (std::string line; reader.line_number() < kLinesToJudge && reader.next(line);) {
+    split_fields(line, fields);
+    for (const std::string_view field : fields) {
+      if (field.find_first_not_of("0123456789.- ") == std::string_view::npos) continue;
+      if (!is_wrapped(field)) return false;
+      ++wrapped;
+    }
+  }
+  return wrapped > 2;  // One pair may well be a quotation.
+}
+
 /// A spreadsheet wraps a cell that has quotation marks in another pair, and doubles those inside.
-void assign_field(std::string& text, std::string_view field) {
-  text = field;
-  if (field.size() < 4 || field.front() != '"' || field.back() != '"') return;
+std::string unwrapped(std::string_view field, bool always) {
+  if (!is_wrapped(field)) return std::string(field);
   std::string inside(field.substr(1, field.size() - 2));
   const auto marks = static_cast<std::size_t>(std::ranges::count(inside, '"'));
   replace_all(inside, "\"\"", "\"");
-  if (marks > 0 && 2 * (field.size() - 2 - inside.size()) == marks) text = inside;
+  const bool doubled = marks > 0 && 2 * (field.size() - 2 - inside.size()) == marks;
+  return always || doubled ? inside : std::string(field);
 }
 
 bool is_title(std::string_view field, std::initializer_list<std::string_view> titles) {
-  const std::string word = join_subwords(field, Subwords::kNone);
+  const std::string word = join_subwords(unwrapped(field, true), Subwords::kNone);
   const auto same = [](unsigned char a, unsigned char b) {
     return std::tolower(a) == std::tolower(b);
   };
@@ -110,6 +133,7 @@ bool PairReader::next_of_any(std::string& source, std::string& target) {
                 chosen ? options_.target_column - 1U : 1U};
     width_ = chosen ? 0 : 2;
     started_ = false;
+    all_wrapped_ = files.tab_separated && wraps_every_field(files.source);
   }
   return true;
 }
@@ -151,15 +175,19 @@ bool PairReader::next_of_table(std::string& source, std::string& target) {
         "target's fields, as in --tsv_columns=1,2",
         fields_.size(), width_));
   }
-  assign_field(source, fields_[columns_[0]]);
-  assign_field(target, fields_[columns_[1]]);
+  source = unwrapped(fields_[columns_[0]], all_wrapped_);
+  target = unwrapped(fields_[columns_[1]], all_wrapped_);
   return true;
 }
 
-// A first line that names both columns is no pair. It says where they are, unless the user has.
+// The first line with two fields is no pair if it names both columns. It says where they are,
+// unless the user has.
 bool PairReader::read_header() {
-  if (started_ || is_blank(line_)) return false;
+  if (started_ || std::ssize(fields_) - std::ranges::count_if(fields_, is_blank) < 2) return false;
   started_ = true;
+  if (fields_.size() > 2 && line_.find('\r') != std::string::npos) {
+    first_->fail("has carriage returns between its pairs; lines must end in LF or CRLF");
+  }
   const auto column_of = [&](std::initializer_list<std::string_view> titles) {
     const auto found =
         std::ranges::find_if(fields_, [&](auto one) { return is_title(one, titles); });

@@ -43,7 +43,8 @@ class PairReader {
   std::vector<std::string_view> fields_;
   std::array<std::size_t, 2> columns_{};  ///< From 0.
   std::size_t width_ = 0;                 ///< The most fields that a line may have. 0 is any.
-  bool started_ = false;                  ///< The file has had a line with text.
+  bool started_ = false;                  ///< The file has had a line with two fields.
+  bool all_wrapped_ = false;              ///< It puts all its text in quotation marks.
 };
 
 }  // namespace baton::data

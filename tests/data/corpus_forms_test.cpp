@@ -47,6 +47,8 @@ TEST_F(CorpusForms, ReadsTabSeparatedFiles) {
   EXPECT_THAT(table("a b\tc\r\n\n\tb\nb\ta\t\t\n"), ElementsAre("a b>c", "b>a"));
   EXPECT_THAT(table("7\ta\tb\tnote\n8\tc\ta\n", 3, 2), ElementsAre("b>a", "a>c"));
   EXPECT_THAT(table("\"\"\"a\"\" b\"\t\"b c\"\n"), ElementsAre("\"a\" b>\"b c\""));
+  EXPECT_THAT(table("\"a\"\t\"b c\"\n\"\"\"a\"\"\"\t\"c\"\n"), ElementsAre("a>b c", "\"a\">c"));
+  EXPECT_THAT(table("\"a\"\t\"b c\"\na\tc\n"), ElementsAre("\"a\">\"b c\"", "a>c"));
 
   dir_.write("part-1.tsv", "a\tb\n");
   dir_.write("part-2.tsv", "b\tc\n");
@@ -57,6 +59,7 @@ TEST_F(CorpusForms, ReadsTabSeparatedFiles) {
 
 TEST_F(CorpusForms, FollowsAHeader) {
   EXPECT_THAT(table("id\tEN\tvi\n1\ta\tb\n"), ElementsAre("b>a"));
+  EXPECT_THAT(table("A title\t\n\"en\"\t\"vi\"\na\tb\n"), ElementsAre("b>a"));
   EXPECT_THAT(table("\nSource\tTarget\na\tb\n"), ElementsAre("a>b"));
   EXPECT_THAT(table("source\ttarget\na\tb\n", 2, 1), ElementsAre("b>a"));
 }
@@ -65,6 +68,7 @@ TEST_F(CorpusForms, RefusesLinesOfAnotherForm) {
   expect_error([&] { table("a\tb\na b\n"); }, {"table.txt, line 2", "no tab"});
   expect_error([&] { table("a\tb\tc\n"); }, {"line 1", "3 tab-separated fields", "--tsv_columns"});
   expect_error([&] { table("a\tb\n", 1, 3); }, {"line 1", "field 3 is needed"});
+  expect_error([&] { table("a\tb\rb\tc\r", 1, 2); }, {"line 1", "carriage returns"});
   expect_error([&] { table("a\t\n"); }, {"table.txt (vi)", "no line has text in both"});
   expect_error([&] { load(at("absent")); }, {"absent.vi: no such file", "absent.tsv"});
 }
