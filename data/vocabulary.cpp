@@ -92,7 +92,10 @@ std::vector<std::string> entries_of(const PieceModel& model, const VocabularyOpt
 void prepare_line(std::string& line, const VocabularyOptions& options, bool for_pieces) {
   normalize_nfc(line);
   if (options.fold_tones) fold_vietnamese_tones(line);
-  if (options.escaped && for_pieces) line = moses_unescape(line);
+  if (!for_pieces) return;
+  if (options.escaped) line = moses_unescape(line);
+  if (!options.fold_spaces) return;
+  for (const char* space : {"\u00A0", "\u202F"}) replace_all(line, space, " ");
 }
 
 Vocabulary Vocabulary::load(const std::filesystem::path& path, const VocabularyOptions& options) {

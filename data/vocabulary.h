@@ -28,8 +28,9 @@ struct VocabularyOptions {
   /// Put `<unk>`, `sos` and `eos` in front unless they are the first three entries. Without the
   /// check, the first entry stands for unknown words, and `sos` and `eos` may be anywhere.
   bool check_special_token = true;
-  bool escaped = false;     ///< Text has the entities of Moses, which pieces are without.
-  bool fold_tones = false;  ///< Text is given to `fold_vietnamese_tones` first.
+  bool escaped = false;      ///< Text has the entities of Moses, which pieces are without.
+  bool fold_tones = false;   ///< Text is given to `fold_vietnamese_tones` first.
+  bool fold_spaces = false;  ///< Pieces take a no-break space for a plain one.
 };
 
 /// Brings `line` into the form in which it is looked up, or with `for_pieces`, cut into pieces.

@@ -61,11 +61,12 @@ SavedModel::SavedModel(const settings::Request& request, const fs::path& folder,
   const store::Chosen chosen = reading.get();
 
   settings_ = settings_of(request, chosen.folder);
-  search_ = settings::search_options(settings_, device_->info().kind);
   layout_ = {settings::choice<OutputFormat>("output_format", settings_.output_format),
              settings::choice<Alignments>("alignments", settings_.alignments),
              !settings_.score_targets.empty()};
   vocabularies_ = chosen.folder.read_vocabularies(settings::vocabulary_options(settings_));
+  search_ =
+      suited_to(vocabularies_->target, settings::search_options(settings_, device_->info().kind));
   const DType precision = settings::choose_precision(settings_, device_->info());
   translator_.emplace(add_model(settings_, chosen), *device_, precision);
   translator_->load(chosen.loaded.checkpoint.state.weights);

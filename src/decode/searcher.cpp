@@ -30,7 +30,7 @@ Searcher::Known& Searcher::find(const BatchShape& shape, const SearchOptions& op
   const std::pair key(shape.sentences, shape.source_length);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
 
-  const int steps = options.max_length > 0 ? options.max_length : 2 * shape.source_length;
+  const int steps = options.cap(shape.source_length);
   const auto lay_out = [&](Arena arena, bool dry) {
     const BatchView batch = workspace_.place(shape, arena);
     return Search(workspace_.members(dry), options, batch, steps, arena, workspace_.stream(dry),

@@ -68,12 +68,19 @@ std::vector<std::span<const std::int32_t>> views_of(const data::Sentences& sente
   return views;
 }
 
+SearchOptions suited_to(const data::Vocabulary& target, SearchOptions options) {
+  constexpr int kExtraPieces = 10;
+  if (target.pieces()) options.extra_length = kExtraPieces;
+  return options;
+}
+
 std::vector<std::string> translate_to_text(Translator& translator, const data::Sentences& sources,
                                            const SearchOptions& options,
                                            const data::Vocabulary& vocabulary,
                                            data::Subwords subwords, std::int64_t first_index) {
   std::vector<std::string> lines;
-  for (const auto& hypotheses : translator.translate(views_of(sources), options, first_index)) {
+  for (const auto& hypotheses :
+       translator.translate(views_of(sources), suited_to(vocabulary, options), first_index)) {
     for (const Hypothesis& hypothesis : hypotheses) {
       lines.push_back(data::join_subwords(vocabulary.decode(hypothesis.words), subwords));
     }

@@ -61,6 +61,9 @@ class LineEncoder {
 
 std::vector<std::span<const std::int32_t>> views_of(const data::Sentences& sentences);
 
+/// Gives pieces a little more length, since one short word may take many.
+SearchOptions suited_to(const data::Vocabulary& target, SearchOptions options);
+
 /// `options.results` lines for each source, with subwords joined.
 std::vector<std::string> translate_to_text(Translator& translator, const data::Sentences& sources,
                                            const SearchOptions& options,

@@ -109,8 +109,7 @@ class Translator::Impl {
     validate(options, model_.config());
     constexpr int kSteps = 4;  // Enough to record a graph.
     const std::vector<std::int32_t> words(kPositionsPerSentence);
-    const Request request{words,
-                          options.max_length > 0 ? std::min(kSteps, options.max_length) : kSteps};
+    const Request request{words, std::min(kSteps, options.cap(kPositionsPerSentence))};
     try {
       for (int sentences = options.batch_size; sentences > 0; sentences /= 4) {
         searcher_.run(std::vector(sentences, request), options, 1);
@@ -134,8 +133,8 @@ class Translator::Impl {
       const int length = static_cast<int>(sources[i].size());
       for (int n = 0; n < searches && length > 0; ++n) {
         const std::uint64_t stream = random::derive(random::derive(0, first_index + i), n);
-        requests.push_back({sources[i], options.max_length > 0 ? options.max_length : 2 * length,
-                            static_cast<std::int32_t>(stream >> 33)});
+        requests.push_back(
+            {sources[i], options.cap(length), static_cast<std::int32_t>(stream >> 33)});
         lengths.push_back(length);
         origins.emplace_back(i, n);
       }

@@ -20,7 +20,10 @@ struct SearchOptions {
   int max_length = 0;          ///< Zero allows each sentence twice its own length.
   int batch_size = 32;         ///< Sentences at a time. It changes speed and memory only.
   std::uint64_t seed = 0;
+  int extra_length = 0;  ///< Is added to twice the length.
 
+  /// The most words to write for a source of this length.
+  int cap(int length) const { return max_length > 0 ? max_length : 2 * length + extra_length; }
   bool operator==(const SearchOptions&) const = default;
 };
 

@@ -63,6 +63,7 @@ void write_vocabulary(const fs::path& folder, Side side, const data::Vocabulary&
 
 data::VocabularyOptions options_for(Side side, data::VocabularyOptions options) {
   options.fold_tones = options.fold_tones && side == Side::kSource;
+  options.fold_spaces = side == Side::kSource;
   return options;
 }
 

@@ -19,7 +19,7 @@ struct Vocabularies {
   std::uint64_t fingerprint() const;
 };
 
-/// The options of one language's vocabulary. A target's spelling is never folded.
+/// The options of one language's vocabulary. Only a source's spelling and spaces are folded.
 data::VocabularyOptions options_for(Side side, data::VocabularyOptions options);
 
 /// A checkpoint that has been read.

@@ -26,6 +26,10 @@ class RawText : public ::testing::Test {
   /// An epoch has about eight batches.
   const Arguments sampled_ = {"--sentencepiece_alpha=0.1", "--batch_tokens=160",
                               "--attention=luong"};
+  const Arguments memorising_ = {
+      "--test_prefix=",       "--sentencepiece_type=bpe", "--optimizer=adam",
+      "--learning_rate=0.01", "--init_weight=0.5",        "--num_units=32",
+      "--dropout=0",          "--num_train_steps=200",    "--steps_per_stats=50"};
 };
 
 TEST_F(RawText, NeedsNoVocabularyAndKeepsItsPiecesInTheFolder) {
@@ -35,12 +39,19 @@ TEST_F(RawText, NeedsNoVocabularyAndKeepsItsPiecesInTheFolder) {
   EXPECT_GE(summary(task_.path("model"), "test_sacrebleu"), 0);
   fs::rename(task_.path("model/best_bleu"), task_.path("moved"));
   EXPECT_EQ(translate("moved", task_.read("dev.vi")), split_lines(task_.read("model/output_dev")));
-  EXPECT_EQ(translate("moved", "mo\u0323\u0302t\n", {"--output_format=json"}),
-            translate("moved", "một\n", {"--output_format=json"}));
+  EXPECT_EQ(translate("moved", "mo\u0323\u0302t\u00A0ba\n", {"--output_format=json"}),
+            translate("moved", "một ba\n", {"--output_format=json"}));
 
   EXPECT_THAT(succeed(train("model", {"--num_train_steps=21"})).err, Not(HasSubstr("Learnt")));
   expect_failure(run_baton(train("model", {"--sentencepiece_vocab_size=500"})), 2,
                  {"sentencepiece_vocab_size", "cannot change"});
+}
+
+TEST_F(RawText, AShortSourceMayHaveALongTranslation) {
+  const std::string pairs = task_.files().write("pairs.tsv", "a\tb c d e f g\n");
+  succeed(train("model", memorising_ + Arguments{"--train_prefix", pairs, "--dev_prefix", pairs}));
+  EXPECT_THAT(translate("model", "a\n"), ElementsAre("b c d e f g"));
+  EXPECT_EQ(task_.read("model/output_dev"), "b c d e f g\n");
 }
 
 TEST_F(RawText, LearnsForEachSideOrTakesGivenModels) {
@@ -123,11 +134,9 @@ TEST_F(RawText, AMosesCorpusGivesAModelForOrdinaryText) {
   const std::string tokenized = "&quot; Yes , I &apos;m well . &quot;";
   task_.files().write("pairs.tsv", "&quot; Vâng , tôi khoẻ . &quot;\t" + tokenized + "\n" +
                                        "Tôi không biết .\tI don &apos;t know .\n");
-  succeed(train("model", {"--train_prefix", task_.path("pairs"), "--dev_prefix",
-                          task_.path("pairs"), "--test_prefix=", "--moses_corpus",
-                          "--fold_vietnamese_tones", "--sentencepiece_type=bpe", "--optimizer=adam",
-                          "--learning_rate=0.01", "--init_weight=0.5", "--num_units=32",
-                          "--dropout=0", "--num_train_steps=200", "--steps_per_stats=50"}));
+  const std::string pairs = task_.path("pairs");
+  succeed(train("model", memorising_ + Arguments{"--train_prefix", pairs, "--dev_prefix", pairs,
+                                                 "--moses_corpus", "--fold_vietnamese_tones"}));
   EXPECT_DOUBLE_EQ(summary(task_.path("model"), "dev_bleu"), 100);
   const std::string typed = "“Vâng, tôi khỏe.”\n";
   EXPECT_THAT(translate("model", typed + "Tôi không biết.\n"),
