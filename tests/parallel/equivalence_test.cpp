@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/parallel/mock_gpu.h"
 #include "tests/parallel/training.h"
 
 namespace baton::parallel::fixtures {
@@ -218,6 +219,33 @@ TEST_P(EquivalenceTest, ResumingUnderTheSamePlanIsExact) {
 
 INSTANTIATE_TEST_SUITE_P(Presets, EquivalenceTest, ::testing::ValuesIn(kPresets),
                          [](const auto& preset) { return preset.param; });
+
+/// Graphs must not freeze what changes from step to step: dropped words, and the average's weight.
+void expect_all_options_like_the_cpu(const JobOptions& job) {
+  const Model model(regularised(small_config("iwslt15"), true));
+  WarmAdam adam(model, with_adamw(Recipe().options));
+  adam.recipe.steps = 15;
+  adam.recipe.steps_per_totals = 5;
+  const Outcome expected = train(model, single_plan(model), adam.recipe);
+  adam.recipe.job = job;
+  for (const Plan& plan : {single_plan(model), sharded(balanced(model, Strategy::kHybrid, 3))}) {
+    SCOPED_TRACE(describe(plan, model));
+    expect_same(train(model, plan, adam.recipe), expected, kTolerance);
+  }
+}
+
+TEST(AllOptions, RunOnAMockGpu) {
+  JobOptions job = Recipe().job;
+  job.make_device = [](int /*rank*/) { return std::make_unique<MockGpu>(make_cpu_device(1)); };
+  expect_all_options_like_the_cpu(job);
+}
+
+TEST(AllOptions, cuda_RunOnAGpu) {
+  if (const GpuCensus gpus = find_gpus(); gpus.count == 0) GTEST_SKIP() << gpus.why_none;
+  JobOptions job = Recipe().job;
+  job.device = DeviceKind::kCuda;
+  expect_all_options_like_the_cpu(job);
+}
 
 }  // namespace
 }  // namespace baton::parallel::fixtures
