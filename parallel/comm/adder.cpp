@@ -8,7 +8,7 @@ namespace {
 /// On the CPU a piece of the sum stays in the cache while its terms go by. On a GPU it is large
 /// enough to be worth a launch.
 constexpr std::size_t kHostPieceBytes = 256 << 10;
-constexpr std::size_t kGpuPieceBytes = 4 << 20;
+constexpr std::size_t kGpuPieceBytes = Adder::kMostGpuBytes / 2;
 
 }  // namespace
 

@@ -12,6 +12,9 @@ Buffer allocate_work_memory(Device& device, std::size_t bytes);
 /// Sums one-row tensors in a fixed order. Sums of 16-bit types are kept in fp32 and rounded once.
 class Adder {
  public:
+  /// Of a GPU's memory.
+  static constexpr std::size_t kMostGpuBytes = 8 << 20;
+
   /// With `other_cards`, terms may lie where this device's kernels cannot read.
   Adder(Device& device, bool other_cards);
 

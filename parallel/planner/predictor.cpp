@@ -16,6 +16,12 @@ constexpr std::size_t kGpuReserve = std::size_t{3} << 29;
 /// Narrowing or widening a gradient moves six bytes for each four that the norm reads.
 constexpr double kConversionOverNorm = 1.5;
 
+/// A GPU takes in the next batch while it works on this one.
+std::size_t batch_bytes(const BatchPacker& packer, const Workload& workload, const Device& device) {
+  const std::size_t bytes = packer.bytes(packer.largest_shape(workload.options.limits));
+  return round_up(bytes, kAlignment) * (device.info().asynchronous ? 2 : 1);
+}
+
 }  // namespace
 
 std::size_t MemoryBudget::for_each_of(int ranks) const {
@@ -26,6 +32,14 @@ std::size_t MemoryBudget::for_each_of(int ranks) const {
 std::size_t usable_memory(const DeviceInfo& device) {
   if (device.kind == DeviceKind::kCpu) return device.memory_bytes;
   return device.memory_bytes - std::min(kGpuReserve, device.memory_bytes / 4);
+}
+
+bool fits_alone(const Workload& workload, Device& device, int micro_batches, std::size_t memory) {
+  std::vector<int> all(micro_batches);
+  std::iota(all.begin(), all.end(), 0);
+  MemoryNeed need = stage_memory(workload, device, workload.model.all_blocks(), micro_batches);
+  need.batch = batch_bytes(workload.packer(micro_batches, all, device.info()), workload, device);
+  return need.total() <= memory;
 }
 
 Predictor::Predictor(const Workload& workload, Device& device, const Profile& profile,
@@ -151,10 +165,8 @@ MemoryNeed Predictor::memory_of(const Plan& plan, const Program& program) {
     Arena memory = Arena::measuring();
     const ParameterStore store(assignment, memory);
     MemoryNeed need{.parameters = memory.used(),
-                    .batch = round_up(packer.bytes(assignment.largest_shape()), kAlignment),
+                    .batch = batch_bytes(packer, workload_, device_),
                     .slot = stage_need(plan.stages[stage].blocks, plan.micro_batches).slot};
-    // A GPU takes in the next batch while it works on this one.
-    if (device_.info().asynchronous) need.batch *= 2;
     for (int replica = 0; replica < plan.stages[stage].replicas; ++replica) {
       need.slots = std::max(need.slots, program.ranks[rank + replica].slots);
     }

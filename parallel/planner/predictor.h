@@ -22,6 +22,9 @@ struct MemoryBudget {
 /// All of a CPU's memory. On a GPU, room is left for the driver, the libraries and the graphs.
 std::size_t usable_memory(const DeviceInfo& device);
 
+/// Whether one device can hold the whole model, with the batch cut into this many parts.
+bool fits_alone(const Workload& workload, Device& device, int micro_batches, std::size_t memory);
+
 struct Prediction {
   double step_seconds = 0;
   double idle_share = 0;    ///< Of all the ranks' time, in which they do not compute.

@@ -295,8 +295,7 @@ std::vector<int> micro_batch_counts(const Workload& workload, Device& device,
   const int padded =
       workload.packer(limits.sentences, {}, device.info()).largest_shape(limits).sentences;
   const int finest = std::min(ceil_div(limits.sentences, padded), kMaxMicroBatches / 2);
-  const bool tight = stage_memory(workload, device, workload.model.all_blocks(), 1).total() >
-                     constraints.memory.for_each_of(ranks);
+  const bool tight = !fits_alone(workload, device, 1, constraints.memory.for_each_of(ranks));
   const int highest = tight ? finest : std::min(finest, kMicroBatchesPerRank * ranks);
   for (const int count : ladder(highest)) {
     // Thirds serve only plans with three replicas, or with little room.

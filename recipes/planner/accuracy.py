@@ -39,7 +39,7 @@ MODELS: dict[str, dict[str, Record]] = {
         "large": {"preset": "gnmt", "batch_size": 256},
     },
 }
-# A core computes hundreds of times less than a partition does, and its slow link is scaled to match.
+# A core computes far less than a partition does, so its slow link is slower too.
 SLOW_LINKS: dict[str, Record] = {
     "cpu": {"link_gb_per_s": 0.05, "link_latency_us": 500},
     "cuda": {"link_gb_per_s": 5, "link_latency_us": 75},

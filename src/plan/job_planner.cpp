@@ -8,6 +8,7 @@
 #include <cstring>
 #include <set>
 
+#include "parallel/comm/adder.h"
 #include "parallel/comm/job.h"
 #include "parallel/comm/machines.h"
 #include "parallel/planner/profiler.h"
@@ -104,7 +105,14 @@ class JobPlanner {
         workload_(workload),
         purpose_(purpose),
         machines_(parallel::find_machines(rank.control)),
-        constraints_(constraints_of(settings, rank.count, find_memory(rank, machines_))) {}
+        constraints_(constraints_of(settings, rank.count, find_memory(rank, machines_))) {
+    // The local communicator adds in a GPU's memory, within the rank's limit.
+    std::size_t& limit = constraints_.memory.limit;
+    if (rank.count > 1 && rank.device.info().kind != DeviceKind::kCpu &&
+        rank.communicator.name() == "local") {
+      limit -= std::min(limit / 2, parallel::Adder::kMostGpuBytes);
+    }
+  }
 
   std::optional<Planning> run() {
     const std::string circumstances = describe_circumstances(rank_, settings_, workload_);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "parallel/planner/rehearsal.h"
 #include "src/settings/machine.h"
 #include "src/store/json.h"
 
@@ -45,8 +44,7 @@ int fewest_micro_batches(const parallel::Workload& workload, Device& device,
                          const Constraints& constraints) {
   const std::vector<int> counts = parallel::micro_batch_counts(workload, device, constraints);
   const auto fits = [&](int count) {
-    return parallel::stage_memory(workload, device, workload.model.all_blocks(), count).total() <=
-           constraints.memory.for_each_of(1);
+    return parallel::fits_alone(workload, device, count, constraints.memory.for_each_of(1));
   };
   const auto found = std::ranges::find_if(counts, fits);
   return found != counts.end() ? *found : counts.back();
@@ -87,8 +85,8 @@ Study::Study(const settings::Settings& settings, const parallel::Workload& workl
   if (alone && constraints.micro_batches == 0) {
     alone_.micro_batches = fewest_micro_batches(workload, device, alone_);
     // If nothing fits, a free search says so best.
-    if (parallel::stage_memory(workload, device, workload.model.all_blocks(), alone_.micro_batches)
-            .total() <= constraints.memory.for_each_of(1)) {
+    if (parallel::fits_alone(workload, device, alone_.micro_batches,
+                             constraints.memory.for_each_of(1))) {
       constraints_.micro_batches = alone_.micro_batches;
     }
   }
