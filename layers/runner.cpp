@@ -9,7 +9,7 @@ namespace {
 // Lanes are the caller's stream and then the side streams. The first few carry the passes that
 // others wait for. The rest carry weight gradients, at a low priority, to fill the gaps.
 constexpr std::size_t kUrgentLanes = 3;
-constexpr std::size_t kLanes = kUrgentLanes + 2;
+constexpr std::size_t kLanes = kUrgentLanes + 3;
 
 bool overlap(const std::vector<int>& a, const std::vector<int>& b) {
   return std::find_first_of(a.begin(), a.end(), b.begin(), b.end()) != a.end();

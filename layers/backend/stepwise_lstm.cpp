@@ -25,7 +25,8 @@ Reserve reserve_of(const op::LstmSequence& layer) {
 }
 
 op::Cell cell_at(const op::LstmSequence& layer, const Reserve& reserve, std::int64_t t) {
-  const bool given = t == 0 && layer.first_cell;
+  // Backward finds the first cell in the reserve, whichever way forward has run.
+  const bool given = t == 0 && layer.first_cell && !layer.training;
   return {.gates = reserve.gates.at_time(t, layer.batch),
           .before = given ? layer.first_cell : reserve.cells.at_time(t, layer.batch),
           .after = reserve.cells.at_time(t + 1, layer.batch),
@@ -43,7 +44,12 @@ Tensor recurrent_part(const op::LstmSequence& layer, const Tensor& weights) {
 
 void run_steps(Stream& stream, const op::LstmForward& forward, const Reserve& reserve) {
   const op::LstmSequence& layer = forward.layer;
-  if (!layer.first_cell) stream.run(op::Zero{reserve.cells.at_time(0, layer.batch)});
+  const Tensor first_cell = reserve.cells.at_time(0, layer.batch);
+  if (!layer.first_cell) {
+    stream.run(op::Zero{first_cell});
+  } else if (layer.training) {
+    stream.run(op::Copy{layer.first_cell, first_cell});
+  }
   for (std::int64_t t = 0; t < layer.time(); ++t) {
     stream.run(op::LstmStep{.input = layer.hidden.at_time(t, layer.batch),
                             .weights = recurrent_part(layer, layer.weights),

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "layers/backend/fused.h"
 #include "layers/blocks/blocks.h"
 
 namespace baton::blocks {
@@ -53,10 +54,7 @@ class Loop final : public Context {
 
   void forward(const Pass& pass) {
     start(pass);
-    for (std::int64_t t = 0; t < time_; ++t) {
-      for (std::size_t l = 0; l < layers_.size(); ++l) step_layer(pass, l, t);
-      attend(pass, t);
-    }
+    if (!can_fuse() || !pass.stream.run_fused({as_fused(pass)})) step_forward(pass);
     pass.set_value(wiring_.output, top());
     pass.set_value(wiring_.contexts, contexts_.slice_rows(wiring_.lagged ? 0 : batch_, rows_));
     if (pass.frame.training) return;
@@ -70,13 +68,7 @@ class Loop final : public Context {
 
   void backward_input(const Pass& pass) {
     start_backward(pass);
-    for (std::int64_t t = time_ - 1; t >= 0; --t) {
-      if (t + 1 < time_) back_through_first_layer(pass, t + 1);
-      step_layer_back(pass, layers_.size() - 1, t, attend_back(pass, t));
-      for (std::size_t l = layers_.size() - 1; l > 0; --l) {
-        step_layer_back(pass, l - 1, t, from_layer_above(pass, l, t));
-      }
-    }
+    if (!can_fuse() || !pass.stream.run_fused({as_fused_backward(pass)})) step_backward(pass);
     finish_backward(pass);
   }
 
@@ -135,6 +127,58 @@ class Loop final : public Context {
 
   /// With one position there is nothing to gain from a separate product.
   bool embedding_is_hoisted() const { return time_ > 1; }
+
+  bool can_fuse() const {
+    return layers_.size() == 2 && !wiring_.cells[1].residual && mixes_state() &&
+           !memory_.additive && wiring_.direction == kNoId && embedding_is_hoisted();
+  }
+
+  fused::Loop as_fused(const Pass& pass) const {
+    const auto layer = [&](std::size_t l) {
+      return fused::LoopLayer{.inputs = last_cols(layers_[l].inputs, 2 * units_),
+                              .weights = last_cols(weights(pass, l), 2 * units_),
+                              .bias = pass.weights(wiring_.cells[l].bias),
+                              .forget_bias = wiring_.cells[l].forget_bias,
+                              .dropout = dropout(pass, l).from(0, l == 0 ? units_ : 0),
+                              .gates = layers_[l].gates,
+                              .first_cell = cell(pass, l, 0).before,
+                              .cells = layers_[l].cells.slice_rows(batch_, rows_)};
+    };
+    return {.memory = memory_,
+            .layers = {layer(0), layer(1)},
+            .state_weights = pass.weights(wiring_.state_weights),
+            .outputs = top(),
+            .contexts = contexts_.slice_rows(batch_, rows_),
+            .alignments = alignments_};
+  }
+
+  fused::LoopBackward as_fused_backward(const Pass& pass) const {
+    return {.loop = as_fused(pass),
+            .d_outputs = pass.gradient(wiring_.output),
+            .d_contexts = d_contexts_,
+            .d_scores = d_scores_,
+            .d_first_hidden = {last_cols(layers_[0].d_loop, units_),
+                               last_cols(layers_[1].d_loop, units_)},
+            .d_first_cell = {layers_[0].d_cell, layers_[1].d_cell}};
+  }
+
+  void step_forward(const Pass& pass) const {
+    for (std::int64_t t = 0; t < time_; ++t) {
+      for (std::size_t l = 0; l < layers_.size(); ++l) step_layer(pass, l, t);
+      attend(pass, t);
+    }
+  }
+
+  void step_backward(const Pass& pass) const {
+    for (const LayerTensors& layer : layers_) pass.stream.run(op::Zero{layer.d_cell});
+    for (std::int64_t t = time_ - 1; t >= 0; --t) {
+      step_layer_back(pass, layers_.size() - 1, t, attend_back(pass, t));
+      for (std::size_t l = layers_.size() - 1; l > 0; --l) {
+        step_layer_back(pass, l - 1, t, from_layer_above(pass, l, t));
+      }
+      if (t > 0 || pass.value(wiring_.cells[0].first.cell)) back_through_first_layer(pass, t);
+    }
+  }
 
   void start(const Pass& pass) const {
     pass.stream.run(op::ScoreWeights{pass.weights(wiring_.direction), pass.weights(wiring_.gain),
@@ -200,7 +244,6 @@ class Loop final : public Context {
     for (std::size_t l = 0; l < layers_.size(); ++l) {
       layers_[l].d_loop = pass.take(batch_, (l == 0 ? width_ : units_) + units_);
       layers_[l].d_cell = pass.take_wide(batch_, units_);
-      pass.stream.run(op::Zero{layers_[l].d_cell});
     }
     d_scores_ = pass.take_wide(rows_, memory_.length());
     d_output_ = pass.take(batch_, units_);
@@ -296,7 +339,6 @@ class Loop final : public Context {
     for (std::size_t l = 0; l < layers_.size(); ++l) {
       const State& first = wiring_.cells[l].first;
       if (!pass.value(first.cell)) continue;
-      if (l == 0) back_through_first_layer(pass, 0);
       pass.give_gradient(first.hidden, last_cols(layers_[l].d_loop, units_));
       pass.give_gradient(first.cell, layers_[l].d_cell);
     }

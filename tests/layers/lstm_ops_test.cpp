@@ -194,14 +194,21 @@ TEST_P(LstmLayerOps, ThreePasses) {
                                                       {4, 64, 64, 2, 1},
                                                       {32, 128, 128, 2, 5},
                                                       {100, 256, 64, 1, 3},
+                                                      {37, 192, 8, 4, 7},
+                                                      {360, 192, 8, 1, 5},
+                                                      {3, 576, 8, 1, 6},
+                                                      {66, 1024, 8, 1, 2},
                                                       {128, 512, 64, 1, 2}}) {
     check(size.name("LstmSequence"), size.variants, [&](OpCase& c) { training_case(c, size); });
   }
 }
 
 TEST_P(LstmLayerOps, ForwardWithoutTraining) {
-  for (const Size& size : std::initializer_list<Size>{
-           {1, 1, 1, 2, 1}, {3, 37, 5, 4, 4}, {160, 64, 128, 2, 1}, {32, 128, 128, 2, 5}}) {
+  for (const Size& size : std::initializer_list<Size>{{1, 1, 1, 2, 1},
+                                                      {3, 37, 5, 4, 4},
+                                                      {160, 64, 128, 2, 1},
+                                                      {32, 128, 128, 2, 5},
+                                                      {35, 320, 8, 2, 6}}) {
     check(size.name("LstmForward"), size.variants, [&](OpCase& c) {
       const op::LstmSequence layer = layer_of(c, size, false);
       c.run(op::LstmForward{layer, c.maybe_output("last_cell", c.wide(size.batch, size.units))});

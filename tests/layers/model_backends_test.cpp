@@ -35,10 +35,11 @@ std::vector<ModelConfig> families(int units) {
 }
 
 /// Batches of one count have the same padded shape, and otherwise differ with the seed.
-std::vector<Sentences::Lengths> lengths_of(int count, int seed) {
-  std::vector<Sentences::Lengths> lengths{{7, 5}, {1, 1}};
+std::vector<Sentences::Lengths> lengths_of(int count, int seed, int longest_source) {
+  std::vector<Sentences::Lengths> lengths{{longest_source, 5}, {1, 1}};
   for (int i = 2; i < count; ++i) {
-    lengths.push_back({1 + below(7, noise_at(seed, 0, i)), below(6, noise_at(seed, 1, i))});
+    lengths.push_back(
+        {1 + below(longest_source, noise_at(seed, 0, i)), below(6, noise_at(seed, 1, i))});
   }
   std::swap(lengths[0], lengths[seed]);
   return lengths;
@@ -46,6 +47,8 @@ std::vector<Sentences::Lengths> lengths_of(int count, int seed) {
 
 class Models : public BackendTest {
  protected:
+  int longest_source_ = 7;
+
   void compare(const ModelConfig& config, int sentences, RunOptions options) {
     try {
       options.loss_scale = work() == DType::kF16 ? 256 : 1;
@@ -62,13 +65,13 @@ class Models : public BackendTest {
     const Parameters parameters = random_parameters(model, work());
     ModelRun expected(model, parameters, reference_station(), DType::kF64, options);
     ModelRun actual(model, parameters, station(), work(), options);
-    const Sentences batch(model.config(), lengths_of(sentences, 0));
+    const Sentences batch(model.config(), lengths_of(sentences, 0, longest_source_));
     std::string faults = differences(model, expected.run(batch.pairs()), actual.run(batch.pairs()),
                                      tolerance_of(work()));
     if (!faults.empty() || !options.few_shapes || !device().info().asynchronous) return faults;
 
     const auto graph = stream().capture([&] { actual.enqueue(); });
-    const Sentences next(model.config(), lengths_of(sentences, 1), 1);
+    const Sentences next(model.config(), lengths_of(sentences, 1, longest_source_), 1);
     actual.load(next.pairs());
     stream().launch(*graph);
     const std::string replayed =
@@ -94,6 +97,40 @@ TEST_P(Models, MatchTheReferenceWithAMicroBatchOfPadding) {
 
 TEST_P(Models, MatchTheReferenceWithoutTraining) {
   for (const ModelConfig& config : families(32)) compare(config, 5, {.training = false});
+}
+
+// The rest take the sizes at which a GPU may fuse the input-feeding loop or the softmax.
+
+ModelConfig feeding(int units) {
+  return families(units)[1];
+}
+
+TEST_P(Models, FeedContextsOverLongSources) {
+  longest_source_ = 53;
+  compare(feeding(64), 35, {});
+}
+
+TEST_P(Models, FeedContextsInALargeBatch) {
+  compare(feeding(64), 133, {.few_shapes = true});
+}
+
+TEST_P(Models, FeedContextsAtEveryWidth) {
+  for (const int units : {192, 512}) compare(feeding(units), 3, {});
+}
+
+TEST_P(Models, FeedContextsWithoutPassingStateOrPredictingFromThem) {
+  ModelConfig config = feeding(64);
+  config.attention = AttentionType::kLuong;
+  config.pass_hidden_state = config.output_attention = false;
+  compare(config, 5, {.micro_batches = 2});
+  compare(config, 5, {.training = false});
+}
+
+TEST_P(Models, PredictAmongManyWordsFromFewUnits) {
+  for (const auto& [units, sentences] : {std::pair(24, 150), std::pair(128, 5)}) {
+    ModelConfig config{.source_vocabulary = 50, .target_vocabulary = 9601, .units = units};
+    compare(config, sentences, {.micro_batches = units == 128 ? 2 : 1});
+  }
 }
 
 }  // namespace

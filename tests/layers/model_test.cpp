@@ -46,6 +46,15 @@ std::vector<ModelConfig> variations(const ModelConfig& family) {
   cold.forget_bias = 0.25F;
 
   add(2, 3).residual = true;
+
+  ModelConfig& tied = add(2, 2);
+  tied.tie_embeddings = true;
+  tied.output_dropout = 0.3F;
+  tied.word_dropout = 0.25F;
+  if (family.encoder == EncoderType::kBi) {
+    tied.share_vocabulary = true;
+    tied.target_vocabulary = tied.source_vocabulary;
+  }
   return list;
 }
 
@@ -157,6 +166,31 @@ TEST(Wiring, GivesTheLossOfTheNaiveModel) {
   }
 }
 
+TEST(LabelSmoothing, GivesTheGradientOfTheSmoothedLossAndReportsThePlainOne) {
+  constexpr double kStep = 1e-5;
+  const Subject subject(
+      {.source_vocabulary = 7, .target_vocabulary = 9, .units = 3, .label_smoothing = 0.25F},
+      kUnequal);
+  expect_naive_loss(subject, true);
+  const StepInputs step{ModelRun::kDropoutKey};
+  const auto pairs = subject.batch.pairs();
+  const Outcome outcome = subject.run({});
+  for (ParameterId id = 0; id < std::ssize(subject.parameters); ++id) {
+    const auto smoothed_loss = [&](double shift) {
+      Parameters moved = subject.parameters;
+      moved[id](0, 1) += shift;
+      double sum = 0;
+      for (int i = 0; i < std::ssize(pairs); ++i) {
+        sum += reference::naive_loss(subject.model, moved, pairs[i], i, &step, 0.25);
+      }
+      return sum * (1 / static_cast<float>(pairs.size()));
+    };
+    EXPECT_NEAR(outcome.gradients[id](0, 1),
+                (smoothed_loss(kStep) - smoothed_loss(-kStep)) / (2 * kStep), 1e-7)
+        << subject.model.parameters()[id].name;
+  }
+}
+
 TEST(MicroBatches, AddUpToTheWholeBatchWithDropoutOn) {
   for_all_models(kUnequal, [](const Subject& subject) {
     const Outcome whole = subject.run({});
@@ -190,6 +224,8 @@ TEST(Model, RefusesImpossibleSettingsByTheirFlags) {
   };
   refuses("--num_units", {.units = 0});
   refuses("--dropout", {.dropout = 1});
+  refuses("--word_dropout", {.word_dropout = 1});
+  refuses("--tie_embeddings", {.pretrained_target = true, .tie_embeddings = true});
   refuses("--eos", {.end_word = 9});
   refuses("--share_vocab", {.share_vocabulary = true});
   refuses("--num_decoder_layers", {.decoder_layers = 3});

@@ -40,6 +40,13 @@ __global__ void copy_vectors(const op::Copy op) {
   write<To>(op.to, place.row, place.col, sum);
 }
 
+/// Neither converted nor gathered: `count` times 16 bytes that lie in one piece.
+__global__ void copy_plain(const uint4* from, uint4* to, std::int64_t count) {
+  const std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  await_inputs();
+  if (index < count) to[index] = from[index];
+}
+
 /// Calls `use` with a pointer of the right type to one element.
 template <typename Use>
 BATON_DEVICE void with_element(const Tensor& tensor, std::int64_t row, std::int64_t col, Use use) {
@@ -92,6 +99,13 @@ void launch(const Queue& queue, const op::Zero& op) {
 }
 
 void launch(const Queue& queue, const op::Copy& op) {
+  if (op.from && op.from.type == op.to.type && !op.rows && !op.addend && op.dropout.rate == 0 &&
+      op.from.contiguous() && op.to.contiguous() &&
+      aligned(sizeof(uint4) / size_of(op.to.type), {op.from.flat(), op.to.flat()})) {
+    const std::int64_t count = op.to.bytes() / sizeof(uint4);
+    return start(queue, copy_plain, {blocks_for(count, kThreads), kThreads}, op.from.as<uint4>(),
+                 op.to.as<uint4>(), count);
+  }
   if (!is_working_type(op.from.type) || !is_working_type(op.to.type) ||
       !aligned(kWidth, {op.from, op.to, op.addend})) {
     return start(queue, copy_elements, {blocks_for(op.to.size(), kThreads), kThreads}, op);

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "layers/backend/cuda/context.h"
 #include "layers/backend/cuda/cuda_stream.h"
 #include "layers/backend/devices.h"
@@ -21,6 +23,7 @@ class CudaDevice final : public Device {
     card_ = {.architecture = compiled_architecture(),
              .multiprocessors = context_->multiprocessors(),
              .shared_bytes = card.sharedMemPerBlockOptin - kStaticSharedBytes};
+    card_.hopper = card.major == 9 && card_.architecture == 90;
     info_ = {.kind = DeviceKind::kCuda,
              .name = card.name,
              .ordinal = context_->ordinal(),
@@ -92,6 +95,11 @@ class CudaDevice final : public Device {
 }  // namespace cuda
 
 GpuCensus find_gpus() {
+  // Streams share the card's hardware queues, of which there are eight unless more are asked for
+  // before the driver starts. Sharing one makes unrelated streams wait for each other.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread of Baton's reads the environment.
+  [[maybe_unused]] static const int status_of_asking =
+      setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaSuccess && count > 0) return {count, ""};

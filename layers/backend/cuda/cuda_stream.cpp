@@ -1,5 +1,6 @@
 #include "layers/backend/cuda/cuda_stream.h"
 
+#include "layers/backend/cuda/hopper/kernels.h"
 #include "layers/backend/stepwise_lstm.h"
 
 namespace baton::cuda {
@@ -65,6 +66,21 @@ CudaStream::CudaStream(const Queue& card, Priority priority, Blas& blas, LstmKer
   stream_.reset(queue_.stream);
   queue_.scratch = scratch_.get();
   check(cudaMemsetAsync(queue_.scratch, 0, kScratchBytes, queue_.stream), "cudaMemsetAsync");
+}
+
+bool CudaStream::run_fused(const fused::Any& any) {
+  const auto run = [this](const auto& work) {
+    if (!hopper::fits(queue_, work)) return false;
+    hopper::launch(with_mailbox(), work);
+    return true;
+  };
+  return lstm_ != LstmKernels::kCudnn && std::visit(run, any.work);
+}
+
+const Queue& CudaStream::with_mailbox() {
+  if (!mailbox_) mailbox_ = library_memory(hopper::kMailboxBytes);
+  queue_.mailbox = mailbox_.get();
+  return queue_;
 }
 
 void CudaStream::copy_bytes(const void* from, void* to, std::size_t bytes) {
@@ -134,10 +150,17 @@ void CudaStream::submit(const Op& op) {
 template <typename Op>
 void CudaStream::submit_layer(const Op& op) {
   if (CudnnLstm* cudnn = cudnn_for(stepwise::shape_of(op.layer))) return cudnn->run(op);
-  if (!fits_resident(queue_, op)) return stepwise::run(*this, op);
-  stepwise::run(*this, op, [&](const Tensor& gates, const Tensor& cells) {
-    launch_resident(queue_, op, gates, cells);
-  });
+  stepwise::Recurrence recurrence;
+  if (fits_resident(queue_, op)) {
+    recurrence = [&](const Tensor& gates, const Tensor& cells) {
+      launch_resident(queue_, op, gates, cells);
+    };
+  } else if (hopper::fits(queue_, op)) {
+    recurrence = [&](const Tensor& gates, const Tensor& cells) {
+      hopper::launch(with_mailbox(), op, gates, cells);
+    };
+  }
+  stepwise::run(*this, op, recurrence);
 }
 
 void CudaStream::submit(const op::LstmForward& op) {

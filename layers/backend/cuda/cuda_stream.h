@@ -16,6 +16,7 @@ class CudaStream final : public Stream {
   /// `card` describes the device; its stream and scratch are filled in here.
   CudaStream(const Queue& card, Priority priority, Blas& blas, LstmKernels lstm);
 
+  bool run_fused(const fused::Any& any) override;
   void copy_bytes(const void* from, void* to, std::size_t bytes) override;
   void record(Event& event) override;
   void wait(const Event& event) override;
@@ -40,6 +41,8 @@ class CudaStream final : public Stream {
   void submit(const op::LstmBackward& op);
   void submit(const op::LstmWeightGradient& op);
 
+  const Queue& with_mailbox();
+
   /// Null if a layer of this shape runs on Baton's own kernels.
   CudnnLstm* cudnn_for(const LstmShape& shape);
 
@@ -49,6 +52,7 @@ class CudaStream final : public Stream {
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Owned<void*, cudaFree> scratch_;
   Owned<void*, cudaFree> blas_workspace_;  // Made at the first product, like `cudnn_`.
+  Owned<void*, cudaFree> mailbox_;         // Likewise.
   std::unique_ptr<CudnnLstm> cudnn_;
 };
 

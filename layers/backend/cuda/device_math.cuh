@@ -30,19 +30,43 @@ BATON_DEVICE void let_next_start() {
 #endif
 }
 
-/// Starts a copy of 16 bytes to shared memory. `finish_copies` waits for the thread's own.
+/// Starts a copy of 4, 8 or 16 bytes to shared memory. `finish_copies` waits for the thread's own.
+template <int kBytes = 16>
 BATON_DEVICE void copy_async(void* shared, const void* global) {
 #if __CUDA_ARCH__ >= 800
-  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global) : "memory");
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(global) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(global), "n"(kBytes)
+                 : "memory");
+  }
 #else
-  *static_cast<uint4*>(shared) = *static_cast<const uint4*>(global);
+  struct alignas(kBytes) Bytes {
+    unsigned words[kBytes / 4];
+  };
+  *static_cast<Bytes*>(shared) = *static_cast<const Bytes*>(global);
 #endif
 }
 
 BATON_DEVICE void finish_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+/// Makes a group of the copies started since the last one.
+BATON_DEVICE void group_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/// Waits for all but the latest groups.
+template <int kGroups>
+BATON_DEVICE void finish_copies_but() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kGroups) : "memory");
 #endif
 }
 

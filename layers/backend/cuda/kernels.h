@@ -14,9 +14,11 @@ struct Queue {
   int multiprocessors = 0;
   std::size_t shared_bytes = 0;  ///< The most that one block may have.
   void* scratch = nullptr;       ///< kScratchBytes for this stream alone, zero at first.
+  bool hopper = false;           ///< The kernels in hopper/ can run.
+  void* mailbox = nullptr;       ///< For those, and for this stream alone.
 };
 
-inline constexpr std::size_t kScratchBytes = 16384;
+inline constexpr std::size_t kScratchBytes = 540 << 10;
 
 /// For the current card. Throws if the program holds no code that it can run.
 int compiled_architecture();

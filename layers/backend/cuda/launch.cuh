@@ -18,6 +18,7 @@ struct Grid {
   dim3 blocks;
   dim3 threads;
   std::size_t shared_bytes = 0;
+  bool together = false;  ///< The blocks wait for each other, so all must run at once.
 };
 
 inline unsigned blocks_for(std::int64_t items, std::int64_t per_block) {
@@ -38,10 +39,16 @@ void start(const Queue& queue, void (*kernel)(Parameters...), const Grid& grid,
                                static_cast<int>(queue.shared_bytes)),
           "cudaFuncSetAttribute");
   }
-  cudaLaunchAttribute early_start{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  early_start.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchAttribute manner{};
+  if (grid.together) {
+    manner.id = cudaLaunchAttributeCooperative;
+    manner.val.cooperative = 1;
+  } else {
+    manner.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    manner.val.programmaticStreamSerializationAllowed = 1;
+  }
   const cudaLaunchConfig_t config{grid.blocks,  grid.threads, grid.shared_bytes,
-                                  queue.stream, &early_start, queue.architecture >= 90 ? 1U : 0U};
+                                  queue.stream, &manner,      queue.architecture >= 90 ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kernel, static_cast<Parameters>(arguments)...),
         "a kernel launch");
 }

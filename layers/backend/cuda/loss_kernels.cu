@@ -44,15 +44,18 @@ __global__ void __launch_bounds__(kThreads) cross_entropy(const op::CrossEntropy
   if (op.step == nullptr) return;
 
   const float scale = op.step->loss_weight * op.state->loss_scale;
-  const float spread = op.label_smoothing / vocabulary;
+  const float each = scale * expf(-log_softmax.log_sum);
+  const float spread = scale * op.label_smoothing / vocabulary;
   for (int v = threadIdx.x; v < count; v += kThreads) {
-    Floats<N> x = without_padding(widen(logits[v]), v * N, vocabulary);
+    Floats<N> x = widen(logits[v]);
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const int word = v * N + i;
-      const float target =
-          (word < vocabulary ? spread : 0) + (word == label ? 1 - op.label_smoothing : 0);
-      x[i] = scale * (__expf(log_softmax(x[i])) - target);
+    for (int i = 0; i < N; ++i) x[i] = each * __expf(x[i] - log_softmax.largest) - spread;
+    if (v == label / N || (v + 1) * N > vocabulary) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (v * N + i == label) x[i] -= scale * (1 - op.label_smoothing);
+        if (v * N + i >= vocabulary) x[i] = 0;
+      }
     }
     store(row[v].values, x);
   }

@@ -1,10 +1,10 @@
 // The whole recurrence of a narrow layer in one launch. Its recurrent weights fit in the registers
-// of one multiprocessor, so a block takes eight sentences through all positions, and never has to
+// of one multiprocessor, so a block takes four sentences through all positions, and never has to
 // wait for another block.
 //
-// The weights are the left operand of the product and the sentences its eight columns. A warp owns
-// 16 units. Rows g and g + 8 of its tile are the neighbouring units 2g and 2g + 1, so a thread has
-// a pair of units for each of two sentences. Along k, a thread takes 8 neighbours out of every 32;
+// The weights are the left operand of the product, and each sentence is two of its eight columns.
+// A warp owns 16 units. Rows g and g + 8 of its tile are the neighbouring units 2g and 2g + 1, so a
+// thread has a pair of units of one sentence. Along k, a thread takes 8 neighbours out of every 32;
 // that order is the same for both operands, and lets both be read 16 bytes at a time.
 
 #include "layers/backend/cuda/cell.cuh"
@@ -13,39 +13,30 @@
 namespace baton::cuda {
 namespace {
 
-constexpr int kSentences = 8;
+constexpr int kSentences = 4;
 constexpr int kSpan = 32;  // Of k, for two products.
-/// Operands are asked for this many positions ahead, which covers the way to the L2 cache.
-constexpr int kAhead = 2;
+/// Operands are asked for this many positions ahead, which covers the way to the card's memory.
+constexpr int kAhead = 3;
+constexpr int kSlots = kAhead + 1;
 
 /// One position's right operand [sentence][k], in shared memory, spaced to avoid bank conflicts.
 template <typename T, int kDepth>
 struct alignas(16) Columns {
-  static constexpr int kStride = kDepth + 32;
-  T values[kSentences * kStride + 64];
-
-  BATON_DEVICE T* operator()(int sentence, int k) {
-    return values + sentence * kStride + sentence / 2 * 16 + k;
-  }
+  T values[kSentences][kDepth + 16];
 };
 
-/// Which pair of units and which two sentences a thread has.
+/// Which pair of units and which sentence a thread has.
 struct Seat {
   int g = threadIdx.x % kWarp / 4;
   int q = threadIdx.x % 4;
   int unit = threadIdx.x / kWarp * 16 + 2 * g;
-  int sentences[2];  // In the batch.
-  bool present[2];
-  int lengths[2];
+  int sentence = blockIdx.x * kSentences + q;  // In the batch.
+  bool present;
+  int length;
 
-  BATON_DEVICE explicit Seat(const op::LstmSequence& layer) {
-#pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      sentences[e] = blockIdx.x * kSentences + 2 * q + e;
-      present[e] = sentences[e] < layer.batch && unit < layer.hidden.cols;
-      lengths[e] = present[e] ? length_of(layer.lengths, sentences[e]) : 0;
-    }
-  }
+  BATON_DEVICE explicit Seat(const op::LstmSequence& layer)
+      : present(sentence < layer.batch && unit < layer.hidden.cols),
+        length(present ? length_of(layer.lengths, sentence) : 0) {}
 };
 
 /// sums += the tile's weights for one span of k, times `columns`.
@@ -56,27 +47,16 @@ BATON_DEVICE void multiply_span(float (&sums)[4], const unsigned (&weights)[2][4
   multiply_add<T>(sums, weights[1], columns.z, columns.w);
 }
 
-/// Calls `step(t, slot)` for `time` values of t from 0, with slot = t % kAhead known to the
-/// compiler.
-template <typename Step>
-BATON_DEVICE void for_positions(int time, Step step) {
-  for (int first = 0; first < time; first += kAhead) {
-#pragma unroll
-    for (int slot = 0; slot < kAhead; ++slot) {
-      if (first + slot < time) step(first + slot, slot);
-    }
-  }
-}
-
 /// `gates` holds the input's share on entry. Units beyond the layer's, up to kUnits, are zeros.
 template <typename T, int kUnits>
 __global__ void __launch_bounds__(2 * kUnits, 1)
     resident_forward(const op::LstmForward op, const Tensor recurrent, T* gates, float* cells) {
   __shared__ Columns<T, kUnits> hidden[2];
+  __shared__ Packed<T, 2> shares[kSlots][kGates][2 * kUnits];
   const op::LstmSequence& layer = op.layer;
   const int units = layer.hidden.cols;
-  const int batch = layer.batch;
-  const int time = layer.input.rows / layer.batch;
+  const int time = static_cast<int>(layer.input.rows) / static_cast<int>(layer.batch);
+  const std::int64_t position = layer.batch * units;  // Elements of h at each.
   const Seat seat(layer);
 
   unsigned weights[kGates][kUnits / kSpan][2][4];
@@ -101,91 +81,89 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
   bias[kForgetGate] += {{layer.forget_bias, layer.forget_bias}};
   await_inputs();
 
-  const auto row_of = [&](int t, int e) { return std::int64_t{t} * batch + seat.sentences[e]; };
-  const auto gates_at = [&](int t, int e) { return gates + row_of(t, e) * 4 * units + seat.unit; };
-  Packed<T, 2> shares[kAhead][2][kGates] = {};
-  const auto ask = [&](int t, int slot) {
-#pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      if (t >= time || !seat.present[e]) continue;
-#pragma unroll
-      for (int gate = 0; gate < kGates; ++gate) {
-        shares[slot][e][gate] = *reinterpret_cast<Packed<T, 2>*>(gates_at(t, e) + gate * units);
-      }
-    }
-  };
-  for_positions(kAhead, ask);
-  Floats<2> cell[2];
-#pragma unroll
-  for (int e = 0; e < 2; ++e) {
-    Floats<2> first;
-    if (seat.present[e]) {
-      first = read<T, 2>(layer.hidden, seat.sentences[e], seat.unit);
-      cell[e] = read<float, 2>(layer.first_cell, seat.sentences[e], seat.unit);
-      store(cells + row_of(0, e) * units + seat.unit, cell[e]);
-    }
-    store(hidden[0](2 * seat.q + e, seat.unit), first);
-  }
-
-  for_positions(time, [&](int t, int slot) {
-    float sums[kGates][4];
+  // These move on with the positions.
+  gates += seat.sentence * kGates * units + seat.unit;
+  cells += seat.sentence * units + seat.unit;
+  T* outputs = at<T>(layer.hidden, seat.sentence, seat.unit);
+  const T* asked = gates;
+  const auto ask = [&](unsigned t) {
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        sums[gate][i] =
-            static_cast<float>(shares[slot][i % 2][gate].values[i / 2]) + bias[gate][i / 2];
-      }
+      if (t >= time || !seat.present) break;
+      copy_async<4>(&shares[t % kSlots][gate][threadIdx.x], asked + gate * units);
     }
-    ask(t + kAhead, slot);
+    group_copies();
+    asked += kGates * position;
+  };
+  for (int t = 0; t < kAhead; ++t) ask(t);
+  Floats<2> h;
+  Floats<2> cell;
+  if (seat.present) {
+    h = load<2>(outputs);
+    cell = read<float, 2>(layer.first_cell, seat.sentence, seat.unit);
+    store(cells, cell);
+  }
+  store(&hidden[0].values[seat.q][seat.unit], h);
+
+#pragma unroll 1
+  for (unsigned t = 0; t < time; ++t) {
+    ask(t + kAhead);
+    finish_copies_but<kAhead>();
+    float sums[kGates][4] = {};
+#pragma unroll
+    for (int gate = 0; gate < kGates; ++gate) {
+      Floats<2> start = bias[gate];
+      if (seat.present) start += widen(shares[t % kSlots][gate][threadIdx.x]);
+      sums[gate][0] = start[0], sums[gate][2] = start[1];
+    }
     __syncthreads();
 #pragma unroll
     for (int span = 0; span < kUnits / kSpan; ++span) {
       const uint4 columns =
-          *reinterpret_cast<uint4*>(hidden[slot](seat.g, span * kSpan + 8 * seat.q));
+          *reinterpret_cast<uint4*>(&hidden[t % 2].values[seat.g / 2][span * kSpan + 8 * seat.q]);
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate) {
         multiply_span<T>(sums[gate], weights[gate][span], columns);
       }
     }
+    Floats<2> activations[kGates];
 #pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      Floats<2> h;
-      Floats<2> activations[kGates];
+    for (int u = 0; u < 2; ++u) {
+      float own[kGates] = {sums[0][2 * u], sums[1][2 * u], sums[2][2 * u], sums[3][2 * u]};
+      h[u] = cell_forward<T>(own, cell[u], t < seat.length);
 #pragma unroll
-      for (int u = 0; u < 2; ++u) {
-        const int i = 2 * u + e;
-        float own[kGates] = {sums[0][i], sums[1][i], sums[2][i], sums[3][i]};
-        h[u] = cell_forward<T>(own, cell[e][u], t < seat.lengths[e]);
-#pragma unroll
-        for (int gate = 0; gate < kGates; ++gate) activations[gate][u] = own[gate];
-      }
-      store(hidden[1 - slot](2 * seat.q + e, seat.unit), h);
-      if (!seat.present[e]) continue;
-      store(static_cast<T*>(layer.hidden.data) + row_of(t + 1, e) * units + seat.unit, h);
-      if (!layer.training) continue;
-      store(cells + row_of(t + 1, e) * units + seat.unit, cell[e]);
-#pragma unroll
-      for (int gate = 0; gate < kGates; ++gate)
-        store(gates_at(t, e) + gate * units, activations[gate]);
+      for (int gate = 0; gate < kGates; ++gate) activations[gate][u] = own[gate];
     }
-  });
+    store(&hidden[1 - t % 2].values[seat.q][seat.unit], h);
+    outputs += position;
+    cells += position;
+    if (seat.present) store(outputs, h);
+    if (seat.present && layer.training) {
+      store(cells, cell);
 #pragma unroll
-  for (int e = 0; e < 2; ++e) {
-    if (seat.present[e]) write<float>(op.last_cell, seat.sentences[e], seat.unit, cell[e]);
+      for (int gate = 0; gate < kGates; ++gate) store(gates + gate * units, activations[gate]);
+    }
+    gates += kGates * position;
   }
+  if (seat.present) write<float>(op.last_cell, seat.sentence, seat.unit, cell);
 }
 
-/// The left operand is now the transpose, with k running over all four gates.
+/// The left operand is now the transpose, with k running over all four gates. A sentence's two
+/// columns hold two neighbouring spans, which halves what is read from shared memory.
 template <typename T, int kUnits>
 __global__ void __launch_bounds__(2 * kUnits, 1)
     resident_backward(const op::LstmBackward op, const Tensor recurrent, T* gates, float* cells) {
   constexpr int kSpans = kGates * kUnits / kSpan;
   __shared__ Columns<T, kGates * kUnits> d_gates[2];
+  __shared__ struct {
+    Packed<T, 2> activations[kGates][2 * kUnits];
+    Packed<T, 2> d_hidden[2 * kUnits];
+    Packed<float, 2> before[2 * kUnits];
+  } saved[kSlots];
   const op::LstmSequence& layer = op.layer;
   const int units = layer.hidden.cols;
-  const int batch = layer.batch;
-  const int time = layer.input.rows / layer.batch;
+  const int time = static_cast<int>(layer.input.rows) / static_cast<int>(layer.batch);
+  const std::int64_t position = layer.batch * units;
   const Seat seat(layer);
 
   unsigned weights[kSpans][2][4];
@@ -207,84 +185,84 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
   }
   await_inputs();
 
-  const auto row_of = [&](int t, int e) { return std::int64_t{t} * batch + seat.sentences[e]; };
-  const auto gates_at = [&](int t, int e) { return gates + row_of(t, e) * 4 * units + seat.unit; };
-  struct Saved {
-    Packed<T, 2> activations[kGates];
-    Packed<T, 2> d_hidden;
-    Packed<float, 2> before;
-  } saved[kAhead][2] = {};
-  const auto ask = [&](int done, int slot) {
-    const int t = time - 1 - done;
-#pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      if (t < 0 || !seat.present[e]) continue;
-      const std::int64_t index = row_of(t, e) * units + seat.unit;
-      Saved& to = saved[slot][e];
-#pragma unroll
-      for (int gate = 0; gate < kGates; ++gate) {
-        to.activations[gate] = *reinterpret_cast<Packed<T, 2>*>(gates_at(t, e) + gate * units);
-      }
-      to.d_hidden = *reinterpret_cast<Packed<T, 2>*>(static_cast<T*>(op.d_hidden.data) + index);
-      to.before = *reinterpret_cast<Packed<float, 2>*>(cells + index);
-    }
-  };
-  for_positions(kAhead, ask);
-  Floats<2> after[2];
-  Floats<2> d_cell[2];
-  Floats<2> d_recurrent[2];
-#pragma unroll
-  for (int e = 0; e < 2; ++e) {
-    if (!seat.present[e]) continue;
-    after[e] = load<2>(cells + row_of(time, e) * units + seat.unit);
-    d_cell[e] = read<float, 2>(op.d_last_cell, seat.sentences[e], seat.unit);
+  // These move back with the positions.
+  gates += (time - 1) * kGates * position + seat.sentence * kGates * units + seat.unit;
+  const T* asked_gates = gates;
+  std::int64_t asked = (time - 1) * position + seat.sentence * units + seat.unit;
+  Floats<2> after;
+  Floats<2> d_cell;
+  if (seat.present) {
+    after = load<2>(cells + asked + position);
+    d_cell = read<float, 2>(op.d_last_cell, seat.sentence, seat.unit);
   }
-
-  for_positions(time, [&](int done, int slot) {
-    const int t = time - 1 - done;
-#pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      const Saved& from = saved[slot][e];
-      Floats<2> results[kGates];
-#pragma unroll
-      for (int u = 0; u < 2; ++u) {
-        float own[kGates];
-#pragma unroll
-        for (int gate = 0; gate < kGates; ++gate) {
-          own[gate] = static_cast<float>(from.activations[gate].values[u]);
-        }
-        cell_backward<T>(own, from.before.values[u], after[e][u],
-                         static_cast<float>(from.d_hidden.values[u]) + d_recurrent[e][u],
-                         d_cell[e][u], t < seat.lengths[e]);
-#pragma unroll
-        for (int gate = 0; gate < kGates; ++gate) results[gate][u] = own[gate];
-      }
-      after[e] = widen(from.before);
+  const auto ask = [&](unsigned done) {
+    if (done < time && seat.present) {
+      auto& to = saved[done % kSlots];
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate) {
-        store(d_gates[slot](2 * seat.q + e, gate * kUnits + seat.unit), results[gate]);
-        if (seat.present[e]) store(gates_at(t, e) + gate * units, results[gate]);
+        copy_async<4>(&to.activations[gate][threadIdx.x], asked_gates + gate * units);
       }
+      copy_async<4>(&to.d_hidden[threadIdx.x], static_cast<T*>(op.d_hidden.data) + asked);
+      copy_async<8>(&to.before[threadIdx.x], cells + asked);
     }
-    ask(done + kAhead, slot);
+    group_copies();
+    asked_gates -= kGates * position;
+    asked -= position;
+  };
+  for (int done = 0; done < kAhead; ++done) ask(done);
+
+  Floats<2> d_hidden;
+#pragma unroll 1
+  for (unsigned done = 0; done < time; ++done) {
+    finish_copies_but<kAhead - 1>();
+    const auto& from = saved[done % kSlots];
+    Floats<2> results[kGates];
+    Floats<2> before;
+    if (seat.present) {
+#pragma unroll
+      for (int gate = 0; gate < kGates; ++gate) {
+        results[gate] = widen(from.activations[gate][threadIdx.x]);
+      }
+      before = widen(from.before[threadIdx.x]);
+      d_hidden += widen(from.d_hidden[threadIdx.x]);
+    }
+#pragma unroll
+    for (int u = 0; u < 2; ++u) {
+      float own[kGates] = {results[0][u], results[1][u], results[2][u], results[3][u]};
+      cell_backward<T>(own, before[u], after[u], d_hidden[u], d_cell[u],
+                       time - 1 - done < seat.length);
+#pragma unroll
+      for (int gate = 0; gate < kGates; ++gate) results[gate][u] = own[gate];
+    }
+    after = before;
+    auto& columns = d_gates[done % 2].values;
+#pragma unroll
+    for (int gate = 0; gate < kGates; ++gate) {
+      store(&columns[seat.q][gate * kUnits + seat.unit], results[gate]);
+    }
     __syncthreads();
     float sums[4][4] = {};  // Four chains, so that one product need not wait for the last.
 #pragma unroll
-    for (int span = 0; span < kSpans; ++span) {
-      multiply_span<T>(sums[span % 4], weights[span],
-                       *reinterpret_cast<uint4*>(d_gates[slot](seat.g, span * kSpan + 8 * seat.q)));
+    for (int span = 0; span < kSpans; span += 2) {
+      const uint4 both =
+          *reinterpret_cast<uint4*>(&columns[seat.g / 2][(span + seat.g % 2) * kSpan + 8 * seat.q]);
+      multiply_span<T>(sums[span % 4], weights[span], both);
+      multiply_span<T>(sums[span % 4 + 1], weights[span + 1], both);
     }
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      d_recurrent[i % 2][i / 2] = (sums[0][i] + sums[1][i]) + (sums[2][i] + sums[3][i]);
+    for (int gate = 0; gate < kGates; ++gate) {
+      if (seat.present) store(gates + gate * units, results[gate]);
     }
-  });
+    gates -= kGates * position;
+    ask(done + kAhead);
 #pragma unroll
-  for (int e = 0; e < 2; ++e) {
-    if (!seat.present[e]) continue;
-    write<T>(op.d_first_hidden, seat.sentences[e], seat.unit, d_recurrent[e]);
-    write<float>(op.d_first_cell, seat.sentences[e], seat.unit, d_cell[e]);
+    for (int u = 0; u < 2; ++u) {
+      d_hidden[u] = (sums[0][2 * u] + sums[1][2 * u + 1]) + (sums[2][2 * u] + sums[3][2 * u + 1]);
+    }
   }
+  if (!seat.present) return;
+  write<T>(op.d_first_hidden, seat.sentence, seat.unit, d_hidden);
+  write<float>(op.d_first_cell, seat.sentence, seat.unit, d_cell);
 }
 
 constexpr int kMostUnits = 128;

@@ -8,80 +8,131 @@
 namespace baton::cuda {
 namespace {
 
-/// Adds up the vectors of the kLanes threads that share a threadIdx.x, and writes the result to
-/// the block's columns of one row.
-template <int N, int kAcross, int kLanes>
-BATON_DEVICE void finish_columns(const Floats<N>& sum, const Tensor& to, int row, int first_col,
-                                 bool accumulate) {
-  constexpr int kCols = kAcross * N;
-  __shared__ float shares[kLanes][kCols + 1];
-#pragma unroll
-  for (int i = 0; i < N; ++i) shares[threadIdx.y][threadIdx.x * N + i] = sum[i];
+constexpr int kWarps = 8;
+constexpr int kThreads = kWarps * kWarp;
+
+/// Whether this block is the last of `count` to get here, so that it sees what the others have
+/// written. The counter is back at zero afterwards.
+BATON_DEVICE bool finishes_last(unsigned* counter, unsigned count) {
   __syncthreads();
-  const int col = threadIdx.y * kAcross + threadIdx.x;
-  if (col >= kCols || first_col + col >= to.cols) return;
-  float* result = at<float>(to, row, first_col + col);
-  float total = accumulate ? *result : 0;
-#pragma unroll 8
-  for (int lane = 0; lane < kLanes; ++lane) total += shares[lane][col];
-  *result = total;
-}
-
-constexpr int kRowsAcross = 4;
-constexpr int kRowsLanes = 128;
-
-template <typename T, int N>
-__global__ void sum_rows(const op::SumRows op) {
-  const int first_col = blockIdx.x * kRowsAcross * N;
-  const int col = first_col + threadIdx.x * N;
-  await_inputs();
-  Floats<N> sum;
-  if (col < op.from.cols) {
-#pragma unroll 8
-    for (int row = threadIdx.y; row < op.from.rows; row += kRowsLanes) {
-      sum += load<N>(at<T>(op.from, row, col));
-    }
+  bool last = false;
+  if (threadIdx.x == 0) {
+    __threadfence();
+    last = atomicInc(counter, count - 1) == count - 1;
+    __threadfence();
   }
-  finish_columns<N, kRowsAcross, kRowsLanes>(sum, op.to, 0, first_col, op.accumulate);
+  return __syncthreads_or(last);
 }
 
-constexpr int kGroupLanes = 8;
+/// Each warp has N columns in each lane. Thread i gets the warps' sum for column i of the block.
+template <int N>
+BATON_DEVICE float across_warps(const Floats<N>& sum) {
+  __shared__ Packed<float, N> shares[kWarps][kWarp];
+  store(shares[threadIdx.x / kWarp][threadIdx.x % kWarp].values, sum);
+  __syncthreads();
+  float total = 0;
+#pragma unroll
+  for (int warp = 0; warp < kWarps; ++warp) {
+    if (threadIdx.x < kWarp * N) total += shares[warp][threadIdx.x / N].values[threadIdx.x % N];
+  }
+  __syncthreads();
+  return total;
+}
 
-/// A block for each group and run of columns. Most words occur once, but a comma occurs hundreds
-/// of times, so the warps share a group's rows out.
+/// Writes the result of `across_warps`.
+template <int N>
+BATON_DEVICE void emit(float total, const Tensor& to, int row, int first_col, bool accumulate) {
+  if (threadIdx.x >= kWarp * N || first_col + threadIdx.x >= to.cols) return;
+  float* const result = at<float>(to, row, first_col + threadIdx.x);
+  *result = accumulate ? *result + total : total;
+}
+
+constexpr int kMostBlocks = 528;
+
+/// Kernels leave the counters at zero.
+struct Scratch {
+  unsigned finished[kMostBlocks];
+  union {
+    double totals[kMostBlocks];
+    float columns[kMostBlocks][kThreads];
+  };
+};
+static_assert(sizeof(Scratch) <= kScratchBytes);
+
+/// A block for each run of columns and share of the rows. The last of a run adds the shares up.
 template <typename T, int N>
-__global__ void sum_groups(const op::SumGroups op) {
-  const int first_col = blockIdx.y * kWarp * N;
-  const int col = first_col + threadIdx.x * N;
+__global__ void __launch_bounds__(kThreads) sum_rows(const op::SumRows op, Scratch* scratch) {
+  const int first_col = blockIdx.x * kWarp * N;
+  const int col = first_col + threadIdx.x % kWarp * N;
+  const int rows = col < op.from.cols ? op.from.rows : 0;
   await_inputs();
-  const int begin = *at<int>(op.starts, 0, blockIdx.x);
-  const int end = *at<int>(op.starts, 0, blockIdx.x + 1);
-  if (begin == end && op.accumulate) return;
   Floats<N> sum;
-  if (col < op.from.cols) {
-#pragma unroll 4
-    for (int i = begin + threadIdx.y; i < end; i += kGroupLanes) {
+#pragma unroll 8
+  for (int row = blockIdx.y * kWarps + threadIdx.x / kWarp; row < rows; row += gridDim.y * kWarps) {
+    sum += load<N>(at<T>(op.from, row, col));
+  }
+  float total = across_warps(sum);
+  if (gridDim.y > 1) {
+    auto* const shares = scratch->columns + blockIdx.x * gridDim.y;
+    shares[blockIdx.y][threadIdx.x] = total;
+    if (!finishes_last(&scratch->finished[blockIdx.x], gridDim.y)) return;
+    total = 0;
+#pragma unroll 16
+    for (unsigned i = 0; i < gridDim.y; ++i) total += __ldcg(&shares[i][threadIdx.x]);
+  }
+  emit<N>(total, op.to, 0, first_col, op.accumulate);
+}
+
+/// A warp for each group and run of columns. Most words occur once, but a comma occurs hundreds of
+/// times, so all of a block's warps share such a group out. Frequent words have neighbouring
+/// numbers, so neighbours go to different blocks.
+template <typename T, int N>
+__global__ void __launch_bounds__(kThreads) sum_groups(const op::SumGroups op) {
+  constexpr int kLargestAlone = 8;
+  __shared__ int2 ranges[kWarps];
+  const int warp = threadIdx.x / kWarp;
+  const int first_col = blockIdx.y * kWarp * N;
+  const int col = first_col + threadIdx.x % kWarp * N;
+  const bool inside = col < op.from.cols;
+  const auto group_of = [&](int which) { return which * gridDim.x + blockIdx.x; };
+  const auto sum_of = [&](int begin, int end, int step) {
+    Floats<N> sum;
+#pragma unroll 8
+    for (int i = begin; inside && i < end; i += step) {
       sum += load<N>(at<T>(op.from, *at<int>(op.order, 0, i), col));
     }
+    return sum;
+  };
+  await_inputs();
+  int2 own{};
+  if (const int group = group_of(warp); group < op.to.rows) {
+    own = {*at<int>(op.starts, 0, group), *at<int>(op.starts, 0, group + 1)};
+    if (inside && own.y - own.x <= kLargestAlone && (own.x < own.y || !op.accumulate)) {
+      Floats<N> sum = op.accumulate ? read<float, N>(op.to, group, col) : Floats<N>();
+      sum += sum_of(own.x, own.y, 1);
+      write<float>(op.to, group, col, sum);
+    }
   }
-  finish_columns<N, kWarp, kGroupLanes>(sum, op.to, blockIdx.x, first_col, op.accumulate);
+  if (threadIdx.x % kWarp == 0) ranges[warp] = own;
+  __syncthreads();
+#pragma unroll 1
+  for (int which = 0; which < kWarps; ++which) {
+    const auto [begin, end] = ranges[which];
+    if (end - begin <= kLargestAlone) continue;
+    emit<N>(across_warps(sum_of(begin + warp, end, kWarps)), op.to, group_of(which), first_col,
+            op.accumulate);
+  }
 }
 
 constexpr int kTotalThreads = 512;
-constexpr int kTotalBlocks = 528;
-
-struct TotalScratch {
-  double of_block[kTotalBlocks];
-  unsigned finished;
-};
-static_assert(sizeof(TotalScratch) <= kScratchBytes);
 
 /// Each block leaves its sum, and the last to finish adds those up.
 template <int N>
-__global__ void total(const op::Total op, TotalScratch* scratch) {
+__global__ void total(const op::Total op, Scratch* scratch) {
   const std::int64_t count = op.from.rows * op.from.cols;
   const std::int64_t stride = std::int64_t{gridDim.x} * kTotalThreads * N;
   await_inputs();
+  let_next_start();
   Floats<N> sums;
 #pragma unroll 4
   for (std::int64_t i = (blockIdx.x * kTotalThreads + threadIdx.x) * N; i < count; i += stride) {
@@ -94,19 +145,15 @@ __global__ void total(const op::Total op, TotalScratch* scratch) {
   for (int j = 0; j < N; ++j) sum += sums[j];
   sum = block_reduce(sum, Plus());
 
-  bool last = false;
-  if (threadIdx.x == 0) {
-    scratch->of_block[blockIdx.x] = sum;
-    __threadfence();
-    last = atomicInc(&scratch->finished, gridDim.x - 1) == gridDim.x - 1;  // Wraps to zero.
-    __threadfence();
+  if (gridDim.x > 1) {
+    if (threadIdx.x == 0) scratch->totals[blockIdx.x] = sum;
+    if (!finishes_last(scratch->finished, gridDim.x)) return;
+    sum = 0;
+    for (unsigned i = threadIdx.x; i < gridDim.x; i += kTotalThreads) {
+      sum += __ldcg(&scratch->totals[i]);
+    }
+    sum = block_reduce(sum, Plus());
   }
-  if (!__syncthreads_or(last)) return;
-  sum = 0;
-  for (unsigned i = threadIdx.x; i < gridDim.x; i += kTotalThreads) {
-    sum += __ldcg(&scratch->of_block[i]);
-  }
-  sum = block_reduce(sum, Plus());
   if (threadIdx.x == 0) *op.total = op.accumulate ? *op.total + sum : sum;
 }
 
@@ -114,24 +161,27 @@ __global__ void total(const op::Total op, TotalScratch* scratch) {
 
 void launch(const Queue& queue, const op::SumRows& op) {
   with_vectors<8>(op.from.type, {op.from}, [&]<typename T, int N>() {
-    start(queue, sum_rows<T, N>,
-          {blocks_for(op.from.cols, kRowsAcross * N), dim3(kRowsAcross, kRowsLanes)}, op);
+    const unsigned runs = std::max(blocks_for(op.from.cols, kWarp * N), 1U);
+    const unsigned shares =
+        std::max(std::min({blocks_for(op.from.rows, kWarps * 8), kMostBlocks / runs, 48U}), 1U);
+    start(queue, sum_rows<T, N>, {dim3(runs, shares), kThreads}, op,
+          static_cast<Scratch*>(queue.scratch));
   });
 }
 
 void launch(const Queue& queue, const op::SumGroups& op) {
-  with_vectors<8>(op.from.type, {op.from}, [&]<typename T, int N>() {
-    const dim3 blocks(op.to.rows, blocks_for(op.from.cols, kWarp * N));
-    start(queue, sum_groups<T, N>, {blocks, dim3(kWarp, kGroupLanes)}, op);
+  with_vectors<8>(op.from.type, {op.from, op.to}, [&]<typename T, int N>() {
+    const dim3 blocks(blocks_for(op.to.rows, kWarps), blocks_for(op.from.cols, kWarp * N));
+    start(queue, sum_groups<T, N>, {blocks, kThreads}, op);
   });
 }
 
 void launch(const Queue& queue, const op::Total& op) {
   if (op.from.type != DType::kF32) throw std::invalid_argument("a GPU totals fp32 only");
   const unsigned blocks =
-      std::clamp<unsigned>(blocks_for(op.from.size(), kTotalThreads * 16), 1, kTotalBlocks);
+      std::clamp<unsigned>(blocks_for(op.from.size(), kTotalThreads * 16), 1, kMostBlocks);
   start(queue, aligned(4, {op.from.flat()}) ? total<4> : total<1>, {blocks, kTotalThreads}, op,
-        static_cast<TotalScratch*>(queue.scratch));
+        static_cast<Scratch*>(queue.scratch));
 }
 
 }  // namespace baton::cuda

@@ -1,0 +1,164 @@
+#pragma once
+
+// The instructions that the kernels in this folder are built on. They need the sm_90a target.
+
+#include <type_traits>
+
+#include "layers/backend/cuda/device_math.cuh"
+
+namespace baton::cuda::hopper {
+
+/// Four warps, which issue a product together.
+inline constexpr int kWarpgroup = 128;
+
+/// The block's dynamic shared memory, aligned as swizzled tiles need.
+template <typename Layout>
+BATON_DEVICE Layout& shared_as() {
+  extern __shared__ __align__(1024) unsigned char tiled_shared_memory[];
+  return *reinterpret_cast<Layout*>(tiled_shared_memory);
+}
+
+BATON_DEVICE unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+/// A barrier after which products see what the block has written to shared memory.
+BATON_DEVICE void publish_tiles() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  __syncthreads();
+}
+
+/// Makes the compiler have a value ready at this point, and not move its uses in front of it.
+BATON_DEVICE void pin(float& value) {
+  asm volatile("" : "+f"(value)::"memory");
+}
+
+BATON_DEVICE void pin(unsigned& value) {
+  asm volatile("" : "+r"(value)::"memory");
+}
+
+template <int N>
+BATON_DEVICE void pin(float (&values)[N]) {
+#pragma unroll
+  for (float& value : values) pin(value);
+}
+
+/// Runs the products that `issue` starts, and waits for their `sums`.
+template <int N, typename Issue>
+BATON_DEVICE void run_products(float (&sums)[N], Issue issue) {
+  pin(sums);
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  issue();
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  pin(sums);
+}
+
+#define BATON_8_SUMS(i)                                                         \
+  "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3]), \
+      "+f"(sums[(i) + 4]), "+f"(sums[(i) + 5]), "+f"(sums[(i) + 6]), "+f"(sums[(i) + 7])
+#define BATON_16_SUMS(i) BATON_8_SUMS(i), BATON_8_SUMS((i) + 8)
+#define BATON_FIRST_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define BATON_FIRST_64                                                               \
+  BATON_FIRST_16                                                                     \
+  ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31" \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+  ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define BATON_WGMMA(shape, ...)                                                        \
+  if constexpr (std::is_same_v<T, __half>) {                                           \
+    asm volatile("wgmma.mma_async.sync.aligned." shape ".f32.f16.f16 " __VA_ARGS__);   \
+  } else {                                                                             \
+    asm volatile("wgmma.mma_async.sync.aligned." shape ".f32.bf16.bf16 " __VA_ARGS__); \
+  }
+
+// sums[64, n] += a[64, 16] b[n, 16]^T, for n of 32 or 128. A warp has 16 rows. It holds `a` as in
+// tensor_cores.cuh, and the sums likewise, four for every eight columns. An operand in shared
+// memory is named by a descriptor (see tile.cuh).
+
+// clang-format off
+
+template <typename T>
+BATON_DEVICE void start_product(float (&sums)[16], const unsigned (&a)[4], std::uint64_t b) {
+  BATON_WGMMA("m64n32k16", "{" BATON_FIRST_16 "}, {%16, %17, %18, %19}, %20, 1, 1, 1, 0;"
+              : BATON_16_SUMS(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+}
+
+template <typename T>
+BATON_DEVICE void start_product(float (&sums)[16], std::uint64_t a, std::uint64_t b) {
+  BATON_WGMMA("m64n32k16", "{" BATON_FIRST_16 "}, %16, %17, 1, 1, 1, 0, 0;"
+              : BATON_16_SUMS(0) : "l"(a), "l"(b))
+}
+
+/// Without kAdd, the sums are overwritten.
+template <typename T, bool kAdd>
+BATON_DEVICE void start_product(float (&sums)[64], std::uint64_t a, std::uint64_t b) {
+  BATON_WGMMA("m64n128k16", "{" BATON_FIRST_64 "}, %64, %65, %66, 1, 1, 0, 0;"
+              : BATON_16_SUMS(0), BATON_16_SUMS(16), BATON_16_SUMS(32), BATON_16_SUMS(48)
+              : "l"(a), "l"(b), "n"(int{kAdd}))
+}
+
+/// Here b is [16, n].
+template <typename T>
+BATON_DEVICE void start_product(float (&sums)[64], const unsigned (&a)[4], std::uint64_t b) {
+  BATON_WGMMA("m64n128k16", "{" BATON_FIRST_64 "}, {%64, %65, %66, %67}, %68, 1, 1, 1, 1;"
+              : BATON_16_SUMS(0), BATON_16_SUMS(16), BATON_16_SUMS(32), BATON_16_SUMS(48)
+              : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+}
+
+// clang-format on
+
+#undef BATON_WGMMA
+#undef BATON_FIRST_64
+#undef BATON_FIRST_16
+#undef BATON_16_SUMS
+#undef BATON_8_SUMS
+
+// Accesses that go to the L2 cache each time, where other blocks see them.
+
+BATON_DEVICE void load_relaxed(unsigned& word, const unsigned* from) {
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");
+}
+
+BATON_DEVICE void load_relaxed(uint4& words, const unsigned* from) {
+  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "l"(from)
+               : "memory");
+}
+
+BATON_DEVICE void store_relaxed(unsigned* to, unsigned word) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(word) : "memory");
+}
+
+BATON_DEVICE void store_relaxed(unsigned* to, const uint4& words) {
+  asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(words.x),
+               "r"(words.y), "r"(words.z), "r"(words.w)
+               : "memory");
+}
+
+BATON_DEVICE void fence_device() {
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
+BATON_DEVICE void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+BATON_DEVICE float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+/// Two neighbouring elements in a word. Any NaN becomes 0x7fff.
+template <typename T>
+BATON_DEVICE unsigned pack(float first, float second) {
+  unsigned word = 0;
+  if constexpr (std::is_same_v<T, __half>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  }
+  return word;
+}
+
+}  // namespace baton::cuda::hopper

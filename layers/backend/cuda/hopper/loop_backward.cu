@@ -1,0 +1,221 @@
+// The input-feeding loop's backward pass, over all positions in one launch (see loop.cuh).
+
+#include "layers/backend/cuda/hopper/loop.cuh"
+
+namespace baton::cuda::hopper {
+namespace {
+
+/// Gradients: of the context and of the query, and then for each layer four sheets each of its
+/// gates, of the shares of its fed input, and of the shares of its h before.
+enum Sheet { kContext, kQuery, kLayers };
+enum LayerSheet { kOfGates = 0, kOfFed = kGates, kOfHidden = 2 * kGates, kPerLayer = 3 * kGates };
+constexpr int kSheets = kLayers + 2 * int{kPerLayer};
+
+template <typename T>
+class Backward {
+ public:
+  BATON_DEVICE Backward(const fused::LoopBackward& op, unsigned* mail, int first_slab)
+      : op_(op),
+        loop_(op.loop),
+        mailbox_(mail, blockIdx.y),
+        first_sentence_((first_slab + blockIdx.y) * kSlab) {}
+
+  BATON_DEVICE void run() {
+    if (has_units()) load_weights();
+    await_inputs();
+    const Attention<T> attention(loop_.memory, shared_, first_sentence_);
+    finish_copies();
+    publish_tiles();
+    const SentenceDropout between(loop_.layers[1].dropout, first_sentence_ + seat_.sentence);
+    const SentenceDropout feeding(loop_.layers[0].dropout, attention.sentence);
+    const int time = static_cast<int>(loop_.outputs.rows) / batch();
+    for (int turn = 0, t = time - 1; t >= 0; ++turn, --t) {
+      attend(attention, turn, t, feeding.factors(t + 1, attention.unit));
+      if (has_units()) {
+        step<1>(turn, t, {{1, 1}});
+        step<0>(turn, t, between.factors(t, seat_.unit));
+      } else {
+        settle_mail();
+      }
+    }
+    if (!has_units() || !present()) return;
+#pragma unroll
+    for (int l = 0; l < 2; ++l) {
+      write<T>(op_.d_first_hidden[l], sentence(), seat_.unit,
+               mailbox_.collect_sum<T, kGates>(time - 1, sheet(l, kOfHidden), seat_.place));
+      write<float>(op_.d_first_cell[l], sentence(), seat_.unit, d_cells_[l]);
+    }
+  }
+
+ private:
+  BATON_DEVICE int batch() const {
+    return loop_.memory.lengths.cols;
+  }
+  BATON_DEVICE int units() const {
+    return loop_.outputs.cols;
+  }
+  BATON_DEVICE bool has_units() const {
+    return blockIdx.x * kOwnUnits < units();
+  }
+  BATON_DEVICE int sentence() const {
+    return first_sentence_ + seat_.sentence;
+  }
+  BATON_DEVICE bool present() const {
+    return sentence() < batch();
+  }
+
+  static BATON_DEVICE int sheet(int l, LayerSheet which) {
+    return kLayers + l * kPerLayer + which;
+  }
+
+  BATON_DEVICE void load_weights() {
+    const auto load_both = [&](int first_col) {
+#pragma unroll
+      for (int l = 0; l < 2; ++l) {
+        load_columns(shared_.recurrent[l], loop_.layers[l].weights, first_col, units());
+      }
+      __syncthreads();
+    };
+    shared_.recurrent[0].load_transposed(loop_.state_weights, 0, own_columns(), units());
+    __syncthreads();
+    state_weights_.load(shared_.recurrent[0], own_gate() * kOwnUnits);
+    __syncthreads();
+    load_both(0);
+#pragma unroll
+    for (int l = 0; l < 2; ++l) fed_[l].load(shared_.recurrent[l], 0, own_half<kLoopDepth>());
+    __syncthreads();
+    load_both(units());
+  }
+
+  BATON_DEVICE void attend(const Attention<T>& attention, int turn, int t, const Floats<2>& mask) {
+    const int row = t * batch() + attention.sentence;
+    const unsigned unit = attention.unit;
+    const bool writes = attention.present() && attention.has_unit();
+    const float* const alignment = near<float>(loop_.alignments, row, 0);
+    // Most sentences are short enough for each lane to have its weight at hand.
+    const int lane = threadIdx.x % kWarp;
+    const float first_weight = lane < attention.length ? alignment[lane] : 0;
+    const auto weight = [&](int s) { return s < kWarp ? first_weight : alignment[s]; };
+    const unsigned given = writes ? word_at(op_.d_contexts, row, unit) : 0;
+    const unsigned d_output = writes && op_.d_outputs.data ? word_at(op_.d_outputs, row, unit) : 0;
+
+    unsigned d_context = 0;
+    if (attention.has_unit()) {
+      Floats<2> sum;
+      if (turn > 0) {
+        sum = times(mailbox_.collect_sum<T, kGates>(turn - 1, sheet(0, kOfFed), attention.place),
+                    mask);
+      }
+      sum += unpack<T>(given);
+      d_context = pack<T>(sum);
+      mailbox_.post(turn, kContext, attention.place, d_context);
+      if (writes) word_at(op_.d_contexts, row, unit) = d_context;
+    }
+    shared_.operand.pair(blockIdx.x, unit) = d_context;
+    __syncthreads();
+    attention.score(true, 1);
+    const float* const scores = shared_.scores;
+    const float mean = attention.over_positions(
+        0, [&](int s) { return weight(s) * scores[s]; }, Plus());
+    const auto d_score = [&](int s) { return weight(s) * (scores[s] - mean); };
+    Floats<2> d_query = times(attention.weigh(false, d_score), {{attention.gain, attention.gain}});
+    d_query += unpack<T>(d_output);
+    if (attention.has_unit()) mailbox_.post(turn, kQuery, attention.place, pack<T>(d_query));
+
+    if (!attention.present()) return;
+    if (const int s = threadIdx.x; s < op_.d_scores.cols) {
+      *near<float>(op_.d_scores, row, s) = s < attention.length ? d_score(s) : 0;
+      if (t > 0) prefetch_to_l2(near<float>(loop_.alignments, row - batch(), s));
+    }
+    if (t > 0 && writes) prefetch_to_l2(near<T>(op_.d_contexts, row - batch(), unit));
+  }
+
+  /// The gradient of a layer's h from what read it at this position.
+  template <int kLayer>
+  BATON_DEVICE Floats<2> from_above(int turn) {
+    if constexpr (kLayer == 0) {
+      return mailbox_.collect_sum<T, kGates>(turn, sheet(1, kOfFed), seat_.place);
+    } else {
+      mailbox_.collect_sheet(shared_.operand, turn, kContext);
+      Floats<2> sum = state_weights_.multiply<T>(shared_);
+      sum += mailbox_.collect_sum<T, 1>(turn, kQuery, seat_.place);
+      return sum;
+    }
+  }
+
+  template <int kLayer>
+  BATON_DEVICE void step(int turn, int t, const Floats<2>& mask) {
+    const fused::LoopLayer& layer = loop_.layers[kLayer];
+    const int row = t * batch() + sentence();
+    SavedCells saved;
+    if (present()) {
+      saved.gates.read(layer.gates, row, seat_.unit);
+      saved.before = t > 0 ? wide_pair_at(layer.cells, row - batch(), seat_.unit)
+                           : wide_pair_at(layer.first_cell, row, seat_.unit);
+      saved.after = wide_pair_at(layer.cells, row, seat_.unit);
+    }
+    // These were posted long ago, so they are asked for now, and only looked at afterwards.
+    unsigned shares[kGates] = {};
+    if (turn > 0) mailbox_.ask(shares, turn - 1, sheet(kLayer, kOfHidden), seat_.place);
+    Floats<2> d_hidden = times(from_above<kLayer>(turn), mask);
+    d_hidden += mailbox_.await_sum<T>(shares, turn - 1, sheet(kLayer, kOfHidden), seat_.place);
+
+    saved.backward<T>(d_hidden, d_cells_[kLayer], true);
+    saved.gates.post(mailbox_, turn, sheet(kLayer, kOfGates));
+    if (kLayer == 0) settle_mail();
+    if (present()) {
+      saved.gates.write(layer.gates, row, seat_.unit);
+      if (t > 0) prefetch_gates(layer.gates, row - batch());
+      if (t > 1) prefetch_to_l2(near<float>(layer.cells, row - 2 * batch(), seat_.unit));
+    }
+
+    mailbox_.collect_sheet(shared_.operand, turn, sheet(kLayer, kOfGates) + own_gate());
+    Sums fed;
+    fed.add<T>(fed_[kLayer], shared_.operand);
+    shared_.totals.put(fed);
+    shared_.totals.post_share<T>(mailbox_, turn, sheet(kLayer, kOfFed));
+    Sums recurrent;
+    recurrent.add<T>(shared_.recurrent[kLayer], shared_.operand);
+    __syncthreads();
+    shared_.totals.put(recurrent);
+    shared_.totals.post_share<T>(mailbox_, turn, sheet(kLayer, kOfHidden));
+  }
+
+  const fused::LoopBackward& op_;
+  const fused::Loop& loop_;
+  const Mailbox<kLoopDepth, kSheets> mailbox_;
+  LoopShared& shared_ = shared_as<LoopShared>();
+  const int first_sentence_;
+  const Seat seat_;
+  Fragments<kLoopDepth / 2> fed_[2];
+  StateWeights state_weights_;
+  Floats<2> d_cells_[2];
+};
+
+template <typename T>
+__global__ void __launch_bounds__(kThreads, 1)
+    loop_backward(const __grid_constant__ fused::LoopBackward op, unsigned* mailbox,
+                  int first_slab) {
+  Backward<T>(op, mailbox, first_slab).run();
+}
+
+}  // namespace
+
+bool fits(const Queue& queue, const fused::LoopBackward& backward) {
+  return fits(queue, backward.loop) &&
+         MailShape{queue.multiprocessors / kSlab, kSheets, kLoopDepth}.fits() &&
+         aligned(2,
+                 {backward.d_outputs, backward.d_contexts, backward.d_first_hidden[0],
+                  backward.d_first_hidden[1], backward.d_first_cell[0], backward.d_first_cell[1]});
+}
+
+void launch(const Queue& queue, const fused::LoopBackward& backward) {
+  with_half_type(backward.d_contexts.type, [&]<typename T>() {
+    for_launches(queue, backward.loop, kSheets,
+                 [&](const Grid& grid, unsigned* mailbox, std::int64_t first) {
+                   start(queue, loop_backward<T>, grid, backward, mailbox, first);
+                 });
+  });
+}
+
+}  // namespace baton::cuda::hopper
