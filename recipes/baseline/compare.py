@@ -116,7 +116,7 @@ def compare(preset: str, ours: Record, baseline: list[Record]) -> Record:
 
 def collect(args: argparse.Namespace) -> Record:
     with tempfile.TemporaryDirectory(prefix="baton-baseline-") as cache:
-        baseline = Baseline(args, Path(cache))
+        baseline = Baseline(args, args.cache.resolve() if args.cache else Path(cache))
         baton = benchmark.Baton(args)
         common = {"device": baseline.device, "batch_size": args.batch_size}
         threads = {"threads": args.threads} if args.threads else {}
@@ -163,6 +163,9 @@ def main() -> None:
     parser.add_argument("--threads", type=benchmark.positive, help="CPU threads for both programs")
     parser.add_argument(
         "--python", metavar="COMMAND", default=sys.executable, help="a Python that has PyTorch"
+    )
+    parser.add_argument(
+        "--cache", metavar="FOLDER", type=Path, help="keep the baseline's compiled code here"
     )
     parser.add_argument(
         "--warm_up_jobs",
