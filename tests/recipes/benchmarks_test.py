@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -59,6 +60,11 @@ class BaselineTest(BenchmarkTest):
         self.assertEqual([one["event"] for one in timed], ["start", "end"] * 2)
         self.assertEqual({one["models"] for one in timed}, {"tutorial,iwslt15,gnmt"})
         self.assertFalse(timed[0]["tuned"])
+
+    def test_compiled_code_can_be_kept(self):
+        with tempfile.TemporaryDirectory() as cache:
+            self.compare(f"--cache={cache}", "--warm_up_jobs=1")
+            self.assertTrue(list(Path(cache).iterdir()))
 
     def test_the_cpu_has_one_mode_and_equal_threads(self):
         self.compare("--threads=3", gpu=False)
