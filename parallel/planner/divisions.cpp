@@ -80,6 +80,9 @@ class Divider {
   /// Without replicas, with them, and the one stage that is a whole plan.
   using Beams = std::array<Beam, 3>;
 
+  /// The micro-batches that each replica takes after its first.
+  int later_turns(int replicas) const { return micro_batches_ / replicas - 1; }
+
   Load load_of(BlockRange blocks) {
     const PassTimes& passes = predictor_.passes(micro_batches_);
     Load load{.backward = passes.seconds(Action::Kind::kBackward, blocks)};
@@ -143,8 +146,8 @@ class Divider {
             const int narrower = at_end ? replicas : std::min(replicas, rest.stage.replicas);
             offer(beams_[begin][later + replicas][kind],
                   {stage, &rest, rest.trip + load.passes + sends,
-                   std::max({rest.others, (micro_batches_ / replicas - 1) * load.passes,
-                             (micro_batches_ / narrower - 1) * sends}),
+                   std::max({rest.others, later_turns(replicas) * load.passes,
+                             later_turns(narrower) * sends}),
                    std::max(rest.ending, ending)});
           }
         }

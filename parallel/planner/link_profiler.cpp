@@ -200,9 +200,8 @@ class LinkProfiler {
   /// A smaller message is never really slower than a larger one.
   static Curve without_spikes(Curve curve) {
     double least = HUGE_VAL;
-    for (auto point = curve.rbegin(); point != curve.rend(); ++point) {
-      point->second = least = std::min(least, point->second);
-    }
+    std::for_each(curve.rbegin(), curve.rend(),
+                  [&](auto& point) { point.second = least = std::min(least, point.second); });
     return curve;
   }
 

@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "layers/backend/devices.h"
 #include "tests/src/program/runs.h"
 
 namespace baton::testing {
@@ -181,6 +182,15 @@ TEST_F(Planning, UsesDevicesThatPay) {
   EXPECT_GT(elsewhere["chosen"]["ranks"], 2);
   expect_failure(run_baton(command("train", flags + Arguments{"--num_units=8"}, "other")), 2,
                  {"another model", "16 units", "8 units"});
+}
+
+TEST_F(Planning, cuda_GivesTheResultOfOneDevice) {
+  const GpuCensus gpus = find_gpus();
+  if (gpus.count == 0) GTEST_SKIP() << "no GPU: " << gpus.why_none;
+  const Arguments gpu = {"--device=cuda", "--precision=fp32", "--attention=luong"};
+  succeed(command("train", gpu + Arguments{"--gpu_partitions=2"}));
+  EXPECT_EQ(read("model/planning.json")["scaling"].size(), 2);
+  expect_as_single(1e-4, gpu);
 }
 
 TEST_F(Planning, TimesNothingForOneDevice) {
