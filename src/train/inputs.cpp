@@ -108,9 +108,10 @@ void check_training_settings(const Settings& settings) {
                                       "holds a dev set out of the corpus"
                                     : "give only one of --dev_prefix and --dev_pairs");
   }
-  for (const char* name : {"ckpt", "ensemble", "alignments", "inference_output_file",
+  for (const char* name : {"ckpt", "ensemble", "alignments", "replace_unk", "inference_output_file",
                            "inference_ref_file", "inference_list"}) {
-    if (!settings::to_text(settings::option_named(name).value(settings)).empty()) {
+    const settings::Option& option = settings::option_named(name);
+    if (settings::to_text(option.value(settings)) != option.default_text) {
       throw std::invalid_argument(
           fmt::format("--{} is for decoding, and needs an --inference_input_file", name));
     }

@@ -127,6 +127,7 @@ TEST_F(RawText, HoldsADevSetOutOfOneTable) {
   expect_failure(run_baton(train("no", data + Arguments{"--dev_pairs=16"})), 2,
                  {"more than half of the 30"});
   expect_failure(run_baton(train("no", data)), 2, {"--dev_prefix is required", "--dev_pairs"});
+  expect_failure(run_baton(train("no", {"--replace_unk"})), 2, {"--replace_unk is for decoding"});
   expect_failure(run_baton(train("no", {"--tsv_columns=1,1"})), 2, {"--tsv_columns"});
 }
 
