@@ -144,7 +144,8 @@ TEST_P(MatrixOps, Product) {
     std::int64_t k;
   };
   for (const Sides s : std::initializer_list<Sides>{
-           {1, 1, 1}, {3, 37, 5}, {1, 37, 64}, {37, 1, 3}, {5, 64, 128}, {128, 256, 512}}) {
+           {1, 1, 1}, {3, 37, 5}, {1, 37, 64}, {37, 1, 3}, {5, 64, 128}, {128, 256, 512},
+ {5, 515, 513}, {27, 515, 513}}) {
     for (int form = 0; form < 4; ++form) {
       const bool ta = form / 2 == 1;
       const bool tb = form % 2 == 1;
@@ -157,7 +158,7 @@ TEST_P(MatrixOps, Product) {
                           accumulate});
       };
       check(fmt::format("Product m={} n={} k={} {}{}", s.m, s.n, s.k, "NT"[ta], "NT"[tb]),
-            s.m > 100 ? 2 : 4, body);
+            s.k > 500 ? 2 : 4, body);
     }
   }
 }

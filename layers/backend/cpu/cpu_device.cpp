@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <fstream>
 #include <thread>
 
 #include "layers/backend/cpu/kernels.h"
+#include "layers/backend/cpu/pages.h"
+#include "layers/backend/cpu/product/multipliers.h"
 #include "layers/backend/cpu/threads.h"
 #include "layers/backend/devices.h"
 #include "layers/backend/host_stream.h"
@@ -94,12 +97,16 @@ class CpuDevice final : public Device {
   }
 
  private:
+  std::byte* acquire(std::size_t bytes) override { return cpu::allocate_pages(bytes); }
+  void release(std::byte* memory) override { std::free(memory); }
+
   DeviceInfo info_;
 };
 
 }  // namespace
 
 std::unique_ptr<Device> make_cpu_device(int threads) {
+  cpu::chosen_multiplier();  // A wrong choice fails here, before any work.
   return std::make_unique<CpuDevice>(threads);
 }
 

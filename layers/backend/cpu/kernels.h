@@ -10,7 +10,7 @@ namespace baton::cpu {
 void run(const op::Zero& zero);
 void run(const op::Copy& copy);
 
-// product.cpp
+// product/product.cpp
 void run(const op::Product& product);
 
 // sums.cpp

@@ -39,6 +39,8 @@ void set_float_mode(std::uint64_t /*mode*/) {}
 constexpr std::int64_t kSmallestSharedCost = 1 << 15;
 /// Neighbouring sentences have like lengths, so each thread takes several runs of indices.
 constexpr std::int64_t kRunsPerThread = 4;
+/// Calls this long go to whichever thread is free, so that a slow core holds nobody up.
+constexpr std::int64_t kSmallestClaimedCost = 1 << 17;
 
 }  // namespace
 
@@ -60,8 +62,14 @@ void share_out(std::int64_t count, std::int64_t cost, const void* body,
 #pragma omp parallel
   {
     const FlushDenormals flush;
+    // NOLINTNEXTLINE(bugprone-branch-clone): the schedules differ.
+    if (cost >= kSmallestClaimedCost && count > threads) {
+#pragma omp for schedule(dynamic) nowait
+      for (std::int64_t index = 0; index < count; ++index) call(body, index);
+    } else {
 #pragma omp for schedule(static, ceil_div(count, kRunsPerThread* threads)) nowait
-    for (std::int64_t index = 0; index < count; ++index) call(body, index);
+      for (std::int64_t index = 0; index < count; ++index) call(body, index);
+    }
   }
 }
 
