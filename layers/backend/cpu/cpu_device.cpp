@@ -7,6 +7,7 @@
 #include <fstream>
 #include <thread>
 
+#include "layers/backend/cpu/crowding.h"
 #include "layers/backend/cpu/kernels.h"
 #include "layers/backend/cpu/pages.h"
 #include "layers/backend/cpu/product/multipliers.h"
@@ -51,12 +52,13 @@ void use_threads(int threads) {
 
 class CpuStream final : public HostStream {
  public:
-  explicit CpuStream(int threads) : threads_(threads) {}
+  explicit CpuStream(int threads) : threads_(threads), crowding_(threads) {}
 
  private:
   void execute(const op::Any& operation) override {
     // One thread may drive several devices.
     use_threads(threads_);
+    crowding_.look();
     const cpu::FlushDenormals flush;
     std::visit([this](const auto& known) { perform(known); }, operation);
   }
@@ -73,6 +75,7 @@ class CpuStream final : public HostStream {
   }
 
   int threads_;
+  cpu::CrowdingWatch crowding_;
 };
 
 class CpuDevice final : public Device {
