@@ -20,11 +20,6 @@ bool is_flag(std::string_view argument) {
   return argument.starts_with("--");
 }
 
-/// A command line of training becomes one of `baton plan` by changing its first word.
-unsigned accepted_by(Command command) {
-  return (command & settings::kPlanCommands) != 0 ? command | settings::kTrain : command;
-}
-
 po::options_description describe_to_boost(unsigned commands) {
   po::options_description description;
   for (const Option& option : settings::all_options()) {
@@ -81,6 +76,10 @@ std::string describe(const Option& option) {
 }
 
 }  // namespace
+
+unsigned accepted_by(Command command) {
+  return (command & settings::kPlanCommands) != 0 ? command | settings::kTrain : command;
+}
 
 settings::Layer parse_flags(Command command, std::span<const std::string> arguments) {
   const unsigned commands = accepted_by(command);

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "parallel/comm/job.h"
+#include "src/cli/completion.h"
 #include "src/cli/flags.h"
 #include "src/decode/commands.h"
 #include "src/metrics/command.h"
@@ -95,9 +96,17 @@ constexpr Subcommand kSubcommands[] = {
 std::string overview() {
   std::string text =
       "Baton trains LSTM translation models on one device or many.\n\n"
-      "Usage: baton COMMAND [FLAG...]\n\nCommands:\n";
-  for (const Subcommand& command : kSubcommands) {
-    text += fmt::format("  {:<11}{}\n", command.name, command.summary);
+      "Usage: baton COMMAND [FLAG...]\n";
+  constexpr unsigned kSpeed = settings::kBench | settings::kPlanCommands;
+  constexpr unsigned kUse = settings::kTranslate | settings::kScore;
+  for (const auto& [heading, members] :
+       {std::pair("Making a model", ~(kUse | kSpeed)), std::pair("Using a model", kUse),
+        std::pair("Studying speed", kSpeed)}) {
+    text += fmt::format("\n{}:\n", heading);
+    for (const Subcommand& command : kSubcommands) {
+      if ((command.id & members) == 0) continue;
+      text += fmt::format("  {:<11}{}\n", command.name, command.summary);
+    }
   }
   text += "\nWith flags and no command, baton behaves as tensorflow/nmt does.\n";
   text += "`baton COMMAND --help` lists a command's flags; `baton --version` prints the version.\n";
@@ -123,9 +132,17 @@ const Subcommand& find_subcommand(std::string_view name) {
                   guess.empty() ? "see `baton --help`" : fmt::format("did you mean {}?", guess)));
 }
 
+/// For completion.bash.
+void print_completions(std::span<const std::string> words) {
+  std::vector<CommandName> names;
+  for (const Subcommand& command : kSubcommands) names.push_back({command.name, command.id});
+  for (const std::string& word : complete(names, words)) report::print(word + '\n');
+}
+
 void dispatch(const Arguments& arguments) {
   if (arguments.size() < 2) throw std::invalid_argument("no command was given\n\n" + overview());
   const std::string& first = arguments[1];
+  if (first == "--complete") return print_completions(std::span(arguments).subspan(2));
   if (first == "help") {
     return report::print(arguments.size() > 2 ? help(find_subcommand(arguments[2])) : overview());
   }
