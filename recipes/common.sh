@@ -4,8 +4,13 @@
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 build=${BATON_BUILD_DIR:-build}
 [[ $build == /* ]] || build=$root/$build
-# shellcheck disable=SC2034
-runs=${BATON_RUNS_DIR:-$root/runs}
+runs=$root/runs
+# Installed recipes lie in PREFIX/share/baton. They have nothing to build, and may not write there.
+if [[ ! -f $root/CMakeLists.txt ]]; then
+  runs=$PWD/runs
+  : "${BATON:=$(command -v "$(realpath -m -- "$root/../../bin/baton")" || echo baton)}"
+fi
+runs=${BATON_RUNS_DIR:-$runs}
 # shellcheck disable=SC2034
 jobs=${BATON_JOBS:-$(nproc)}
 
