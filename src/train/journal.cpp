@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <optional>
 #include <string>
 
 #include "data/input_error.h"
@@ -11,17 +12,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_record_up_to(std::string_view line, std::int64_t last_step) {
+std::optional<std::int64_t> step_of(std::string_view line) {
   try {
     const store::Record record = store::Record::parse(line, "");
     const auto* step = record.find<std::int64_t>("step");
-    return step != nullptr && *step <= last_step;
+    return step != nullptr ? std::optional(*step) : std::nullopt;
   } catch (const data::InputError&) {
-    return false;
+    return std::nullopt;
   }
 }
 
-fs::path trimmed(const fs::path& path, std::int64_t last_step) {
+fs::path trimmed(const fs::path& path, std::int64_t last_step, std::int64_t& kept_step) {
   if (!fs::exists(path)) return path;
   store::File file(path, O_RDONLY);
   std::string text(file.size(), '\0');
@@ -29,7 +30,10 @@ fs::path trimmed(const fs::path& path, std::int64_t last_step) {
   std::string kept;
   for (std::size_t begin = 0, end = 0; (end = text.find('\n', begin)) != std::string::npos;) {
     const std::string_view line(&text[begin], end + 1 - begin);
-    if (is_record_up_to(line, last_step)) kept += line;
+    if (const auto step = step_of(line); step && *step <= last_step) {
+      kept += line;
+      kept_step = *step;
+    }
     begin = end + 1;
   }
   if (kept != text) store::replace_file(path, kept);
@@ -39,6 +43,6 @@ fs::path trimmed(const fs::path& path, std::int64_t last_step) {
 }  // namespace
 
 Journal::Journal(const fs::path& path, std::int64_t last_step)
-    : file_(trimmed(path, last_step), O_WRONLY | O_CREAT | O_APPEND) {}
+    : file_(trimmed(path, last_step, kept_step_), O_WRONLY | O_CREAT | O_APPEND) {}
 
 }  // namespace baton::train

@@ -17,7 +17,11 @@ class Journal {
 
   void append(const store::Record& record) { file_.write(record.line()); }
 
+  /// The step of the last record that was kept, or zero.
+  std::int64_t kept_step() const { return kept_step_; }
+
  private:
+  std::int64_t kept_step_ = 0;
   store::File file_;
 };
 

@@ -41,7 +41,8 @@ class Loop {
 
   std::int64_t run() {
     pause_for(Use::kHost, [&](Supervisor& supervisor) { supervisor.begin(progress_); });
-    if (finished()) review(Review::kScores, false);
+    if (finished() || lacks_review()) review(*review_due(false), false);
+    stopwatch_.restart();
     for (bool stopping = false; !finished() && !stopping;) {
       queue_update();
       const bool logs = finished() || due(settings_.steps_per_stats);
@@ -72,6 +73,13 @@ class Loop {
     if (due(settings_.evaluation_period())) return Review::kScores;
     if (due(settings_.checkpoint_period())) return Review::kPerplexity;
     return std::nullopt;
+  }
+
+  /// A checkpoint is written while its step is being evaluated, so a run may have ended in between.
+  bool lacks_review() const {
+    if (!review_due(false)) return false;
+    const bool lacks = supervisor_ != nullptr && !supervisor_->has_evaluated(progress_.step);
+    return !rank_.control.broadcast(lacks ? "lacks" : "").empty();
   }
 
   void queue_update() {
@@ -115,8 +123,9 @@ class Loop {
   }
 
   void review(Review depth, bool checks) {
-    // If the disk is slower than training, copies of the model must not pile up.
-    pause_for(Use::kSaving, [](Supervisor& supervisor) { supervisor.await_files(1); });
+    // If the disk is slower than training, copies of the model must not pile up. The last file of
+    // the review before, and its record, may still be on their way.
+    pause_for(Use::kSaving, [](Supervisor& supervisor) { supervisor.await_files(2); });
     const parallel::PendingSnapshot snapshot = executor_.start_snapshot();
     pause_for(Use::kEvaluation, [&](Supervisor& supervisor) {
       supervisor.review({snapshot, executor_.resident_weights()}, progress_, depth, checks);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <ctime>
@@ -39,6 +40,21 @@ std::string describe(const store::Record& results) {
   }
   text.pop_back();
   return text;
+}
+
+/// A run without steps keeps the times of the one that trained the model, if it can read them.
+void take_earlier_values(const std::filesystem::path& summary, store::Record& times) {
+  if (!std::filesystem::exists(summary)) return;
+  try {
+    const store::Record earlier = store::Record::read(summary);
+    for (const auto& [key, value] : earlier.entries()) {
+      if (std::ranges::count(times.entries(), key, &store::Record::Entry::first) > 0) {
+        times.set(key, value);
+      }
+    }
+  } catch (const data::InputError& damage) {
+    report::warn(damage.what());
+  }
 }
 
 Scorer make_scorer(const Inputs& inputs, const HeldOut& held_out, const store::ModelFolder& folder,
@@ -134,7 +150,8 @@ void Supervisor::review(Weights weights, store::Progress& progress, Review depth
     if (average_scorer_) score_average(progress);
   }
   evaluator_.use({});  // No copy of the model stays in memory between reviews.
-  evaluations_->append(results_);
+  // The record follows the best models, so a resumed run that finds it knows that they are saved.
+  writer_.submit([this, record = results_] { evaluations_->append(record); });
   if (events_) events_->append(results_);
   report::say("# " + describe(results_));
 }
@@ -159,10 +176,12 @@ void Supervisor::finish(const parallel::Usage& usage, const store::Progress& pro
         progress.step, inputs_.settings.dev_metric, progress.plateau.best, progress.plateau.stale));
   }
   results_.set("stopped_early", early);
-  results_.set("wps", total_.words_per_second());
-  results_.set("train_seconds", total_.seconds);
-  results_.set("seconds", since_start_.seconds());
-  account.add_to(results_);
+  store::Record times{{"wps", total_.words_per_second()},
+                      {"train_seconds", total_.seconds},
+                      {"seconds", since_start_.seconds()}};
+  account.add_to(times);
+  if (total_.steps == 0) take_earlier_values(folder_.path() / kSummaryFile, times);
+  for (const auto& [key, value] : times.entries()) results_.set(key, value);
   store::replace_file(folder_.path() / kSummaryFile, results_.pretty());
   report::say(fmt::format("Done in {}, of which {} steps took {} at {:.2f}K words/s",
                           report::duration(since_start_.seconds()), total_.steps,

@@ -35,6 +35,9 @@ class Supervisor {
   /// Before the first step.
   void begin(store::Progress& progress);
 
+  /// Whether an earlier run has evaluated the step that this one begins at, and saved the outcome.
+  bool has_evaluated(std::int64_t step) const { return evaluations_->kept_step() == step; }
+
   /// After each step. It never waits, and throws if writing in the background has failed.
   void stepped(std::int64_t step) {
     writer_.check();
@@ -47,7 +50,7 @@ class Supervisor {
   /// Evaluates, and saves in the background. If it `checks`, the dev score goes into `progress`.
   void review(Weights weights, store::Progress& progress, Review depth, bool checks);
 
-  /// Waits until at most this many files remain to be written.
+  /// Waits until at most this many files and records remain to be written.
   void await_files(std::size_t left) { writer_.wait_for(left, control_); }
 
   /// Says where the time went. If the run is finished, writes and prints the summary.
