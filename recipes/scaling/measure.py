@@ -2,8 +2,9 @@
 """Measures the speed-up of data, pipeline and hybrid plans over one rank, at a fixed global batch.
 
 The model is the gnmt preset. With --device=cpu a rank is a process with one thread, and the model
-is narrowed to 256 units and 8,000 words a side. With --device=cuda a rank is one of --ranks equal
-partitions of one GPU's SMs; they share its memory and cache, so those figures are emulated.
+is narrowed to 256 units and 8,000 words a side. With --device=cuda a rank is one of --partitions
+equal parts of one GPU's SMs. They share its memory, cache and power, so those figures are emulated,
+and the more of the card they fill, the more they slow each other down.
 
 The reference is one thread or one partition, at the fastest of all the micro-batch counts tried.
 Flags after -- change the model or the link, as in `-- --num_units=512 --link_gb_per_s=12`.
@@ -26,7 +27,7 @@ def common_settings(args: argparse.Namespace) -> Record:
     common = {"preset": "gnmt", "device": args.device, "threads": 1, "rounds": 3}
     if args.device == "cpu":
         return {**common, "batch_size": args.batch_size or 256, **NARROW_MODEL}
-    partitions = {"gpu_partitions": args.ranks, "steps_per_round": 5}
+    partitions = {"gpu_partitions": args.partitions or args.ranks, "steps_per_round": 5}
     return {**common, "batch_size": args.batch_size or 1024, **partitions}
 
 
@@ -119,6 +120,7 @@ def main() -> None:
     parser = benchmark.make_parser(__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
     parser.add_argument("--ranks", type=benchmark.positive, default=4, help="default: 4")
+    parser.add_argument("--partitions", type=benchmark.positive, help="default: one for each rank")
     parser.add_argument(
         "--batch_size", type=benchmark.positive, help="default: 256 on the CPU, 1024 on a GPU"
     )

@@ -101,6 +101,11 @@ class ScalingTest(BenchmarkTest):
         common = (*baton, "--json=out/report.json")
         return self.run_recipe("scaling/measure.py", *common, *arguments, status=status)
 
+    def test_ranks_may_leave_partitions_idle(self):
+        self.measure("--device=cuda", "--partitions=5", "--strategies=data")
+        asked = {(call["ranks"], call["gpu_partitions"]) for call in self.calls("baton")}
+        self.assertEqual(asked, {("1", "5"), ("4", "5")})
+
     def test_speed_up_is_over_the_fastest_single_rank(self):
         output = self.measure("--micro_batches=8").stdout
         self.assertEqual(self.report()["reference_step_ms"], 80)

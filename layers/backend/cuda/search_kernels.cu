@@ -29,8 +29,8 @@ BATON_DEVICE int rank_among(const Key* keys, int count, Key key) {
   return rank;
 }
 
-/// A block for each row. The k-th best of the threads' own best scores is a floor for the k best of
-/// all, so only the few words that reach it have to be ranked.
+/// A block for each row. Small groups of threads each find their best score, and the k-th best of
+/// those is a floor for the k best of all. Only the few words that reach it have to be ranked.
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op) {
   __shared__ Key shortlist[kShortlist];
@@ -59,14 +59,23 @@ __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op) {
     for (int i = 0; sampling && i < N; ++i) best = fmaxf(best, score_of(x[i], col + i));
   }
   if (!sampling && normalizer.sum > 0) best = normalizer.largest;
-  const Key own = shortlist[threadIdx.x] = key_of(best, threadIdx.x);
+  const Key own = key_of(best, threadIdx.x);
+  const int group = k <= 16 ? 8 : 1;
+  const int groups = kThreads / group;
+  Key of_group = own;
+  for (int step = 1; step < group; step *= 2) {
+    of_group = Larger()(of_group, __shfl_xor_sync(kAllLanes, of_group, step));
+  }
+  if (threadIdx.x % group == 0) shortlist[threadIdx.x / group] = of_group;
   if (threadIdx.x == 0) floor = 0;
   for (int i = threadIdx.x; i < k; i += kThreads) {
     *at<int>(op.words, row, i) = 0;
     *at<float>(op.log_probs, row, i) = -INFINITY;
   }
   const LogSoftmax log_softmax = normalizer.finish();
-  if (rank_among(shortlist, kThreads, own) == k - 1) floor = own >> 32 << 32;
+  if (threadIdx.x < groups && rank_among(shortlist, groups, shortlist[threadIdx.x]) == k - 1) {
+    floor = shortlist[threadIdx.x] >> 32 << 32;
+  }
 
   // A list that overflows still raises the floor, so the next try is shorter.
   for (bool overflowed = true; overflowed;) {
@@ -77,6 +86,10 @@ __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op) {
     for (int col = threadIdx.x * N; own >> 32 >= least >> 32 && col < vocabulary;
          col += kThreads * N) {
       const Floats<N> x = load<N>(logits + col);
+      float peak = x[0];
+#pragma unroll
+      for (int i = 1; i < N; ++i) peak = fmaxf(peak, x[i]);
+      if (!sampling && key_of(peak, 0) < least) continue;
 #pragma unroll
       for (int i = 0; i < N; ++i) {
         const Key key = key_of(score_of(x[i], col + i), col + i);
