@@ -143,9 +143,14 @@ TEST_P(MatrixOps, Product) {
     std::int64_t n;
     std::int64_t k;
   };
-  for (const Sides s : std::initializer_list<Sides>{
-           {1, 1, 1}, {3, 37, 5}, {1, 37, 64}, {37, 1, 3}, {5, 64, 128}, {128, 256, 512},
- {5, 515, 513}, {27, 515, 513}}) {
+  for (const Sides s : std::initializer_list<Sides>{{1, 1, 1},
+                                                    {3, 37, 5},
+                                                    {1, 37, 64},
+                                                    {37, 1, 3},
+                                                    {5, 64, 128},
+                                                    {128, 256, 512},
+                                                    {5, 515, 513},
+                                                    {27, 515, 513}}) {
     for (int form = 0; form < 4; ++form) {
       const bool ta = form / 2 == 1;
       const bool tb = form % 2 == 1;
