@@ -68,7 +68,8 @@ std::size_t choose(const std::vector<Candidate>& candidates) {
   const bool tried = std::ranges::any_of(
       candidates, [](const Candidate& one) { return one.trial_seconds.has_value(); });
   const auto seconds = [&](const Candidate& one) {
-    return tried ? one.trial_seconds.value_or(HUGE_VAL) : one.prediction.step_seconds;
+    return one.prediction.margin_seconds +
+           (tried ? one.trial_seconds.value_or(HUGE_VAL) : one.prediction.step_seconds);
   };
   const double good_enough =
       seconds(*std::ranges::min_element(candidates, {}, seconds)) * (1 + kLeastGain);

@@ -15,6 +15,9 @@ using Kind = Action::Kind;
 constexpr std::size_t kGpuReserve = std::size_t{3} << 29;
 /// Narrowing or widening a gradient moves six bytes for each four that the norm reads.
 constexpr double kConversionOverNorm = 1.5;
+/// A CPU rank's transfer has to wake other threads, which takes about this long on a busy host. A
+/// GPU's host runs ahead of it, and so hides such delays.
+constexpr double kWakingSeconds = 100e-6;
 
 /// A GPU takes in the next batch while it works on this one.
 std::size_t batch_bytes(const BatchPacker& packer, const Workload& workload, const Device& device) {
@@ -61,6 +64,8 @@ Prediction Predictor::predict(const Plan& plan) {
       .idle_share = std::max(1 - computing / plan.ranks() / run.step_seconds, 0.0),
       .memory = memory_of(plan, program)};
   for (const RankProgram& rank : program.ranks) prediction.actions += rank.actions.size();
+  if (!device_.info().asynchronous)
+    prediction.margin_seconds = kWakingSeconds * most_transfers(program);
   return prediction;
 }
 

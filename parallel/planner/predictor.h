@@ -30,6 +30,8 @@ struct Prediction {
   double idle_share = 0;    ///< Of all the ranks' time, in which they do not compute.
   MemoryNeed memory;        ///< Of the fullest rank.
   std::size_t actions = 0;  ///< Of all ranks: the work that the prediction took.
+  /// How much longer a step may take once the host is busier than when it was timed.
+  double margin_seconds = 0;
 };
 
 /// A step's seconds by cause. They add up to it.

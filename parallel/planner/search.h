@@ -49,8 +49,8 @@ std::size_t plainest(const std::vector<Candidate>& candidates);
 /// The places of those that are too close to tell apart by prediction. Empty if one clearly leads.
 std::vector<std::size_t> close_candidates(const std::vector<Candidate>& candidates);
 
-/// The place of the one to run: the fastest, by trial if there were any. A plan with more devices
-/// has to win by a margin, since a tie is not worth them.
+/// The place of the one to run: the fastest, by trial if there were any, even with its margin
+/// added. A plan with more devices has to win clearly, since a tie is not worth them.
 std::size_t choose(const std::vector<Candidate>& candidates);
 
 }  // namespace baton::parallel

@@ -66,7 +66,9 @@ class Simulator {
         throw std::logic_error("the simulated ranks wait for each other");
       }
     }
-    result_.step_seconds = std::max(now_ - first_end_, host_seconds());
+    // No update is quicker than the busiest host can queue its transfers.
+    result_.step_seconds =
+        std::max(now_ - first_end_, topology_.host_seconds * most_transfers(program_));
     return std::move(result_);
   }
 
@@ -217,15 +219,6 @@ class Simulator {
     }
   }
 
-  /// No update is quicker than the busiest host can queue its transfers.
-  double host_seconds() const {
-    std::ptrdiff_t most = 0;
-    for (const RankProgram& rank : program_.ranks) {
-      most = std::max(most, std::ranges::count(rank.actions, Action::Kind::kStart, &Action::kind));
-    }
-    return topology_.host_seconds * static_cast<double>(most);
-  }
-
   const Program& program_;
   const Durations& durations_;
   const Topology& topology_;
@@ -244,6 +237,14 @@ class Simulator {
 };
 
 }  // namespace
+
+int most_transfers(const Program& program) {
+  std::ptrdiff_t most = 0;
+  for (const RankProgram& rank : program.ranks) {
+    most = std::max(most, std::ranges::count(rank.actions, Action::Kind::kStart, &Action::kind));
+  }
+  return static_cast<int>(most);
+}
 
 Simulation simulate(const Program& program, const Durations& durations, const Topology& topology) {
   if (std::ssize(program.ranks) > topology.ranks()) {

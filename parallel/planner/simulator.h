@@ -18,6 +18,9 @@ struct Simulation {
   std::vector<double> compute_seconds;  ///< By rank.
 };
 
+/// That any one rank takes part in.
+int most_transfers(const Program& program);
+
 /// Plays a program through as the executor would. A transfer begins when all its ranks have started
 /// it and their links are free. Whatever runs at once is slowed as the topology says.
 Simulation simulate(const Program& program, const Durations& durations, const Topology& topology);

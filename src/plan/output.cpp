@@ -65,6 +65,7 @@ Json json_of(const Planning& planning, const Finalist& one, const Model& model) 
                {"predicted_compute_ms", one.breakdown.compute * 1e3},
                {"predicted_exchange_ms", one.breakdown.exchange * 1e3},
                {"predicted_idle_ms", one.breakdown.idle * 1e3},
+               {"predicted_margin_ms", prediction.margin_seconds * 1e3},
                {"predicted_idle_share", prediction.idle_share}});
   if (one.trial_seconds) plan["measured_trial_ms"] = *one.trial_seconds * 1e3;
   return plan;

@@ -129,6 +129,8 @@ class Reasoner {
       say("The close plans were run: this one took {} ms, and the best other ({}) {} ms.",
           milliseconds(*choice_.trial_seconds), name(*runner_up),
           milliseconds(*runner_up->trial_seconds));
+      if (runner_up->trial_seconds < choice_.trial_seconds)
+        say("That is too small a gain to rely on.");
     } else if (&fastest != &choice_ && planning_.fixed_by.empty()) {
       say("The fastest plan ({}) would gain too little to be worth it.", name(fastest));
     }

@@ -209,6 +209,12 @@ TEST(Choice, TriesTheCloseAndPrefersFewerDevices) {
   close[3].trial_seconds = 1.46;
   EXPECT_EQ(choose(close), 3);
 
+  // A narrow win does not count if a busier host could undo it.
+  close[1].trial_seconds = 1.3;
+  EXPECT_EQ(choose(close), 1);
+  close[1].prediction.margin_seconds = 0.2;
+  EXPECT_EQ(choose(close), 3);
+
   // What a job of one device would run is always among them, and wins a tie.
   const std::vector<Candidate> alone{candidate(1, 2, 1), candidate(1, 4, 1.3),
                                      candidate(1, 1, 1.4)};

@@ -276,14 +276,18 @@ TEST_F(Planning, RunsThePlansThatAreClose) {
   const Arguments flags = profile_with_links_of(1e-6) +
                           Arguments{"--trial_runs", "--json", "--steps_per_round=1", "--rounds=1"};
   const Json planning = Json::parse(succeed(command("compare", flags)).out);
+  const auto with_margin = [](const Json& plan) {
+    return plan.value("measured_trial_ms", HUGE_VAL) + plan["predicted_margin_ms"].get<double>();
+  };
   double fastest = HUGE_VAL;
   int tried = 0;
   for (const Json& plan : planning["candidates"]) {
     tried += static_cast<int>(plan.contains("measured_trial_ms"));
-    fastest = std::min(fastest, plan.value("measured_trial_ms", HUGE_VAL));
+    fastest = std::min(fastest, with_margin(plan));
+    EXPECT_EQ(plan["predicted_margin_ms"] > 0, plan["ranks"] > 1);
   }
   EXPECT_GE(tried, 2);
-  EXPECT_LE(planning["chosen"]["measured_trial_ms"], 1.02 * fastest);
+  EXPECT_LE(with_margin(planning["chosen"]), 1.02 * fastest);
 }
 
 TEST_F(Planning, ComparesEveryStrategyOnTheSameBatches) {
