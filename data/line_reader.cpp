@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -56,8 +57,14 @@ bool LineReader::next(std::string& line) {
   line_end_ += has_lf ? 1 : 0;
   start_ = line_end_;
   ++line_number_;
+  const bool only_returns = !has_lf && line_number_ == 1 && std::ranges::count(text, '\r') > 1;
   while (text.ends_with('\r')) text.remove_suffix(1);
   check(text);
+  if (lines_matter_ && only_returns && text.find('\r') != kNone) {
+    fail(
+        "has carriage returns but no LF, so the whole input is one line; convert its line ends "
+        "with tr '\\r' '\\n'");
+  }
   line.assign(text);
   return true;
 }
@@ -129,6 +136,7 @@ std::vector<std::string> read_lines(const std::filesystem::path& path) {
 
 std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) {
   LineReader reader(path);
+  reader.lines_matter_ = false;
   std::string text;
   for (std::string line; reader.next(line);) {
     text += line;

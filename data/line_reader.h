@@ -21,7 +21,8 @@ inline constexpr std::size_t kMaxLineBytes = std::size_t{4} << 20;
 ///
 /// It takes gzip, UTF-8 with or without a byte-order mark, and UTF-16 with its mark. Only LF ends a
 /// line; carriage returns before it are dropped, and the last line needs no LF. Anything that is
-/// not text is an `InputError`. Lines are not normalised: see data/text.h.
+/// not text is an `InputError`, and so is input with several carriage returns in place of any LF.
+/// Lines are not normalised: see data/text.h.
 class LineReader {
  public:
   explicit LineReader(const std::filesystem::path& path);
@@ -49,6 +50,8 @@ class LineReader {
   [[noreturn]] void fail(std::string_view problem) const;
 
  private:
+  friend std::string read_text(const std::filesystem::path& path, std::size_t max_bytes);
+
   bool buffer_line(bool wait);
   void check(std::string_view line) const;
 
@@ -59,6 +62,7 @@ class LineReader {
   std::size_t line_end_ = 0;  ///< There is no LF from `start_` up to here.
   std::int64_t line_number_ = 0;
   bool ended_ = false;
+  bool lines_matter_ = true;
   std::string fault_;  ///< What stopped the source. It is reported after the lines before it.
 };
 

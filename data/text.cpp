@@ -15,6 +15,11 @@ bool is_separator(char c) {
   return c == ' ' || (c >= '\t' && c <= '\r');
 }
 
+bool is_unicode_space(char32_t c) {
+  constexpr std::u32string_view kOthers = U"\x85\u00A0\u1680\u2028\u2029\u202F\u205F\u3000\uFEFF";
+  return (c >= 0x2000 && c <= 0x200A) || kOthers.find(c) != std::u32string_view::npos;
+}
+
 /// The offset of the first separator from `at` on, or the size of `text`.
 std::size_t find_separator(std::string_view text, std::size_t at) {
   while (at < text.size()) {
@@ -72,6 +77,19 @@ std::string_view take_token(std::string_view& rest) {
   const std::string_view token = rest.substr(begin, end - begin);
   rest.remove_prefix(end);
   return token;
+}
+
+std::string_view take_part(std::string_view& rest) {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+  for (std::size_t next = 0; next < rest.size(); end = next) {
+    if (!is_unicode_space(decode_utf8(rest, next))) continue;
+    if (end > begin) break;
+    begin = next;
+  }
+  const std::string_view part = rest.substr(begin, end - begin);
+  rest.remove_prefix(end);
+  return part;
 }
 
 std::vector<std::string_view> split_tokens(std::string_view text) {

@@ -16,6 +16,10 @@ bool normalize_nfc(std::string& text);
 /// Tokens are separated by runs of ASCII white space. A no-break space belongs to its token.
 std::string_view take_token(std::string_view& rest);
 
+/// The same for the parts of a token, between Unicode's other spaces, its line separators, and
+/// byte-order marks. `rest` is valid UTF-8.
+std::string_view take_part(std::string_view& rest);
+
 /// Views of all the tokens of `text`.
 std::vector<std::string_view> split_tokens(std::string_view text);
 

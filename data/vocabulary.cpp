@@ -231,7 +231,13 @@ void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids,
     // Reading on into the line and masking is much faster than copying a few bytes.
     const std::uint64_t bytes = first_eight({word.data(), word.size() + rest.size()});
     const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * std::min(word.size(), sizeof bytes));
-    ids.push_back(slots_[slot_of(word, bytes & mask)].id);  // A free slot says unknown.
+    if (const Slot& slot = slots_[slot_of(word, bytes & mask)]; slot.size > 0) {
+      ids.push_back(slot.id);
+      continue;
+    }
+    for (auto part = take_part(word); !part.empty(); part = take_part(word)) {
+      ids.push_back(find(part).value_or(kUnknownId));
+    }
   }
 }
 
@@ -252,8 +258,17 @@ std::vector<std::string> Vocabulary::tokens_of(std::span<const std::int32_t> ids
 std::vector<std::string> Vocabulary::split(std::string line) const {
   prepare_line(line, options_, pieces_ != nullptr);
   if (pieces_) return pieces_->split(line);
-  const std::vector<std::string_view> words = split_tokens(line);
-  return {words.begin(), words.end()};
+  std::vector<std::string> tokens;
+  for (std::string_view word : split_tokens(line)) {
+    if (find(word)) {
+      tokens.emplace_back(word);
+      continue;
+    }
+    for (auto part = take_part(word); !part.empty(); part = take_part(word)) {
+      tokens.emplace_back(part);
+    }
+  }
+  return tokens;
 }
 
 std::string Vocabulary::join(const std::vector<std::string>& tokens) const {

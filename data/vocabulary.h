@@ -65,6 +65,7 @@ class Vocabulary {
   std::optional<std::int32_t> find(std::string_view token) const;
 
   /// Normalises `line`, splits it, and maps its tokens to ids. It adds neither `sos` nor `eos`.
+  /// An unknown word is split again where it has a no-break space or the like.
   std::vector<std::int32_t> encode(std::string line) const;
   /// The same for loops: changes `line` as `prepare_line` does, and overwrites `ids`.
   void encode(std::string& line, std::vector<std::int32_t>& ids, PieceCache* cache = nullptr) const;

@@ -116,6 +116,15 @@ TEST(LineReader, SplitsOnLfAlone) {
   EXPECT_EQ(lines_of(line + "\nnext"), (Lines{line, "next"}));
 }
 
+TEST(LineReader, RefusesAFileWhoseLinesEndInCrAlone) {
+  for (const char* text : {"a\rb\r", "a\rb\rc"}) {
+    expect_error([&] { lines_of(text); }, {"carriage returns", "no LF"});
+  }
+  EXPECT_EQ(lines_of("a\rb"), Lines{"a\rb"});
+  EXPECT_EQ(lines_of("a\r\r"), Lines{"a"});
+  EXPECT_EQ(lines_of("a\rb\rc\nd\re\rf"), (Lines{"a\rb\rc", "d\re\rf"}));
+}
+
 TEST(LineReader, CountsEmptyLinesButNotEmptyFiles) {
   EXPECT_EQ(lines_of(""), Lines{});
   EXPECT_EQ(lines_of("\xEF\xBB\xBF"), Lines{});

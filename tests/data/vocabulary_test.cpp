@@ -168,6 +168,14 @@ TEST(Vocabulary, KeepsIdsWhenNormalFormsCollide) {
   expect_reloads(vocabulary);
 }
 
+TEST(Vocabulary, SplitsOnlyUnknownWordsAtUnicodeSpaces) {
+  const Vocabulary vocabulary = load(kSpecials + "a\nb\n1\u00A0000\n");
+  const std::string line = "\uFEFFa\u00A0\u2009b\u3000 1\u00A0000 \u00A0 é\u2028a\u200Bb";
+  EXPECT_EQ(vocabulary.encode(line), (std::vector<std::int32_t>{3, 4, 5, 0, 0}));
+  EXPECT_EQ(vocabulary.split(line),
+            (std::vector<std::string>{"a", "b", "1\u00A0000", "é", "a\u200Bb"}));
+}
+
 TEST(Vocabulary, NamesADuplicateAndBothLines) {
   expect_error([] { load(kSpecials + "a\nb\na\n"); }, {"vocab.vi, line 6", "'a'", "on line 4"});
   expect_error([] { load(kSpecials + "a\n<unk>\n"); }, {"line 5", "'<unk>'", "on line 1"});
