@@ -112,12 +112,25 @@ store::Vocabularies learn(const Settings& settings, const data::CorpusOptions& c
   });
 }
 
-void append_part(std::string& bytes, std::string_view part) {
+bool resumes(const Settings& settings) {
+  return !settings.out_dir.empty() && !store::ModelFolder(settings.out_dir).steps().empty();
+}
+
+/// A resumed run does without the files of --vocab_prefix, since its folder has copies.
+bool reads_vocabulary_files(const Settings& settings) {
+  if (settings.vocab_prefix.empty()) return false;
+  const auto has = [&](const std::string& language) {
+    return fs::exists(settings.vocab_prefix + "." + language);
+  };
+  return (has(settings.src) && (settings.share_vocab || has(settings.tgt))) || !resumes(settings);
+}
+
+void append_bytes(std::string& bytes, std::string_view part) {
   const auto size = std::bit_cast<std::array<char, 8>>(std::uint64_t{part.size()});
   bytes.append(size.data(), size.size()).append(part);
 }
 
-std::string_view take_part(std::string_view& bytes) {
+std::string_view take_bytes(std::string_view& bytes) {
   std::array<char, 8> size{};
   bytes.copy(size.data(), size.size());
   const std::string_view part = bytes.substr(size.size(), std::bit_cast<std::uint64_t>(size));
@@ -145,16 +158,20 @@ void check_vocabulary_settings(const Settings& settings) {
 }
 
 store::Vocabularies find_vocabularies(const Settings& settings, const data::CorpusOptions& corpus) {
-  if (!settings.vocab_prefix.empty()) {
+  if (reads_vocabulary_files(settings)) {
     return both_sides(settings, [&](Side side, const data::VocabularyOptions& options) {
       const std::string& language = side == Side::kSource ? settings.src : settings.tgt;
       return data::Vocabulary::load(settings.vocab_prefix + "." + language, options);
     });
   }
   const store::ModelFolder folder(settings.out_dir);
-  const bool resumes = !settings.out_dir.empty() && !folder.steps().empty();
+  const bool resumed = resumes(settings);
+  if (!settings.vocab_prefix.empty()) {
+    report::notice(fmt::format("--vocab_prefix={} lacks a file, so the vocabularies in {} are used",
+                               settings.vocab_prefix, settings.out_dir));
+  }
   if (!settings.sentencepiece_model.empty() &&
-      (!resumes || fs::exists(settings.sentencepiece_model))) {
+      (!resumed || fs::exists(settings.sentencepiece_model))) {
     return both_sides(settings, [&](Side side, const data::VocabularyOptions& options) {
       const bool own = side == Side::kTarget && !settings.tgt_sentencepiece_model.empty();
       return data::Vocabulary(data::PieceModel::load(own ? settings.tgt_sentencepiece_model
@@ -162,9 +179,9 @@ store::Vocabularies find_vocabularies(const Settings& settings, const data::Corp
                               options);
     });
   }
-  if (!resumes && settings.init_from.empty()) return learn(settings, corpus);
+  if (!resumed && settings.init_from.empty()) return learn(settings, corpus);
   const store::ModelFolder from =
-      resumes ? folder
+      resumed ? folder
               : store::choose_model(settings.init_from, store::Prefer::kBest, store::Tensors::kNone)
                     .folder;
   return from.read_vocabularies(settings::vocabulary_options(settings));
@@ -172,18 +189,18 @@ store::Vocabularies find_vocabularies(const Settings& settings, const data::Corp
 
 std::string pack_vocabularies(const Settings& settings, const store::Vocabularies& vocabularies) {
   std::string bytes;
-  if (!settings.vocab_prefix.empty()) return bytes;
+  if (reads_vocabulary_files(settings)) return bytes;
   for (const data::Vocabulary* one : {&vocabularies.source, &vocabularies.target}) {
-    append_part(bytes, one->pieces() ? std::string_view(one->pieces()->bytes()) : "");
-    append_part(bytes, one->pieces() ? "" : one->serialize());
+    append_bytes(bytes, one->pieces() ? std::string_view(one->pieces()->bytes()) : "");
+    append_bytes(bytes, one->pieces() ? "" : one->serialize());
   }
   return bytes;
 }
 
 store::Vocabularies unpack_vocabularies(const Settings& settings, std::string_view bytes) {
   return both_sides(settings, [&](Side, const data::VocabularyOptions& options) {
-    const std::string_view model = take_part(bytes);
-    const std::vector<std::string_view> words = data::split_tokens(take_part(bytes));
+    const std::string_view model = take_bytes(bytes);
+    const std::vector<std::string_view> words = data::split_tokens(take_bytes(bytes));
     if (model.empty()) return data::Vocabulary({words.begin(), words.end()}, options);
     return data::Vocabulary(
         std::make_shared<const data::PieceModel>(std::string(model), "rank 0's model"), options);

@@ -4,7 +4,7 @@
 #include <random>
 #include <thread>
 
-#include "tests/src/program/runs.h"
+#include "tests/src/program/restarts.h"
 
 namespace baton::testing {
 namespace {
@@ -12,28 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 
-std::string steps_flag(std::int64_t steps) {
-  return "--num_train_steps=" + std::to_string(steps);
-}
-
-class Resuming : public ::testing::Test {
- protected:
-  Arguments train(const Arguments& more = {}) const { return task_.train("model") + more; }
-  Arguments endless(const Arguments& more = {}) const {
-    return baton_command(train({steps_flag(1000000)}) + more);
-  }
-
-  /// Finishes the run in "model", and expects what a run without a break gives.
-  void expect_unbroken(const Arguments& flags, double tolerance = 0) {
-    fs::remove_all(task_.path("unbroken"));
-    succeed(task_.train("unbroken") + flags);
-    succeed(train(flags));
-    expect_same_run(task_.path("unbroken"), model_, tolerance);
-  }
-
-  ToyTask task_;
-  std::string model_ = task_.path("model");
-};
+class Resuming : public Restarts {};
 
 TEST_F(Resuming, TwentyStepsEqualTenAndTen) {
   for (const Arguments& flags :
