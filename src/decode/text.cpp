@@ -29,6 +29,15 @@ LineEncoder::LineEncoder(const data::Vocabulary& vocabulary, Side side, int max_
       language_(std::move(language)) {}
 
 void LineEncoder::add(std::string line, std::int64_t number, Lines& lines) {
+  // Cutting a line into pieces takes far more memory than the line. A piece has up to 16 letters.
+  constexpr std::size_t kMaxBytesForPieces = std::size_t{64} * kMaxSentenceTokens;
+  if (vocabulary_.pieces() && max_length_ == 0 && line.size() > kMaxBytesForPieces) {
+    throw data::InputError(
+        name_, number,
+        fmt::format(
+            "it has {} bytes, and the limit is {}: split it into sentences, or cut it with {}",
+            line.size(), kMaxBytesForPieces, flag_));
+  }
   data::normalize_nfc(line);
   std::string tokenized = language_.empty() ? line : data::moses_tokenize(line, language_);
   line = tokenized;

@@ -73,13 +73,17 @@ TestSet read_test_set(const ScoreRequest& request, data::LineReader& reader) {
   for (const auto& path : request.references) references.push_back(data::read_lines(path));
   std::vector<std::string> baseline;
   if (!request.baseline.empty()) baseline = data::read_lines(request.baseline);
-  std::vector<std::string> hypotheses = data::read_lines(reader);
+  std::vector<std::string> hypotheses;
+  for (std::string line; reader.next(line);) {
+    // Lines without a reference are only counted, for the message.
+    if (hypotheses.size() < references.front().size()) hypotheses.push_back(line);
+  }
   if (!request.baseline.empty()) {
-    data::require_equal_lines(reader.name(), std::ssize(hypotheses), request.baseline.string(),
+    data::require_equal_lines(reader.name(), reader.line_number(), request.baseline.string(),
                               std::ssize(baseline));
   }
   for (std::size_t r = 0; r < references.size(); ++r) {
-    data::require_equal_lines(reader.name(), std::ssize(hypotheses), request.references[r].string(),
+    data::require_equal_lines(reader.name(), reader.line_number(), request.references[r].string(),
                               std::ssize(references[r]));
   }
   if (hypotheses.empty()) throw data::InputError(reader.name() + ": has no lines to score");
