@@ -197,6 +197,7 @@ class WholeRecipeTest(CorpusTest):
         options = ("--direction", "en-vi", "--preset=tutorial", "--out-dir", "model")
         output = self.run_recipe(RUN, *options, "--data", given.name, *TINY).stdout
         self.assertEqual(self.check(output, self.folder / "model", "en", "vi")["attention"], "")
+        self.assertRegex(output, r"(?s)preset tutorial, seed \d+.*other seeds span")
         self.assertEqual(contents(given), CORPUS)
         self.assertEqual(self.server.requests, [])
 
