@@ -19,9 +19,9 @@ if(BATON_CUDA OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   message(FATAL_ERROR "BATON_SANITIZE needs -DBATON_CUDA=OFF and -DCMAKE_CXX_COMPILER=clang++")
 endif()
 
-# Only the arithmetic in layers/ is optimised. The rest takes longer to optimise than to run.
+# Only the back ends are optimised. The rest takes longer to optimise than to run.
 set(CMAKE_BUILD_TYPE Sanitize)
-set(optimised $<STREQUAL:$<TARGET_PROPERTY:NAME>,baton_layers>)
+set(optimised $<IN_LIST:$<TARGET_PROPERTY:NAME>,baton_layers$<SEMICOLON>baton_reference>)
 target_compile_options(baton_options INTERFACE ${sanitizers} -g1 -fno-omit-frame-pointer
   "$<${optimised}:-O1;-fno-math-errno;-fno-trapping-math;-Wno-pass-failed>")
 target_compile_definitions(baton_options INTERFACE _GLIBCXX_ASSERTIONS)
