@@ -61,7 +61,8 @@ class SavedFiles : public ::testing::Test {
                 const std::vector<std::string>& files) const {
     for (const std::string& file : all_) {
       const bool changes = std::ranges::count(files, file) > 0;
-      task_.files().write(name + "/" + file, changes ? form(task_.read(file)) : task_.read(file));
+      task_.files().write((fs::path(name) / file).string(),
+                          changes ? form(task_.read(file)) : task_.read(file));
     }
     return task_.path(name);
   }
