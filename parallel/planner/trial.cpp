@@ -37,10 +37,6 @@ double Measurement::median() const {
   return parallel::median(step_seconds);
 }
 
-double Measurement::spread() const {
-  return step_seconds[step_seconds.size() * 3 / 4] - median();
-}
-
 Measurement time_updates(Rank& rank, Executor& executor, const Workload& workload,
                          const Course& course) {
   const float rate = workload.options.optimizer == Optimizer::kSgd ? kSgdRate : kAdamRate;

@@ -30,8 +30,6 @@ struct Measurement {
   std::int64_t memory_bytes = 0;  ///< The most that any rank holds.
 
   double median() const;
-  /// From the median up to the upper quartile.
-  double spread() const;
 };
 
 /// One sitting: times real updates on the batches in turn. Every rank calls it.

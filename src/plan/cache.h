@@ -11,8 +11,7 @@ namespace baton::plan {
 /// What has been timed for one workload in one job.
 struct Timings {
   parallel::Profile profile;
-  /// The median and the spread of a step's seconds, by the digest of the plan.
-  std::map<std::string, std::pair<double, double>> trials;
+  std::map<std::string, double> trials;  ///< A step's seconds, by the digest of the plan.
 };
 
 std::string digest(std::string_view text);

@@ -205,15 +205,9 @@ class JobPlanner {
     }
     const std::vector<parallel::Measurement> results = run_plans(rank_, workload_, plans, course);
     for (std::size_t p = 0; p < plans.size(); ++p) {
-      timings_.trials[key_of(*close[p])] = {results[p].median(), results[p].spread()};
+      timings_.trials[key_of(*close[p])] = results[p].median();
     }
-    for (Candidate* one : close) {
-      const auto [seconds, spread] = timings_.trials.at(key_of(*one));
-      one->trial_seconds = seconds;
-      // A plan that the host can hold up, and whose rounds scatter, counts as its slower rounds.
-      double& margin = one->prediction.margin_seconds;
-      if (margin > 0) margin = std::max(margin, spread);
-    }
+    for (Candidate* one : close) one->trial_seconds = timings_.trials.at(key_of(*one));
   }
 
   std::optional<parallel::Course> course_for(const std::vector<Candidate*>& close) const {
