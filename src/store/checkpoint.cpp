@@ -158,6 +158,11 @@ class Reader {
     });
   }
 
+  std::uint64_t count_in(const Json& value) const {
+    if (!value.is_number_unsigned()) fail("a tensor's shape or offset is not a whole number");
+    return value.get<std::uint64_t>();
+  }
+
   /// In the order of the file. They fill it exactly, which bounds the memory that they take.
   std::vector<Entry> list_tensors(const Json& header, std::uint64_t data_bytes) const {
     std::vector<Entry> entries;
@@ -167,7 +172,8 @@ class Reader {
       const Json& offsets = item.value().at("data_offsets");
       if (item.value().at("dtype") != "F32" || shape.size() != 2)
         fail("a tensor is no fp32 matrix");
-      entries.push_back({item.key(), shape.at(0), shape.at(1), offsets.at(0), offsets.at(1)});
+      entries.push_back({item.key(), count_in(shape.at(0)), count_in(shape.at(1)),
+                         count_in(offsets.at(0)), count_in(offsets.at(1))});
     }
     std::ranges::sort(entries, {}, &Entry::begin);
     std::uint64_t position = 0;
