@@ -25,7 +25,11 @@ class RecipeTest(unittest.TestCase):
         scratch = tempfile.TemporaryDirectory(prefix="baton recipes ")
         self.addCleanup(scratch.cleanup)
         self.folder = Path(scratch.name)
-        self.environment = {**os.environ, "BATON_RUNS_DIR": str(self.folder / "runs")}
+        self.environment = {
+            **os.environ,
+            "BATON_RUNS_DIR": str(self.folder / "runs"),
+            "XDG_CACHE_HOME": str(self.folder / "cache"),
+        }
 
     def run_recipe(self, script, *arguments, status=0):
         result = subprocess.run(
