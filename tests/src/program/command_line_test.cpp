@@ -98,9 +98,9 @@ Outcome in_shell(const std::string& script, const Arguments& arguments) {
 }
 
 TEST(Pipes, AReaderThatLeavesEndsTranslationQuietly) {
+  const std::string model = BATON_SRC_TESTS_DIR "/store/version1/model";
   const Outcome outcome = in_shell("yes ba | \"$@\" | head -n 1",
-                                   {"translate", "--device=cpu", "--threads=1", "--model",
-                                    BATON_SRC_TESTS_DIR "/store/version1/model"});
+                                   {"translate", "--device=cpu", "--threads=1", "--model", model});
   EXPECT_EQ(outcome.out, "three\n");
   EXPECT_THAT(outcome.err, Not(HasSubstr("error")));
 }
