@@ -31,6 +31,12 @@ std::string normalized(std::string text) {
   return text;
 }
 
+std::string unfolded(std::string_view word) {
+  std::string text(word);
+  unfold_vietnamese_tones(text);
+  return text;
+}
+
 std::string boundary_token(std::string_view flag, const std::string& token) {
   std::string_view rest = token;
   if (token.empty() || take_token(rest) != token || token == kUnknownToken) {
@@ -236,7 +242,10 @@ void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids,
       continue;
     }
     for (auto part = take_part(word); !part.empty(); part = take_part(word)) {
-      ids.push_back(find(part).value_or(kUnknownId));
+      std::optional<std::int32_t> id = find(part);
+      // Folding must not lose a word that the vocabulary has in the other spelling only.
+      if (!id && options_.fold_tones) id = find(unfolded(part));
+      ids.push_back(id.value_or(kUnknownId));
     }
   }
 }

@@ -176,6 +176,12 @@ TEST(Vocabulary, SplitsOnlyUnknownWordsAtUnicodeSpaces) {
             (std::vector<std::string>{"a", "b", "1\u00A0000", "é", "a\u200Bb"}));
 }
 
+TEST(Vocabulary, FindsAFoldedToneInEitherSpelling) {
+  const Vocabulary vocabulary({"hòa", "Thuỷ", "khỏe", "khoẻ", "tòa_nhà"}, {.fold_tones = true});
+  EXPECT_EQ(vocabulary.encode("hòa hoà Thủy Thuỷ khỏe khoẻ toà_nhà hoá hoa"),
+            (Ids{3, 3, 4, 4, 6, 6, 7, 0, 0}));
+}
+
 TEST(Vocabulary, NamesADuplicateAndBothLines) {
   expect_error([] { load(kSpecials + "a\nb\na\n"); }, {"vocab.vi, line 6", "'a'", "on line 4"});
   expect_error([] { load(kSpecials + "a\n<unk>\n"); }, {"line 5", "'<unk>'", "on line 1"});
