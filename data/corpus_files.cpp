@@ -106,8 +106,9 @@ std::vector<FilePair> find_file_pairs(const CorpusOptions& options) {
     pairs.push_back({require_file(stem, options.src), require_file(stem, options.tgt)});
   }
   if (!pairs.empty()) return pairs;
-  for (const std::string& table : find_tables(options.prefix))
+  for (const std::string& table : find_tables(options.prefix)) {
     pairs.push_back({table, table, true});
+  }
   if (!pairs.empty()) return pairs;
   throw InputError(fmt::format("{0}.{1}: {2}, and there is no tab-separated {0} or {0}.tsv",
                                options.prefix, options.src,

@@ -8,6 +8,7 @@
 
 #include "data/corpus.h"
 #include "data/line_reader.h"
+#include "data/table_reader.h"
 
 namespace baton::data {
 
@@ -26,25 +27,16 @@ class PairReader {
 
  private:
   bool next_of_any(std::string& source, std::string& target);
-  bool next_of_pair(std::string& source, std::string& target);
-  bool next_of_table(std::string& source, std::string& target);
-  bool read_header();
+  bool next_of_open(std::string& source, std::string& target);
 
   CorpusOptions options_;
-  std::vector<FilePair> files_;
+  std::vector<FilePair> files_;  ///< Either all or none are tab-separated.
   std::array<std::string, 2> names_;
   std::size_t opened_ = 0;
-  std::optional<LineReader> first_;
-  std::optional<LineReader> second_;  ///< Absent for a tab-separated file.
-
+  std::optional<TableReader> table_;
+  std::optional<LineReader> sources_;
+  std::optional<LineReader> targets_;
   std::unordered_set<std::uint64_t> held_out_;  ///< The keys of those given so far.
-
-  std::string line_;
-  std::vector<std::string_view> fields_;
-  std::array<std::size_t, 2> columns_{};  ///< From 0.
-  std::size_t width_ = 0;                 ///< The most fields that a line may have. 0 is any.
-  bool started_ = false;                  ///< The file has had a line with two fields.
-  bool all_wrapped_ = false;              ///< It puts all its text in quotation marks.
 };
 
 }  // namespace baton::data
