@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <limits>
 #include <set>
 #include <stdexcept>
@@ -88,11 +89,20 @@ void PairReader::fail_without_pairs() const {
 bool PairReader::next_of_open(std::string& source, std::string& target) {
   if (table_) return table_->next(source, target);
   if (!sources_ || !targets_) return false;
-  if (sources_->next(source) && targets_->next(target)) return true;
+  if (sources_->next(source) && targets_->next(target)) {
+    only_returns_ = sources_->line_number() == 1 && std::ranges::count(source, '\r') > 1;
+    return true;
+  }
   // The longer file is read to its end, for the count in the message.
   while (sources_->next(source) || targets_->next(target)) continue;
   require_equal_lines(sources_->name(), sources_->line_number(), targets_->name(),
                       targets_->line_number());
+  // An editor or sort adds a final LF to an old Mac's file, which gets it past the line reader.
+  if (only_returns_) {
+    sources_->fail(
+        "is the only line, and has carriage returns inside; convert the line ends of both files "
+        "with tr '\\r' '\\n'");
+  }
   return false;
 }
 

@@ -36,6 +36,7 @@ class PairReader {
   std::optional<TableReader> table_;
   std::optional<LineReader> sources_;
   std::optional<LineReader> targets_;
+  bool only_returns_ = false;  ///< `sources_` has given one line, with several CRs in it.
   std::unordered_set<std::uint64_t> held_out_;  ///< The keys of those given so far.
 };
 

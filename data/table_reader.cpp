@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <system_error>
+#include <utility>
 
 #include "data/text.h"
 
@@ -56,13 +57,26 @@ std::string unwrapped(std::string_view field, bool always) {
   return always || doubled ? inside : std::string(field);
 }
 
-bool is_title(std::string_view field, std::initializer_list<std::string_view> titles) {
-  const std::string word = join_subwords(unwrapped(field, true), Subwords::kNone);
-  const auto same = [](unsigned char a, unsigned char b) {
-    return std::tolower(a) == std::tolower(b);
+/// What a header may call a language, besides its code.
+constexpr std::pair<std::string_view, std::string_view> kLanguageNames[] = {
+    {"vi", "Vietnamese"}, {"vi", "Tiếng Việt"}, {"en", "English"}, {"en", "Tiếng Anh"},
+    {"ar", "Arabic"},     {"de", "German"},     {"es", "Spanish"}, {"fr", "French"},
+    {"it", "Italian"},    {"ja", "Japanese"},   {"ko", "Korean"},  {"pt", "Portuguese"},
+    {"ru", "Russian"},    {"th", "Thai"},       {"zh", "Chinese"}};
+
+bool is_title(std::string_view field, std::string_view language,
+              std::initializer_list<std::string_view> roles) {
+  std::string text = join_subwords(unwrapped(field, true), Subwords::kNone);
+  normalize_nfc(text);
+  const auto reads = [&](std::string_view title) {
+    return std::ranges::equal(text, title, [](unsigned char a, unsigned char b) {
+      return std::tolower(a) == std::tolower(b);
+    });
   };
-  return std::ranges::any_of(titles,
-                             [&](auto title) { return std::ranges::equal(word, title, same); });
+  return reads(language) || std::ranges::any_of(roles, reads) ||
+         std::ranges::any_of(kLanguageNames, [&](const auto& name) {
+           return name.first == language && reads(name.second);
+         });
 }
 
 }  // namespace
@@ -114,13 +128,14 @@ bool TableReader::read_header() {
   if (fields_.size() > 2 && line_.find('\r') != std::string::npos) {
     reader_.fail("has carriage returns between its pairs; lines must end in LF or CRLF");
   }
-  const auto column_of = [&](std::initializer_list<std::string_view> titles) {
+  const auto column_of = [&](std::string_view language,
+                             std::initializer_list<std::string_view> roles) {
     const auto found =
-        std::ranges::find_if(fields_, [&](auto one) { return is_title(one, titles); });
+        std::ranges::find_if(fields_, [&](auto one) { return is_title(one, language, roles); });
     return static_cast<std::size_t>(found - fields_.begin());
   };
-  const std::array found = {column_of({languages_[0], "source", "src"}),
-                            column_of({languages_[1], "target", "tgt", "trg"})};
+  const std::array found = {column_of(languages_[0], {"source", "src"}),
+                            column_of(languages_[1], {"target", "tgt", "trg"})};
   if (std::ranges::max(found) == fields_.size() || found[0] == found[1]) return false;
   if (!columns_given_) {
     columns_ = found;

@@ -64,6 +64,20 @@ TEST_F(CorpusForms, FollowsAHeader) {
   EXPECT_THAT(table("source\ttarget\na\tb\n", 2, 1), ElementsAre("b>a"));
 }
 
+TEST_F(CorpusForms, FollowsAHeaderOfLanguageNames) {
+  EXPECT_THAT(table("English\tVietnamese\na\tb\n"), ElementsAre("b>a"));
+  EXPECT_THAT(table("STT\tTiếng Anh\ttie\u0302\u0301ng Việt\n1\ta\tb\n"), ElementsAre("b>a"));
+  // This is a translation.
+  EXPECT_THAT(table("Tiếng Anh\tEnglish\na\tb\n"), ElementsAre("<unk> <unk>><unk>", "a>b"));
+}
+
+TEST_F(CorpusForms, RefusesLinesThatEndInCrThoughAnLfEndsTheFile) {
+  for (const char* name : {"set.vi", "set.en"}) dir_.write(name, "a\rb\rc\r\n");
+  expect_error([&] { load(at("set")); }, {"set.vi, line 1", "carriage returns", "tr '\\r' '\\n'"});
+  for (const char* name : {"set.vi", "set.en"}) dir_.write(name, "a\rb\rc\nb\n");
+  EXPECT_THAT(pairs(at("set")), ElementsAre("a b c>a b c", "b>b"));
+}
+
 TEST_F(CorpusForms, RefusesLinesOfAnotherForm) {
   expect_error([&] { table("a\tb\na b\n"); }, {"table.txt, line 2", "no tab"});
   expect_error([&] { table("a\tb\tc\n"); }, {"line 1", "3 tab-separated fields", "--tsv_columns"});
