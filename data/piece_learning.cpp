@@ -20,8 +20,7 @@ constexpr int kBytePieces = 256;
 constexpr int kOtherIds = 4;  // <unk>, <s>, </s> and the sign for a space.
 constexpr std::size_t kLongestWord = 2000;
 constexpr std::size_t kLongestLine = 4096;
-/// A letter has a piece of its own if it is among the commonest that make up this share of the
-/// text.
+/// The commonest letters that make up this share of the text each have a piece of their own.
 constexpr double kCoverage = 0.9995;
 /// The order of its sums depends on this, so it is the same on every machine.
 constexpr int kThreads = 16;
@@ -102,18 +101,20 @@ std::shared_ptr<const PieceModel> learn_pieces(const WordCounts& words,
                                                const PieceOptions& options) {
   if (words.counts().empty()) throw InputError("there is no text to learn subwords from");
   const Alphabet alphabet = count_letters(words);
-  if (options.size < alphabet.common + kOtherIds) {
+  const int ample = kBytePieces + 2 * alphabet.common + kOtherIds;
+  const int size = options.may_grow ? std::max(options.size, ample) : options.size;
+  if (size < alphabet.common + kOtherIds) {
     throw std::invalid_argument(fmt::format(
         "--sentencepiece_vocab_size={} cannot hold the letters of the corpus: it must be "
         "at least {}, and is better several times that",
-        options.size, alphabet.common + kOtherIds));
+        size, alphabet.common + kOtherIds));
   }
-  const bool bytes_fit = options.size >= kBytePieces + 2 * alphabet.common + kOtherIds;
-  const bool all_fit = 8 * alphabet.all <= options.size;
+  const bool bytes_fit = size >= ample;
+  const bool all_fit = 8 * alphabet.all <= size;
   const std::unordered_map<std::string, std::string> arguments = {
       {"input_format", "tsv"},
       {"model_type", options.kind == PieceKind::kBpe ? "bpe" : "unigram"},
-      {"vocab_size", std::to_string(options.size + (bytes_fit ? 0 : kBytePieces))},
+      {"vocab_size", std::to_string(size + (bytes_fit ? 0 : kBytePieces))},
       {"hard_vocab_limit", "false"},
       {"byte_fallback", "true"},
       {"character_coverage", fmt::format("{}", all_fit ? 1.0 : kCoverage)},
@@ -127,7 +128,7 @@ std::shared_ptr<const PieceModel> learn_pieces(const WordCounts& words,
   const auto status = sentencepiece::SentencePieceTrainer::Train(arguments, &lines, &bytes);
   if (!status.ok()) {
     throw std::runtime_error(fmt::format("SentencePiece cannot learn {} pieces from the corpus: {}",
-                                         options.size, status.message()));
+                                         size, status.message()));
   }
   return std::make_shared<const PieceModel>(std::move(bytes), "the model that was learnt");
 }

@@ -30,6 +30,7 @@ struct PieceOptions {
   int size = 8000;
   PieceKind kind = PieceKind::kUnigram;
   bool tokenized = false;  ///< Punctuation is split off already, so what is left belongs to words.
+  bool may_grow = false;   ///< `size` is a default, which a large alphabet may raise.
 };
 
 /// Learns a model that changes no text. It depends on the counts and the options alone. Throws

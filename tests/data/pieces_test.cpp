@@ -12,6 +12,7 @@
 #include "data/batcher.h"
 #include "data/piece_learning.h"
 #include "data/piece_sampler.h"
+#include "data/utf8.h"
 #include "tests/data/expect_error.h"
 #include "tests/support/files.h"
 
@@ -182,6 +183,17 @@ TEST(PieceLearning, CopesWithSizesThatDoNotFit) {
   EXPECT_LT(learn({.size = 30000})->pieces().size(), 30000);
   expect_error<std::invalid_argument>([] { learn({.size = 10}); },
                                       {"--sentencepiece_vocab_size=10", "at least"});
+}
+
+TEST(PieceLearning, RaisesADefaultSizeForALargeAlphabet) {
+  WordCounts words;
+  for (char32_t letter = U'一'; letter < U'一' + 1200; letter += 2) {
+    words.add(from_code_points(std::u32string{letter, letter + 1}));
+  }
+  EXPECT_THROW(learn_pieces(words, {.size = 1000}), std::invalid_argument);
+  const Vocabulary vocabulary(learn_pieces(words, {.size = 1000, .may_grow = true}), {});
+  EXPECT_TRUE(vocabulary.find("一").has_value());
+  EXPECT_EQ(learn({.size = 360, .may_grow = true})->bytes(), learn({.size = 360})->bytes());
 }
 
 TEST(PieceModel, TakesEscapedTextAsPlainLetters) {
