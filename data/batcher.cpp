@@ -167,8 +167,8 @@ class Batcher::Dealing {
   const BatchOptions options_;
   const std::int64_t epoch_;
   std::atomic<bool> abandoned_ = false;
-  std::shared_future<std::shared_ptr<const Epoch>>
-      result_;  // Last, as its end waits for the thread.
+  // It is the last member, because its destructor waits for the thread that uses the others.
+  std::shared_future<std::shared_ptr<const Epoch>> result_;
 };
 
 Batcher::Batcher(const ParallelCorpus& corpus, const BatchOptions& options, BatchPosition start)

@@ -47,8 +47,19 @@ std::optional<std::filesystem::path> find_file(const std::string& stem,
   return std::nullopt;
 }
 
+/// Names the cause if `missing` is there after all, but packed in a way that is not read.
+void refuse_if_packed(const std::string& missing) {
+  for (const char* suffix : {".xz", ".bz2", ".zst", ".zip"}) {
+    std::error_code absent;
+    if (!std::filesystem::exists(missing + suffix, absent)) continue;
+    throw InputError(fmt::format(
+        "{0}: no such file; unpack {0}{1} first (only gzip is read as it is)", missing, suffix));
+  }
+}
+
 std::filesystem::path require_file(const std::string& stem, const std::string& language) {
   if (auto path = find_file(stem, language)) return *path;
+  refuse_if_packed(stem + "." + language);
   throw InputError(fmt::format("{}.{}: no such file", stem, language));
 }
 
@@ -110,6 +121,8 @@ std::vector<FilePair> find_file_pairs(const CorpusOptions& options) {
     pairs.push_back({table, table, true});
   }
   if (!pairs.empty()) return pairs;
+  refuse_if_packed(options.prefix + "." + options.src);
+  refuse_if_packed(options.prefix + ".tsv");
   throw InputError(fmt::format("{0}.{1}: {2}, and there is no tab-separated {0} or {0}.tsv",
                                options.prefix, options.src,
                                is_pattern(options.prefix) ? "no file matches" : "no such file"));

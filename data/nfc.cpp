@@ -92,8 +92,9 @@ Suspects find_suspects() {
     append_utf8(bytes, static_cast<char32_t>(c));
     suspects[static_cast<unsigned char>(bytes[0])][static_cast<unsigned char>(bytes[1])] = true;
   }
-  for (int beyond_plane = 0xF0; beyond_plane <= 0xF4; ++beyond_plane)
+  for (int beyond_plane = 0xF0; beyond_plane <= 0xF4; ++beyond_plane) {
     suspects[beyond_plane].fill(true);
+  }
   return suspects;
 }
 

@@ -50,7 +50,8 @@ PieceModel::PieceModel(std::string bytes, std::string_view name)
       processor_(std::make_unique<sentencepiece::SentencePieceProcessor>()) {
   if (!processor_->LoadFromSerializedProto(bytes_).ok()) {
     throw InputError(
-        fmt::format("{}: is not a SentencePiece model; that is the binary .model file, not the "
+        fmt::format("{}: is not a SentencePiece model, or is damaged; a model is the binary .model "
+                    "file, not the "
                     ".vocab beside it",
                     name));
   }

@@ -87,6 +87,15 @@ TEST_F(CorpusForms, RefusesLinesOfAnotherForm) {
   expect_error([&] { load(at("absent")); }, {"absent.vi: no such file", "absent.tsv"});
 }
 
+TEST_F(CorpusForms, NamesAMissingFileThatIsStillPacked) {
+  for (const char* name : {"both.vi.xz", "both.en.xz", "one.vi", "one.en.bz2", "table.tsv.zst"}) {
+    dir_.write(name, "");
+  }
+  expect_error([&] { load(at("both")); }, {"unpack", "both.vi.xz"});
+  expect_error([&] { load(at("one")); }, {"unpack", "one.en.bz2"});
+  expect_error([&] { load(at("table")); }, {"unpack", "table.tsv.zst"});
+}
+
 TEST_F(CorpusForms, FiltersCountWhatTheyRemove) {
   dir_.write("set.tsv",
              "a é\tb\n"
