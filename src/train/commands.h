@@ -9,7 +9,7 @@
 
 namespace baton::train {
 
-/// `baton train`. It returns only if the last step was reached.
+/// `baton train`. It returns only if the run is finished: at its last step, or by early stopping.
 void train(const settings::Request& request, const std::vector<std::string>& command);
 
 /// `baton bench`: times whole updates on random words.

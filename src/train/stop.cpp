@@ -30,16 +30,27 @@ void on_signal(int signal) {
   }
 }
 
-}  // namespace
+bool is_ignored(int signal) {
+  struct sigaction current {};
+  return sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_IGN;
+}
 
-void catch_stop_signals() {
+void stop_on(int signal) {
   struct sigaction action {};
   action.sa_handler = on_signal;
   action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM}) {
-    if (sigaction(signal, &action, nullptr) != 0) {
-      throw std::system_error(errno, std::generic_category(), "cannot catch signals");
-    }
+  if (sigaction(signal, &action, nullptr) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot catch signals");
+  }
+}
+
+}  // namespace
+
+void catch_stop_signals() {
+  for (const int signal : {SIGINT, SIGTERM}) stop_on(signal);
+  // Ctrl-C also ends a `tee` that reads the messages, and the next one must not cut saving short.
+  for (const int signal : {SIGHUP, SIGPIPE}) {
+    if (!is_ignored(signal)) stop_on(signal);
   }
 }
 

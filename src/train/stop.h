@@ -7,8 +7,9 @@
 
 namespace baton::train {
 
-/// From now on SIGINT and SIGTERM ask training to save and stop. A SIGINT that comes a second or
-/// more after such a request ends the process at once.
+/// From now on SIGINT and SIGTERM ask training to save and stop. So do SIGHUP and SIGPIPE, unless
+/// they are ignored, as under nohup. A SIGINT that comes a second or more after such a request ends
+/// the process at once.
 void catch_stop_signals();
 
 /// Has all ranks stop after the same step, whichever of them got the signal.

@@ -103,6 +103,29 @@ TEST_F(Resuming, FollowsASignal) {
   }
 }
 
+TEST_F(Resuming, FollowsAHangUpUnlessThatIsIgnored) {
+  const Arguments rarely = {"--steps_per_checkpoint=1000000", "--steps_per_external_eval=1000000"};
+  Process run(Arguments{"env", "--default-signal=HUP"} + endless(rarely));
+  await_step(run, model_, 3);
+  run.signal(SIGHUP);
+  expect_failure(run.wait(), 1, {"signal", "saved"});
+  ASSERT_THAT(saved_steps(model_), ElementsAre(logged(model_, "step").back()));
+
+  Process detached(Arguments{"nohup"} + endless(rarely));
+  await_step(detached, model_, saved_steps(model_)[0] + 3);
+  detached.signal(SIGHUP);
+  await_step(detached, model_, split_lines(task_.read("model/metrics.jsonl")).size() + 10);
+  EXPECT_THAT(detached.err_so_far(), Not(HasSubstr("error")));
+}
+
+TEST_F(Resuming, FollowsTheEndOfThePipeForItsMessages) {
+  // That is what Ctrl-C does to `baton train 2>&1 | tee log`.
+  Process(Arguments{"env", "--default-signal=PIPE", "sh", "-c", R"("$@" 2>&1 | head -n 9)", "sh"} +
+          endless({"--steps_per_checkpoint=1000000", "--steps_per_external_eval=1000000"}))
+      .wait();
+  EXPECT_THAT(saved_steps(model_), ElementsAre(logged(model_, "step").back()));
+}
+
 TEST_F(Resuming, FollowsKillsAtRandomMoments) {
   const Arguments flags = {"--steps_per_checkpoint=1", "--steps_per_external_eval=3",
                            "--num_keep_ckpts=1", "--optimizer=adam"};
