@@ -100,8 +100,10 @@ settings::Layer parse_flags(Command command, std::span<const std::string> argume
   settings::Layer layer;
   for (const po::option& flag : flags) {
     if (flag.string_key.empty()) {
+      const bool reads_input = command == settings::kTranslate || command == settings::kScore;
       throw std::invalid_argument(
-          fmt::format("unexpected argument '{:.80}': flags start with --", flag.value.front()));
+          fmt::format("unexpected argument '{:.80}': flags start with --{}", flag.value.front(),
+                      reads_input ? ", and text comes on standard input (< FILE)" : ""));
     }
     layer.push_back({settings::find_option(flag.string_key, commands),
                      flag.value.empty() ? "true" : flag.value.front(), "--" + flag.string_key});

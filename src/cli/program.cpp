@@ -144,7 +144,9 @@ void dispatch(const Arguments& arguments) {
   const std::string& first = arguments[1];
   if (first == "--complete") return print_completions(std::span(arguments).subspan(2));
   if (first == "help") {
-    return report::print(arguments.size() > 2 ? help(find_subcommand(arguments[2])) : overview());
+    const bool general =
+        arguments.size() == 2 || arguments[2] == "help" || arguments[2].starts_with('-');
+    return report::print(general ? overview() : help(find_subcommand(arguments[2])));
   }
   const bool named = !first.starts_with('-');
   const Subcommand& command = find_subcommand(named ? first : "train");

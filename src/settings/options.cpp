@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
+#include <filesystem>
 #include <numeric>
 #include <stdexcept>
 
@@ -26,6 +28,16 @@ constexpr std::pair<std::string_view, std::string_view> kRetired[] = {
 constexpr std::pair<Command, std::string_view> kCommandNames[] = {
     {kTrain, "train"}, {kTranslate, "translate"}, {kScore, "score"},   {kBench, "bench"},
     {kPlan, "plan"},   {kCompare, "compare"},     {kReport, "report"}, {kAverage, "average"}};
+
+/// Shells leave the tilde of `--out_dir=~/model` alone. A folder that really has that name wins.
+std::string with_home_folder(std::string_view text) {
+  const char* home = std::getenv("HOME");
+  std::error_code absent;
+  if (!text.starts_with("~/") || home == nullptr || std::filesystem::exists("~", absent)) {
+    return std::string(text);
+  }
+  return std::string(home).append(text.substr(1));
+}
 
 /// Reads `text` into a field of any type.
 struct Parser {
@@ -62,12 +74,12 @@ struct Parser {
     if (!option.choices.empty() && std::ranges::count(option.choices, text) == 0) {
       fail("one of " + option.placeholder());
     }
-    field = text;
+    field = with_home_folder(text);
   }
 
   void operator()(std::vector<std::string>& field) const {
     if (option.repeats) {
-      field.emplace_back(text);
+      field.push_back(with_home_folder(text));
       return;
     }
     field.clear();

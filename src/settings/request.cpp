@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 
 #include "data/text.h"
@@ -56,7 +57,10 @@ void add_from_json(Layer& layer, const Option& option, const store::Value& value
   if (std::holds_alternative<store::NestedJson>(value)) {
     throw std::invalid_argument(origin + " must be a plain value");
   }
-  if (!std::holds_alternative<std::monostate>(value)) {
+  const auto* items = std::get_if<std::vector<std::string>>(&value);
+  if (option.repeats && items != nullptr) {
+    for (const std::string& item : *items) layer.push_back({&option, item, origin});
+  } else if (!std::holds_alternative<std::monostate>(value)) {
     layer.push_back({&option, to_text(value), origin});
   } else if (std::holds_alternative<int Settings::*>(option.field) && option.range.lowest == 0) {
     // For tensorflow/nmt, a limit of null is no limit. Any other null sets nothing.
@@ -116,7 +120,8 @@ class Merger {
       settings_.origins[std::string(assignment.option->name)] = assignment.origin;
     }
     if (last_of(layer, "learning_rate") != nullptr) {
-      rate_is_for_ = last_of(layer, "optimizer") != nullptr ? settings_.optimizer : "";
+      rate_is_for_sgd_.reset();
+      if (last_of(layer, "optimizer") != nullptr) rate_is_for_sgd_ = uses_sgd();
     }
   }
 
@@ -127,15 +132,16 @@ class Merger {
     }
     settings_.num_encoder_layers = settings_.num_encoder_layers.value_or(settings_.num_layers);
     settings_.num_decoder_layers = settings_.num_decoder_layers.value_or(settings_.num_layers);
-    // A rate that came together with another optimiser would ruin this one.
-    if (!settings_.learning_rate ||
-        (!rate_is_for_.empty() && rate_is_for_ != settings_.optimizer)) {
-      settings_.learning_rate = settings_.optimizer == "sgd" ? kSgdRate : kAdamRate;
+    // A rate that was meant for SGD would ruin Adam, and the reverse.
+    if (!settings_.learning_rate || rate_is_for_sgd_.value_or(uses_sgd()) != uses_sgd()) {
+      settings_.learning_rate = uses_sgd() ? kSgdRate : kAdamRate;
     }
     return std::move(settings_);
   }
 
  private:
+  bool uses_sgd() const { return settings_.optimizer == "sgd"; }
+
   /// Some options say the same thing in two ways. The stronger layer wins whichever it uses.
   void forget_what_is_replaced(const Layer& layer) {
     if (last_of(layer, "num_layers") != nullptr) {
@@ -147,10 +153,14 @@ class Merger {
     if (mode != nullptr && (mode->text == "greedy" || mode->text == "sample")) {
       option_named("beam_width").reset(settings_);
     }
+    const Assignment* prefix = last_of(layer, "dev_prefix");
+    if (prefix != nullptr && !prefix->text.empty()) option_named("dev_pairs").reset(settings_);
+    const Assignment* pairs = last_of(layer, "dev_pairs");
+    if (pairs != nullptr && pairs->text != "0") option_named("dev_prefix").reset(settings_);
   }
 
   Settings settings_;
-  std::string rate_is_for_;
+  std::optional<bool> rate_is_for_sgd_;  // Unknown unless the rate came with an optimiser.
 };
 
 Settings merge(Command command, const Layer& weakest, std::span<const Layer> others) {

@@ -193,6 +193,23 @@ TEST_F(Hparams, NeverLendOneOptimisersRateToAnother) {
   EXPECT_EQ(resolve({flag(R"({"learning_rate": 0.03})"), "--optimizer=adam"}).learning_rate, 0.03);
 }
 
+TEST_F(Hparams, ShareARateBetweenAdamAndAdamW) {
+  const std::string adamw = R"({"optimizer": "adamw", "learning_rate": 0.002})";
+  EXPECT_EQ(resolve({flag(adamw), "--optimizer=adam"}).learning_rate, 0.002);
+  EXPECT_EQ(resolve({flag(adamw), "--optimizer=sgd"}).learning_rate, 1.0);
+}
+
+TEST_F(Hparams, ListTheValuesOfARepeatedFlag) {
+  EXPECT_EQ(resolve({flag(R"({"ensemble": ["a", "b,c"]})")}).ensemble, (Arguments{"a", "b,c"}));
+}
+
+TEST_F(Hparams, GiveUpTheirDevSetForOneOfTheOtherKind) {
+  EXPECT_EQ(resolve({flag(R"({"dev_pairs": 500})"), "--dev_prefix=dev"}).dev_pairs, 0);
+  EXPECT_EQ(resume({"--dev_prefix=dev"}, {"--dev_pairs=500"}).dev_prefix, "");
+  EXPECT_EQ(resume({"--dev_prefix=dev"}, {"--dev_pairs=0"}).dev_prefix, "dev");
+  EXPECT_EQ(resume({"--dev_pairs=500"}, {"--dev_prefix="}).dev_pairs, 500);
+}
+
 TEST(SavedSettings, KeepTheShapeAndLeaveOutTheMachine) {
   const Arguments first = {"--num_units=24", "--num_layers=4", "--dropout=0.3",   "--random_seed=8",
                            "--device=cuda",  "--ranks=4",      "--precision=fp16"};

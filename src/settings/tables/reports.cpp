@@ -14,7 +14,7 @@ void add_reports(Table& table) {
     {"steps_per_external_eval", &S::steps_per_external_eval, "0",
      "Steps between translations of the dev and test sets; 0 is 50 log lines."},
     {"metrics", &S::metrics, "bleu",
-     "Of bleu, chrf, rouge, accuracy and word_accuracy. The best model by each is kept."},
+     "Of bleu, sacrebleu, chrf, rouge, accuracy and word_accuracy. The best model by each is kept."},
     {"num_keep_ckpts", &S::num_keep_ckpts, "5", "Checkpoints to keep; 0 keeps them all."},
     {"avg_ckpts", &S::avg_ckpts, "false", "Also score and save the mean of the kept checkpoints."},
   });

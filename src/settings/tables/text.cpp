@@ -14,7 +14,7 @@ void add_model_folder(Table& table) {
   });
   table.add("Model", kTranslate, Role::kLocal, {
     {"model", &S::model, "",
-     "The model folder. Its best model by BLEU is used, or else its latest checkpoint."},
+     "A checkpoint, or a model folder: its best model by BLEU, or else its latest checkpoint."},
   });
 }
 
@@ -29,7 +29,7 @@ void add_data(Table& table) {
      "pattern."},
     {"dev_prefix", &S::dev_prefix, "", "The development set, which picks the best model."},
     {"test_prefix", &S::test_prefix, "", "An optional test set."},
-    {"vocab_prefix", &S::vocab_prefix, "", 
+    {"vocab_prefix", &S::vocab_prefix, "",
      "The vocabularies, with a token on each line. Without them, subwords are learnt."},
     {"embed_prefix", &S::embed_prefix, "",
      "Pretrained vectors for one language or both, as GloVe or word2vec text. They stay frozen."},

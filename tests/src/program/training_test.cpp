@@ -214,6 +214,22 @@ TEST_F(Training, DrawsASeedAndSavesIt) {
   expect_same_run(model_, task_.path("again"), 0);
 }
 
+TEST_F(Training, TakesATildeForTheHomeFolder) {
+  const auto run = [&] {
+    return Process(Arguments{"env", "--chdir", task_.path("work"), "HOME=" + task_.path("")} +
+                   baton_command(train({"--out_dir=~/model"})))
+        .wait();
+  };
+  fs::create_directory(task_.path("work"));
+  EXPECT_EQ(run().status, 0);
+  EXPECT_THAT(saved_steps(model_), ElementsAre(10, 20));
+  EXPECT_TRUE(fs::is_empty(task_.path("work")));
+
+  fs::create_directory(task_.path("work/~"));
+  EXPECT_EQ(run().status, 0);
+  EXPECT_THAT(saved_steps(task_.path("work/~/model")), ElementsAre(10, 20));
+}
+
 TEST_F(Training, FreezesPretrainedEmbeddings) {
   std::string vectors;
   for (const std::string& word : split_lines(task_.read("vocab.vi"))) vectors += word + " 0.5 -2\n";
@@ -295,6 +311,7 @@ TEST(Program, ExplainsItself) {
     EXPECT_THAT(succeed({command, "--help"}).out, HasSubstr("Examples:"));
   }
   EXPECT_THAT(succeed({"help", "train"}).out, HasSubstr("--num_units=N  (default: 32)"));
+  EXPECT_EQ(succeed({"help", "--help"}).out, succeed({"--help"}).out);
   expect_failure(run_baton({}), 2, {"Usage"});
   expect_failure(run_baton({"trian"}), 2, {"trian", "did you mean train?"});
   expect_failure(run_baton({"train"}), 2, {"--out_dir"});
