@@ -24,13 +24,6 @@ store::Chosen choose_named(const std::string& name, const ModelFolder& given) {
   return chosen;
 }
 
-store::Chosen choose_in(const fs::path& folder, store::Prefer prefer) {
-  if (!fs::is_directory(folder)) {
-    throw data::InputError(fmt::format("there is no model folder {}", folder.string()));
-  }
-  return store::choose_model(folder, prefer, store::Tensors::kWeights);
-}
-
 Settings settings_of(const settings::Request& request, const ModelFolder& folder) {
   return request.resolve(folder.read_settings(), folder.settings_path());
 }
@@ -55,7 +48,8 @@ SavedModel::SavedModel(const settings::Request& request, const fs::path& folder,
     : settings_(request.resolve()) {
   // The files are read while a GPU starts.
   auto reading = std::async(std::launch::async, [&, name = settings_.ckpt] {
-    return name.empty() ? choose_in(folder, prefer) : choose_named(name, ModelFolder(folder));
+    return name.empty() ? store::choose_model(folder, prefer, store::Tensors::kWeights)
+                        : choose_named(name, ModelFolder(folder));
   });
   device_ = settings::open_device(settings_);
   const store::Chosen chosen = reading.get();
@@ -235,8 +229,9 @@ std::int64_t count_words(std::span<const Answer> answers) {
   std::int64_t words = 0;
   for (const Answer& answer : answers) {
     for (const Translation& translation : answer.translations) {
-      if (!translation.tokenized.empty())
+      if (!translation.tokenized.empty()) {
         words += 1 + std::ranges::count(translation.tokenized, ' ');
+      }
     }
   }
   return words;

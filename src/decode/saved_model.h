@@ -15,7 +15,8 @@ namespace baton::decode {
 /// them.
 class SavedModel {
  public:
-  /// Says which checkpoints, device and search it uses. `folder` may be empty if --ckpt is given.
+  /// Says which checkpoints, device and search it uses. `folder` may also be a checkpoint, or be
+  /// empty if --ckpt is given.
   SavedModel(const settings::Request& request, const std::filesystem::path& folder,
              store::Prefer prefer);
 

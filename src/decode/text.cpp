@@ -104,8 +104,9 @@ std::string join_lines(std::span<const std::string> lines) {
 }
 
 std::string describe(const SearchOptions& options) {
-  if (options.temperature > 0)
+  if (options.temperature > 0) {
     return fmt::format("sampling at temperature {}", options.temperature);
+  }
   if (options.beam_width > 1) return fmt::format("beam search of width {}", options.beam_width);
   return "greedy search";
 }

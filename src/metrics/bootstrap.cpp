@@ -76,8 +76,9 @@ std::uint32_t NumpyChoices::below(std::uint32_t bound) {
   while (true) {
     const std::uint64_t product = std::uint64_t{next()} * bound;
     const auto low = static_cast<std::uint32_t>(product);
-    if (low >= bound || low >= (0 - bound) % bound)
+    if (low >= bound || low >= (0 - bound) % bound) {
       return static_cast<std::uint32_t>(product >> 32);
+    }
   }
 }
 

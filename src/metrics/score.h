@@ -22,11 +22,9 @@ struct ScoreRequest {
   bool chrf_lowercase = false;
   bool normalize = true;  ///< Compare text in NFC, which sacreBLEU does not do.
   bool json = false;
-  std::string
-      detokenize;  ///< A language, if all text is Moses-tokenised and is to be made ordinary.
+  std::string detokenize;  ///< The language, if all text is Moses-tokenised.
   bool confidence = false;
-  std::filesystem::path
-      baseline;  ///< Other hypotheses, for a paired test. It implies `confidence`.
+  std::filesystem::path baseline;  ///< Hypotheses for a paired test. It implies `confidence`.
   int resamples = 1000;
   std::uint64_t seed = kSacrebleuSeed;
 };

@@ -69,7 +69,7 @@ void for_each_number(auto& state, auto& progress, const auto& visit) {
   visit("score", progress.score);
 }
 
-/// The same for those that early checkpoints lack. They count as zero there.
+/// The same for those that a checkpoint may lack. They then count as zero.
 void for_each_optional_number(auto& progress, const auto& visit) {
   visit("plateau_basis", progress.plateau.basis);
   visit("plateau_best", progress.plateau.best);
@@ -170,8 +170,9 @@ class Reader {
       if (item.key() == kMetadata) continue;
       const Json& shape = item.value().at("shape");
       const Json& offsets = item.value().at("data_offsets");
-      if (item.value().at("dtype") != "F32" || shape.size() != 2)
+      if (item.value().at("dtype") != "F32" || shape.size() != 2) {
         fail("a tensor is no fp32 matrix");
+      }
       entries.push_back({item.key(), count_in(shape.at(0)), count_in(shape.at(1)),
                          count_in(offsets.at(0)), count_in(offsets.at(1))});
     }
@@ -258,8 +259,9 @@ void write_checkpoint(const fs::path& path, const parallel::Snapshot& state,
       position += contents.back().size();
     }
   };
-  if (tensors == Tensors::kWeights)
+  if (tensors == Tensors::kWeights) {
     add("", state.averages.empty() ? state.weights : state.averages);
+  }
   if (tensors == Tensors::kAll) {
     add("", state.weights);
     add(kAverage, state.averages);

@@ -1,6 +1,6 @@
 #include "src/store/model_folder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -59,6 +59,32 @@ void write_vocabulary(const fs::path& folder, Side side, const data::Vocabulary&
   }
 }
 
+/// Pieces are learnt without the entities of Moses, so that setting is part of them.
+void require_same_escaping(const ModelFolder& folder, bool escaped) {
+  if (!fs::exists(pieces_path(folder.path(), Side::kSource))) return;
+  const Record settings = folder.read_settings();
+  const bool* saved = settings.find<bool>("moses_corpus");
+  if (saved == nullptr || *saved == escaped) return;
+  throw std::invalid_argument(
+      fmt::format("the subwords in {} need --moses_corpus={}, as in their training{}",
+                  folder.path().string(), *saved, *saved ? "; --tokenized translates tokens" : ""));
+}
+
+[[noreturn]] void refuse_absent_model(const fs::path& name) {
+  const fs::path folder = name.has_parent_path() ? name.parent_path() : ".";
+  std::error_code absent;
+  const std::vector<std::int64_t> steps =
+      fs::is_directory(folder, absent) ? ModelFolder(folder).steps() : std::vector<std::int64_t>();
+  constexpr std::size_t kMostShown = 10;
+  const auto newest = std::span(steps).last(std::min(steps.size(), kMostShown));
+  throw std::system_error(
+      std::make_error_code(std::errc::no_such_file_or_directory),
+      fmt::format("there is no model folder or checkpoint {}{}", name.string(),
+                  newest.empty()
+                      ? ""
+                      : fmt::format(" (the newest steps there are {})", fmt::join(newest, ", "))));
+}
+
 }  // namespace
 
 data::VocabularyOptions options_for(Side side, data::VocabularyOptions options) {
@@ -75,14 +101,13 @@ void Loaded::require_match(const Model& model, const Vocabularies& vocabularies)
   if (checkpoint.progress.vocabularies != vocabularies.fingerprint()) {
     throw data::InputError(fmt::format("{} was trained with other vocabularies", path.string()));
   }
-  const auto same = [](const HostTensor& tensor, const ParameterSpec& parameter) {
-    return tensor.name == parameter.name && tensor.rows == parameter.rows &&
-           tensor.cols == parameter.cols;
-  };
   const std::vector<HostTensor>& weights = checkpoint.state.weights;
   for (const ParameterSpec& parameter : model.parameters()) {
-    if (std::ranges::any_of(weights, [&](const auto& one) { return same(one, parameter); }))
-      continue;
+    const auto fits = [&](const HostTensor& tensor) {
+      return tensor.name == parameter.name && tensor.rows == parameter.rows &&
+             tensor.cols == parameter.cols;
+    };
+    if (std::ranges::any_of(weights, fits)) continue;
     throw data::InputError(fmt::format("{} is from another model: it has no {} of shape [{}, {}]",
                                        path.string(), parameter.name, parameter.rows,
                                        parameter.cols));
@@ -121,6 +146,7 @@ Record ModelFolder::read_settings() const {
 }
 
 Vocabularies ModelFolder::read_vocabularies(const data::VocabularyOptions& options) const {
+  require_same_escaping(*this, options.escaped);
   return {read_vocabulary(path_, Side::kSource, options),
           read_vocabulary(path_, Side::kTarget, options)};
 }
@@ -188,6 +214,7 @@ Loaded read_named_checkpoint(const fs::path& name, Tensors tensors) {
   }
   const bool complete = name.extension() == kCheckpointSuffix || fs::exists(name);
   const fs::path file = complete ? name : fs::path(name).concat(kCheckpointSuffix);
+  if (!fs::exists(file)) refuse_absent_model(name);
   return {file, read_checkpoint(file, tensors)};
 }
 

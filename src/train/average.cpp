@@ -68,8 +68,9 @@ Mean mean_of_kept(const store::ModelFolder& folder, int last) {
 }
 
 Mean mean_asked_for(const settings::Settings& settings) {
-  if (settings.ckpts.empty())
+  if (settings.ckpts.empty()) {
     return mean_of_kept(store::ModelFolder(settings.model), settings.last);
+  }
   Mean mean;
   for (const std::string& name : settings.ckpts) {
     mean.add(store::read_named_checkpoint(name, Tensors::kWeights));

@@ -75,8 +75,10 @@ TEST_F(RawText, LearnsForEachSideOrTakesGivenModels) {
   expect_failure(run_baton(train("no", {"--sentencepiece_model", task_.path("train.vi")})), 1,
                  {"not a SentencePiece model"});
 
-  fs::remove_all(task_.path("learnt"));
+  fs::remove(task_.path("learnt/target.spm"));
   succeed(train("given", {"--num_train_steps=21"}));
+  fs::remove_all(task_.path("learnt"));
+  succeed(train("given", {"--num_train_steps=22"}));
 }
 
 TEST_F(RawText, SamplingFollowsTheSeedAndResumesExactly) {
@@ -146,6 +148,9 @@ TEST_F(RawText, AMosesCorpusGivesAModelForOrdinaryText) {
   EXPECT_THAT(translate("model", as_in_corpus, {"--tokenized"}), ElementsAre(tokenized));
   EXPECT_EQ(translate("model", typed, {"--output_format=json"}),
             translate("model", as_in_corpus, {"--output_format=json"}));
+  expect_failure(run_baton({"translate", "--device=cpu", "--model", task_.path("model"),
+                            "--moses_corpus=false"}),
+                 2, {"--moses_corpus=true", "--tokenized"});
 }
 
 }  // namespace

@@ -247,6 +247,10 @@ TEST_F(Translating, ChoosesItsCheckpoint) {
   EXPECT_THAT(says({}), HasSubstr("best model by dev BLEU, " + model_ + "/best_bleu/"));
   EXPECT_THAT(says({"--ckpt", model_ + "/translate.ckpt-100"}), HasSubstr("ckpt-100.safetensors"));
   EXPECT_THAT(says({"--model", model_ + "/best_bleu"}), HasSubstr("latest checkpoint"));
+  EXPECT_THAT(says({"--model", model_ + "/translate.ckpt-100"}), HasSubstr("ckpt-100.safetensors"));
+  expect_failure(run_baton(command({"--ckpt", model_ + "/translate.ckpt-150"})), 1,
+                 {"translate.ckpt-150", "steps there are 100, 200"});
+  expect_failure(run_baton(command({"test.vi"})), 2, {"'test.vi'", "standard input"});
   const std::string latest = "latest checkpoint, " + model_ + "/translate.ckpt-200";
   EXPECT_THAT(succeed(file_command()).err, HasSubstr(latest));
 
