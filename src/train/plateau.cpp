@@ -24,8 +24,9 @@ void rebase(store::Plateau& plateau, const settings::Settings& settings,
             const data::EvaluationSet& dev) {
   if (!watches(settings)) return;
   std::uint64_t basis = data::extend_fingerprint<char>(0, settings.dev_metric);
-  for (const std::string& line : dev.references)
+  for (const std::string& line : dev.references) {
     basis = data::extend_fingerprint<char>(basis, line);
+  }
   if (basis != plateau.basis) plateau = {.basis = basis, .cuts = plateau.cuts};
 }
 

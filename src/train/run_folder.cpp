@@ -67,6 +67,19 @@ HostTensor read_pretrained(const std::string& file, const data::Vocabulary& voca
   return {table.name, table.rows, table.cols, std::move(vectors.values)};
 }
 
+/// As `Loaded::require_match`, but names the flag that has brought other vocabularies.
+void require_match(const store::Loaded& loaded, const Inputs& inputs) {
+  const Settings& settings = inputs.settings;
+  const bool given = !settings.vocab_prefix.empty() || !settings.sentencepiece_model.empty();
+  if (given && loaded.checkpoint.progress.vocabularies != inputs.vocabularies.fingerprint()) {
+    const char* flag = settings.vocab_prefix.empty() ? "--sentencepiece_model" : "--vocab_prefix";
+    throw data::InputError(fmt::format(
+        "{0} was trained with other vocabularies than those of {1}: an empty {1}= takes its own",
+        loaded.path.string(), flag));
+  }
+  loaded.require_match(inputs.model, inputs.vocabularies);
+}
+
 store::Checkpoint new_start(const Inputs& inputs) {
   const Settings& settings = inputs.settings;
   const ModelParts& parts = inputs.model.parts();
@@ -77,7 +90,7 @@ store::Checkpoint new_start(const Inputs& inputs) {
     store::Loaded loaded =
         store::choose_model(settings.init_from, store::Prefer::kBest, store::Tensors::kWeights)
             .loaded;
-    loaded.require_match(inputs.model, inputs.vocabularies);
+    require_match(loaded, inputs);
     report::say(fmt::format("Fine-tuning {}", loaded.path.string()));
     start.state.weights = std::move(loaded.checkpoint.state.weights);
     return start;
@@ -145,13 +158,20 @@ store::Record RunFolder::inherited_settings(const settings::Request& request) co
         fmt::format("--embed_prefix cannot be added to the model in {}: train in another --out_dir",
                     path().string()));
   }
+  const auto* origin = saved.find<std::string>("init_from");
+  if (!settings.init_from.empty() && (origin == nullptr || origin->empty())) {
+    throw std::invalid_argument(
+        fmt::format("--init_from starts a new run, but {} already holds a model: fine-tune in "
+                    "another --out_dir",
+                    path().string()));
+  }
   return saved;
 }
 
 store::Checkpoint RunFolder::read_start(const Inputs& inputs) const {
   if (!resumes_) return new_start(inputs);
   store::Loaded loaded = store::read_named_checkpoint(path(), store::Tensors::kAll);
-  loaded.require_match(inputs.model, inputs.vocabularies);
+  require_match(loaded, inputs);
   report::say(fmt::format("Resuming from {}", loaded.path.string()));
   adapt(loaded.checkpoint, inputs);
   return std::move(loaded.checkpoint);

@@ -57,6 +57,18 @@ void take_earlier_values(const std::filesystem::path& summary, store::Record& ti
   }
 }
 
+void explain_early_stop(const store::Progress& progress, const settings::Settings& settings,
+                        const store::ModelFolder& folder) {
+  report::notice(fmt::format(
+      "stopped early at step {}: dev {} has not improved on {:.2f} in {} checks; raise "
+      "--early_stopping to train further",
+      progress.step, settings.dev_metric, progress.plateau.best, progress.plateau.stale));
+  const store::ModelFolder best = folder.best(settings.dev_metric);
+  if (best.steps().empty()) return;
+  report::say(
+      fmt::format("The best model by dev {} is in {}", settings.dev_metric, best.path().string()));
+}
+
 Scorer make_scorer(const Inputs& inputs, const HeldOut& held_out, const store::ModelFolder& folder,
                    parallel::Control& control, const char* prefix) {
   return patiently(control, [&] { return Scorer(inputs, held_out, folder, prefix); });
@@ -138,7 +150,7 @@ void Supervisor::review(Weights weights, store::Progress& progress, Review depth
   // A checkpoint holds the outcome of its own check, and is otherwise begun as early as it can be.
   const settings::Settings& settings = inputs_.settings;
   const bool checks_bleu = checks && settings.dev_metric == "bleu";
-  if (checks && !checks_bleu) note_score(progress.plateau, settings, perplexity);
+  if (checks && !checks_bleu) note_perplexity(state, progress, perplexity);
   if (!checks_bleu) save(state, progress);
   if (depth == Review::kScores || is_finished(progress, settings)) {
     if (held_out_.test) results_.set("test_ppl", evaluator_.perplexity(*held_out_.test));
@@ -169,12 +181,7 @@ void Supervisor::finish(const parallel::Usage& usage, const store::Progress& pro
   if (!is_finished(progress, inputs_.settings)) return;
   const std::string outcome = describe(results_);
   const bool early = progress.step < inputs_.settings.num_train_steps;
-  if (early) {
-    report::notice(fmt::format(
-        "stopped early at step {}: dev {} has not improved on {:.2f} in {} checks; raise "
-        "--early_stopping to train further",
-        progress.step, inputs_.settings.dev_metric, progress.plateau.best, progress.plateau.stale));
-  }
+  if (early) explain_early_stop(progress, inputs_.settings, folder_);
   results_.set("stopped_early", early);
   store::Record times{{"wps", total_.words_per_second()},
                       {"train_seconds", total_.seconds},
@@ -199,6 +206,16 @@ void Supervisor::save(const State& state, const store::Progress& progress) {
     folder_.write_checkpoint(*state, progress, store::Tensors::kAll,
                              inputs_.settings.num_keep_ckpts);
   });
+}
+
+// Early stopping ends several checks after the best one, which BLEU may never have scored. Its
+// model is written before the checkpoint that records it.
+void Supervisor::note_perplexity(const State& state, store::Progress& progress, double perplexity) {
+  note_score(progress.plateau, inputs_.settings, perplexity);
+  if (progress.plateau.stale > 0) return;
+  store::Progress best = progress;
+  best.score = perplexity;
+  writer_.submit([this, state, best] { save_alone(folder_.best("ppl"), inputs_, *state, best); });
 }
 
 void Supervisor::score_average(const store::Progress& progress) {

@@ -60,6 +60,7 @@ class Supervisor {
   using State = std::shared_ptr<const parallel::Snapshot>;
 
   void save(const State& state, const store::Progress& progress);
+  void note_perplexity(const State& state, store::Progress& progress, double perplexity);
   void score_average(const store::Progress& progress);
 
   const Inputs& inputs_;

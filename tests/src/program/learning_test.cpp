@@ -152,6 +152,29 @@ TEST_F(LearningOptions, EarlyStoppingEndsARunAsFinished) {
   EXPECT_EQ(summary(model_, "step"), 14);
 }
 
+TEST_F(LearningOptions, EarlyStoppingKeepsTheModelOfTheBestCheck) {
+  const Arguments flags = contrary_dev() + Arguments{"--early_stopping=2", "--num_keep_ckpts=1"};
+  succeed(task_.train("third") + flags + Arguments{"--num_train_steps=3"});
+  succeed(train(flags) + Arguments{"--num_train_steps=7"});
+  EXPECT_THAT(succeed(train(flags)).err, HasSubstr("by dev ppl is in " + model_ + "/best_ppl"));
+  EXPECT_THAT(saved_steps(model_), ElementsAre(9));
+  ASSERT_THAT(saved_steps(model_ + "/best_ppl"), ElementsAre(3));
+  EXPECT_EQ(last_weights("model/best_ppl"), last_weights("third"));
+  succeed({"translate", "--device=cpu", "--threads=1", "--model", model_ + "/best_ppl"}, "ba\n");
+}
+
+TEST_F(LearningOptions, FineTuningNeedsAFolderOfItsOwnAndTheModelsWords) {
+  succeed(train());
+  const auto before = folder_state(model_);
+  const Arguments tune = {"--init_from=" + model_, "--dev_prefix=" + task_.path("test")};
+  expect_failure(run_baton(train(tune)), 2, {"--init_from", "another --out_dir"});
+  EXPECT_EQ(folder_state(model_), before);
+
+  task_.files().write("vocab.en", task_.read("vocab.en") + "ten\n");
+  expect_failure(run_baton(task_.train("tuned") + tune), 1, {"an empty --vocab_prefix="});
+  succeed(task_.train("tuned") + tune + Arguments{"--vocab_prefix="});
+}
+
 TEST_F(LearningOptions, EarlyStoppingCanFollowBleu) {
   // One pair is soon learnt by heart, and BLEU cannot improve on 100.
   task_.files().write("train.vi", "một hai ba bốn năm\n");
