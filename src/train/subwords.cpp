@@ -77,7 +77,8 @@ LearntPieces learn_subwords(const settings::Settings& settings, const data::Corp
   const data::PieceOptions options{
       .size = asked > 0 ? asked : default_size(excerpt.corpus_pairs),
       .kind = settings::choice<data::PieceKind>("sentencepiece_type", settings.sentencepiece_type),
-      .tokenized = settings.moses_corpus};
+      .tokenized = settings.moses_corpus,
+      .may_grow = asked == 0};
   const auto source = data::learn_pieces(words, options);
   const auto target =
       settings.sentencepiece_joint ? source : data::learn_pieces(target_words, options);

@@ -47,6 +47,21 @@ TEST_F(RawText, NeedsNoVocabularyAndKeepsItsPiecesInTheFolder) {
                  {"sentencepiece_vocab_size", "cannot change"});
 }
 
+TEST_F(RawText, TheDefaultNumberOfPiecesHoldsALargeAlphabet) {
+  std::string table;
+  for (int i = 0; i < 1200; ++i) {
+    // The UTF-8 of U+5000 + i, a Chinese character.
+    table += {'\xE5', static_cast<char>(0x80 + i / 64), static_cast<char>(0x80 + i % 64)};
+    if (i % 10 == 9) table += "\tone\n";
+  }
+  const Arguments data = {"--train_prefix", task_.files().write("han.tsv", table),
+                          "--num_train_steps=1"};
+  succeed(train("model", data));
+  EXPECT_THAT(task_.read("model/source.vocab"), HasSubstr("\n\u5001\n"));
+  expect_failure(run_baton(train("no", data + Arguments{"--sentencepiece_vocab_size=1000"})), 2,
+                 {"--sentencepiece_vocab_size=1000"});
+}
+
 TEST_F(RawText, AShortSourceMayHaveALongTranslation) {
   const std::string pairs = task_.files().write("pairs.tsv", "a\tb c d e f g\n");
   succeed(train("model", memorising_ + Arguments{"--train_prefix", pairs, "--dev_prefix", pairs}));
