@@ -20,14 +20,15 @@ set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../common.sh"
 offer_help "$@"
 
-take_options src tgt corpus dev test out_dir -- "$@"
+take_options src tgt corpus dev dev_prefix test out_dir -- "$@"
 for name in src tgt corpus; do
   [[ -n ${options[$name]:-} ]] || refuse_usage "--$name is required"
 done
 model=${options[out_dir]:-$runs/own-corpus/${options[src]}-${options[tgt]}}
+dev=${options[dev_prefix]:-${options[dev]:-}}
 data=(--src="${options[src]}" --tgt="${options[tgt]}" --train_prefix="${options[corpus]}"
-  --dev_prefix="${options[dev]:-}" --test_prefix="${options[test]:-}" --dev_pairs=0)
-[[ -n ${options[dev]:-} ]] || data+=(--dev_pairs=1000)
+  --dev_prefix="$dev" --test_prefix="${options[test]:-}" --dev_pairs=0)
+[[ -n $dev ]] || data+=(--dev_pairs=1000)
 
 find_baton
 "$baton" train --hparams_path="$root/recipes/own-corpus/hparams.json" "${data[@]}" \

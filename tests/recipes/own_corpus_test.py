@@ -40,6 +40,11 @@ class OwnCorpusTest(RecipeTest):
         self.assertEqual(len(lines_of(self.folder / "model/output_dev")), 5)
         self.assertEqual(len(lines_of(self.folder / "model/output_test")), 4)
 
+    def test_takes_the_dev_set_by_the_flag_of_baton_train_too(self):
+        sets = (f"--corpus={RECIPES}/sample/test", f"--dev_prefix={RECIPES}/sample/dev")
+        self.train("--src=vi", "--tgt=en", *sets, "--out_dir=model", "--tgt_max_len_infer=2")
+        self.assertEqual(len(lines_of(self.folder / "model/output_dev")), 200)
+
     def test_names_what_is_missing(self):
         self.assertIn("--corpus", self.run_recipe(RUN, "--src=vi", "--tgt=en", status=2).stderr)
         absent = self.run_recipe(RUN, "--src=vi", "--tgt=en", "--corpus=absent", status=1)
