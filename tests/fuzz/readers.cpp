@@ -6,6 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <cctype>
 #include <cmath>
 #include <stdexcept>
 
@@ -13,6 +14,8 @@
 #include "data/embeddings.h"
 #include "data/line_reader.h"
 #include "data/moses.h"
+#include "data/piece_learning.h"
+#include "data/piece_sampler.h"
 #include "data/utf8.h"
 #include "parallel/checker.h"
 #include "parallel/planner/cluster.h"
@@ -56,7 +59,7 @@ std::string gzipped(const std::string& text) {
 }
 
 const data::Vocabulary& words() {
-  static const data::Vocabulary instance({"a", "b", "vi\u1EC7t"});
+  static const data::Vocabulary instance({"a", "b", "vi\u1EC7t"}, {.fold_tones = true});
   return instance;
 }
 
@@ -148,6 +151,45 @@ void read_corpus(const std::string& bytes) {
   require(
       std::ssize(corpus) + corpus.dropped_empty + corpus.dropped_duplicates == std::ssize(lines),
       "every line is kept or counted");
+}
+
+struct PieceKit {
+  data::Vocabulary vocabulary;
+  std::shared_ptr<const data::PieceSampler> sampler;
+};
+
+PieceKit learn_kit(data::PieceKind kind) {
+  data::WordCounts counts;
+  counts.add("a b ab abba vi\u1EC7t vi\u1EBFt last least \"a\", b's 3.5");
+  const auto pieces = data::learn_pieces(counts, {.size = 320, .kind = kind});
+  return {data::Vocabulary(pieces, {}), kind == data::PieceKind::kBpe
+                                            ? data::make_bpe_sampler(*pieces, 0.3)
+                                            : data::make_unigram_sampler(pieces, 0.2, {})};
+}
+
+/// What a round trip through pieces leaves of a line: all but its spacing and control codes.
+std::string spelt_back(std::string line) {
+  data::normalize_nfc(line);
+  std::erase_if(line, [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; });
+  // This noncharacter is the disguise of the sign for a space.
+  data::replace_all(line, "\xEF\xB7\x90", data::kWordStart);
+  data::normalize_nfc(line);
+  return data::join_subwords(line, data::Subwords::kNone);
+}
+
+void read_as_pieces(const std::string& bytes) {
+  static const PieceKit kKits[] = {learn_kit(data::PieceKind::kUnigram),
+                                   learn_kit(data::PieceKind::kBpe)};
+  std::vector<std::int32_t> sample;
+  for (const std::string& line : data::read_lines(folder().write("text", bytes))) {
+    const std::string expected = spelt_back(line);
+    for (const PieceKit& kit : kKits) {
+      const auto best = without_refusal([&] { return kit.vocabulary.encode(line); });
+      require(kit.vocabulary.decode(best) == expected, "pieces lose no letter");
+      kit.sampler->draw(best, data::Random(line.size(), 0), sample);
+      require(kit.vocabulary.decode(sample) == expected, "a sample spells the same text");
+    }
+  }
 }
 
 Seeds tables() {
@@ -288,6 +330,7 @@ void read_cluster(const std::string& bytes) {
 constexpr Reader kReaders[] = {
     {"checkpoint", checkpoints, read_checkpoint},
     {"corpus", texts, read_corpus},
+    {"subwords", texts, read_as_pieces},
     {"table", tables, read_table},
     {"vocabulary", vocabularies, read_vocabulary},
     {"embeddings", embeddings, read_embeddings},
