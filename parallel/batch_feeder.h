@@ -25,13 +25,6 @@ class BatchFeeder {
   /// Queues the copy of the batch last packed, behind the updates before it.
   void send(const BatchShape& shape);
 
-  /// Both at once.
-  BatchShape feed(std::span<const SentencePair> batch, const StepInputs& step) {
-    const BatchShape shape = pack(batch, step);
-    send(shape);
-    return shape;
-  }
-
  private:
   struct Staging {
     std::byte* host = nullptr;

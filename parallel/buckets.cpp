@@ -5,33 +5,34 @@
 namespace baton::parallel {
 namespace {
 
-struct Use {
+/// The blocks, stages and ranks that use one parameter.
+struct Users {
   int first_block = kNone;
   int stages = 0;
   Group holders;
 };
 
 /// By parameter.
-std::vector<Use> find_uses(const Plan& plan, const Model& model) {
-  std::vector<Use> uses(model.parameters().size());
+std::vector<Users> find_users(const Plan& plan, const Model& model) {
+  std::vector<Users> users(model.parameters().size());
   for (int b = model.block_count() - 1; b >= 0; --b) {
-    for (const ParameterId id : model.block(b).parameters()) uses[id].first_block = b;
+    for (const ParameterId id : model.block(b).parameters()) users[id].first_block = b;
   }
   int first_rank = 0;
   for (const Stage& stage : plan.stages) {
     for (const ParameterId id : model.parameters_of(stage.blocks)) {
-      ++uses[id].stages;
-      for (int r = 0; r < stage.replicas; ++r) uses[id].holders.push_back(first_rank + r);
+      ++users[id].stages;
+      for (int r = 0; r < stage.replicas; ++r) users[id].holders.push_back(first_rank + r);
     }
     first_rank += stage.replicas;
   }
-  return uses;
+  return users;
 }
 
-void add(Bucket& bucket, ParameterId id, const ParameterSpec& spec, const Use& use) {
+void add(Bucket& bucket, ParameterId id, const ParameterSpec& spec, const Users& users) {
   bucket.members.push_back({id, bucket.size});
   bucket.size += round_up(spec.padded_size(), kGranule);
-  bucket.holders = use.holders;
+  bucket.holders = users.holders;
   if (spec.table) bucket.table = id;
 }
 
@@ -76,16 +77,16 @@ int Bucket::first_user(const Model& model, BlockRange range) const {
 }
 
 std::vector<Bucket> make_buckets(const Plan& plan, const Model& model) {
-  const std::vector<Use> uses = find_uses(plan, model);
+  const std::vector<Users> users = find_users(plan, model);
   std::vector<Bucket> buckets;
   for (auto stage = plan.stages.rbegin(); stage != plan.stages.rend(); ++stage) {
     Bucket filling;
     for (int b = stage->blocks.end - 1; b >= stage->blocks.begin; --b) {
       for (const ParameterId id : model.parameters_of({b, b + 1})) {
-        if (uses[id].first_block != b) continue;
+        if (users[id].first_block != b) continue;
         const ParameterSpec& spec = model.parameters()[id];
         Bucket alone;
-        add(spec.table || uses[id].stages > 1 ? alone : filling, id, spec, uses[id]);
+        add(spec.table || users[id].stages > 1 ? alone : filling, id, spec, users[id]);
         close(alone, plan, buckets);
       }
       if (filling.size * sizeof(float) >= plan.bucket_bytes) close(filling, plan, buckets);
