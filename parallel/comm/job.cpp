@@ -5,6 +5,7 @@
 #include "parallel/comm/launch/environment.h"
 #include "parallel/comm/launch/process_job.h"
 #include "parallel/comm/local/thread_job.h"
+#include "parallel/comm/referee.h"
 
 namespace baton::parallel {
 namespace {
@@ -49,6 +50,11 @@ void run_job(const JobOptions& options, const std::function<void(Rank&)>& body) 
   const std::optional<Launch> launch = find_launch(process_environment);
   const bool local = options.transport == Transport::kLocal || emulates(options);
   require(!(launch && local), "the local transport runs in one process, and not under a launcher");
+  if (!launch && !options.rendezvous.empty()) {
+    print_notice(
+        "--rendezvous has no effect, and this job stays on this machine: no launcher has started "
+        "several ranks, and RANK and WORLD_SIZE do not name any");
+  }
   if (!launch && (local || options.ranks == 1)) {
     run_threads(options, body);
   } else {

@@ -117,4 +117,8 @@ void print_failure(const std::string& message) {
   std::fputs(fmt::format("error: {}\n", message).c_str(), stderr);
 }
 
+void print_notice(const std::string& message) {
+  std::fputs(fmt::format("notice: {}\n", message).c_str(), stderr);
+}
+
 }  // namespace baton::parallel

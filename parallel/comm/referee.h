@@ -59,5 +59,7 @@ class Referee {
 
 /// Writes the one message of a job that cannot end by an exception.
 void print_failure(const std::string& message);
+/// Writes a remark on how the job is starting.
+void print_notice(const std::string& message);
 
 }  // namespace baton::parallel

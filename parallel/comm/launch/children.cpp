@@ -133,6 +133,11 @@ bool parent_has_died() {
   return getppid() != kFirstParent;
 }
 
+bool was_interrupted() {
+  sigset_t pending;
+  return sigpending(&pending) == 0 && sigismember(&pending, SIGINT) == 1;
+}
+
 OutliveParent::OutliveParent() {
   prctl(PR_GET_PDEATHSIG, &previous_signal_);
   prctl(PR_SET_PDEATHSIG, SIGCONT);

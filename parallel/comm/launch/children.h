@@ -16,7 +16,7 @@ class Children {
  public:
   struct Exit {
     bool success = false;
-    std::string message;  ///< Such as "rank 2 was killed by signal 9 (Killed)".
+    std::string message;  ///< Such as "rank 2 exited with status 7".
   };
 
   Children() = default;
@@ -40,6 +40,9 @@ class Children {
 
 /// Whether the process that started this one has ended.
 bool parent_has_died();
+
+/// Whether Ctrl-C has been pressed, in a process that `Children` has started and that it spares.
+bool was_interrupted();
 
 /// While it lives, the parent's death wakes this process, even a stopped one, and does not kill it.
 /// That lets a supervisor say what has happened before it exits.

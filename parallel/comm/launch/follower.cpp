@@ -125,11 +125,11 @@ class Follower final : public Supervisor {
   }
 
   [[noreturn]] void on_death_of_rank_0() const {
-    if (launch_.place.rank == kDeputy) {
+    if (launch_.place.rank != kDeputy) {
+      std::this_thread::sleep_for(kHeadStart);
+    } else if (!was_interrupted()) {
       print_failure(launch_.one_machine ? "rank 0 died"
                                         : "rank 0 died, or its machine cannot be reached");
-    } else {
-      std::this_thread::sleep_for(kHeadStart);
     }
     std::_Exit(EXIT_FAILURE);
   }

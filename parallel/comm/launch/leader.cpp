@@ -17,6 +17,8 @@ namespace {
 constexpr double kLauncherGraceSeconds = 0.75;
 /// Connections that have not said who they are, beyond one for each rank.
 constexpr int kMostStrangers = 16;
+/// A wrong address or a stray variable should not look like a hang until the time-out.
+constexpr double kQuietJoiningSeconds = 5;
 
 class Leader final : public Supervisor {
  public:
@@ -121,6 +123,10 @@ class Leader final : public Supervisor {
       referee_.report(
           {.text = fmt::format("{} did not join the job at {} within {} s", name_ranks(missing),
                                describe_meeting_place(launch_), patience_)});
+    } else if (launch_.place.by_launcher && now > kQuietJoiningSeconds &&
+               !std::exchange(mentioned_missing_, true)) {
+      print_notice(fmt::format("waiting up to {} s for {} to join the job at {}", patience_,
+                               name_ranks(missing), describe_meeting_place(launch_)));
     }
   }
 
@@ -185,7 +191,7 @@ class Leader final : public Supervisor {
     if (const std::optional<Fault> fault = check_launcher(launch_)) referee_.report(*fault);
     referee_.observe(0, vitals_.pulse());
     const std::optional<std::string> overdue = referee_.tick();
-    if (referee_.failure().stop_requested() && !std::exchange(told_, true)) {
+    if (referee_.failure().stop_requested() && !std::exchange(told_of_failure_, true)) {
       tell_all({note::kFailed});
     }
     if (!overdue) return;
@@ -216,7 +222,8 @@ class Leader final : public Supervisor {
   std::atomic<int> connected_ = 0;
   std::mutex judging_;  ///< Keeps a job from both finishing and failing.
   bool finished_ = false;
-  bool told_ = false;
+  bool told_of_failure_ = false;
+  bool mentioned_missing_ = false;
   Children children_;
   std::jthread thread_;
 };

@@ -5,7 +5,6 @@
 #include <nccl.h>
 
 #include <array>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
@@ -16,6 +15,7 @@
 
 #include "parallel/comm/event_pool.h"
 #include "parallel/comm/nccl_settings.h"
+#include "parallel/comm/referee.h"
 #include "parallel/comm/timing.h"
 
 namespace baton::parallel {
@@ -260,11 +260,9 @@ std::unique_ptr<Carrier> make_nccl_carrier(Device& device, Control& control, Vit
                                            const std::string& ip, const std::string& host) {
   const bool shared = any_card_is_shared(control.all_gather(host + "/" + bus_id(device)));
   if (shared && vitals.rank() == 0) {
-    std::fputs(
-        "notice: some ranks share a GPU, so NCCL joins the ranks through sockets. That is correct, "
-        "but "
-        "slow.\n",
-        stderr);
+    print_notice(
+        "some ranks share a GPU, so NCCL joins the ranks through sockets. That is correct, but "
+        "slow.");
   }
   for (const Variable& variable : nccl_variables(vitals.rank(), ip, shared)) {
     if (setenv(variable.name.c_str(), variable.value.c_str(), variable.overrides_user) != 0) {

@@ -189,6 +189,7 @@ TEST(Terminal, AnUnhandledCtrlCLeavesNoProcess) {
     train(rank, 1, [](Rank&) { kill(0, SIGINT); });
   });
   EXPECT_THAT(outcome.statuses, ElementsAre(-SIGINT));
+  EXPECT_THAT(outcome.errors, ElementsAre());
 }
 
 TEST(Terminal, CtrlCLetsRank0StopTheJobInOrder) {

@@ -207,6 +207,22 @@ TEST_F(Ranks, ThatDifferAreRefused) {
   expect_refusal("--train_prefix=" + task_.path("dev"), "training data");
 }
 
+TEST_F(Ranks, ThatAreLateAreNamedWhileTheJobWaits) {
+  const std::string rendezvous = "127.0.0.1:" + free_port();
+  Process first(as_rank(0, rendezvous, train("model", {"--strategy=data"})));
+  ASSERT_TRUE(eventually([&] { return first.err_so_far().ends_with(rendezvous + "\n"); }));
+  EXPECT_THAT(first.err_so_far(), HasSubstr("notice: waiting up to 300 s for rank 1 to join"));
+  Process second(as_rank(1, rendezvous, train("model", {"--strategy=data"})));
+  EXPECT_EQ(first.wait().status, 0);
+}
+
+TEST_F(Ranks, NeedALauncherForARendezvous) {
+  const std::string err =
+      succeed(train("model", plan_flags(2, "data")) + Arguments{"--rendezvous=127.0.0.1:1"}).err;
+  EXPECT_THAT(err, HasSubstr("--rendezvous has no effect"));
+  EXPECT_EQ(err.find("--rendezvous"), err.rfind("--rendezvous"));
+}
+
 TEST_F(Ranks, StartUnderMpirun) {
   if (!have_tool("mpirun")) GTEST_SKIP() << "mpirun is not installed";
   // Open MPI's settings, which other launchers ignore.
