@@ -14,6 +14,8 @@ namespace {
 constexpr int kFormatVersion = 1;
 /// NCCL's kernels take about a tenth of a card's multiprocessors while they run.
 constexpr double kDrag = 0.1;
+/// Low enough to refuse 86 for 8.6.
+constexpr double kHighestCapability = 30;
 
 /// A link as its benchmarks describe it. Bandwidth is that of the bus: what one direction of one
 /// card's link carries during an all-reduce.
@@ -41,8 +43,11 @@ std::optional<LinkSpec> inner_link(std::string_view name, const Card& card, int 
 }
 
 LinkSpec usual_inner_link(const Card& card, int cards) {
-  const std::string_view pcie = card.compute_capability >= 80 ? "pcie4" : "pcie3";
-  return inner_link("nvlink", card, cards).value_or(inner_link(pcie, card, cards).value());
+  // Only these are data-centre cards. Later numbers, such as 12.0, are desktop cards again.
+  const int capability = card.compute_capability;
+  const bool nvlink =
+      capability == 70 || capability == 80 || (capability >= 90 && capability < 110);
+  return inner_link(nvlink ? "nvlink" : capability >= 80 ? "pcie4" : "pcie3", card, cards).value();
 }
 
 std::optional<LinkSpec> network_link(std::string_view name, const Card& card, int cards) {
@@ -108,14 +113,15 @@ Card read_card(const JsonReader& value) {
   value.allow_only({"name", "compute_capability", "multiprocessors", "fp32_tflops", "half_tflops",
                     "memory_gib", "memory_gb_per_s", "cache_mib"});
   const auto positive = [&](const char* key) { return value[key].number(1e-3, 1e6); };
-  return {value["name"].text(),
-          static_cast<int>(std::lround(10 * value["compute_capability"].number(1, 100))),
-          value["multiprocessors"].count(1, 1 << 20),
-          positive("fp32_tflops"),
-          positive("half_tflops"),
-          positive("memory_gib"),
-          positive("memory_gb_per_s"),
-          positive("cache_mib")};
+  return {
+      value["name"].text(),
+      static_cast<int>(std::lround(10 * value["compute_capability"].number(1, kHighestCapability))),
+      value["multiprocessors"].count(1, 1 << 20),
+      positive("fp32_tflops"),
+      positive("half_tflops"),
+      positive("memory_gib"),
+      positive("memory_gb_per_s"),
+      positive("cache_mib")};
 }
 
 LinkSpec read_link(const JsonReader& value, const std::function<std::optional<LinkSpec>()>& named,

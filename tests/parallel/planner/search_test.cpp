@@ -241,6 +241,22 @@ TEST(Clusters, AreNamedByTheirParts) {
   }
 }
 
+TEST(Clusters, GiveACardTheUsualLinkOfItsKind) {
+  const auto links_at = [](const std::string& capability) {
+    return cluster_from_json(R"({"cards_per_machine": 2, "card": {"name": "Mine",
+        "multiprocessors": 28, "fp32_tflops": 12, "half_tflops": 25, "memory_gib": 12,
+        "memory_gb_per_s": 360, "cache_mib": 3, "compute_capability": )" +
+                             capability + "}}")
+        .links;
+  };
+  EXPECT_EQ(links_at("7.5"), "PCIe 3");
+  EXPECT_EQ(links_at("8.6"), "PCIe 4");
+  EXPECT_EQ(links_at("10.0"), "NVLink");
+  EXPECT_EQ(links_at("12.0"), "PCIe 4");
+  EXPECT_THAT([&] { links_at("86"); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("card.compute_capability")));
+}
+
 TEST(Clusters, AreReadFromFiles) {
   const Cluster cluster = cluster_from_json(R"({
     "card": {"name": "Mine", "compute_capability": 8.6, "multiprocessors": 28, "fp32_tflops": 12,
