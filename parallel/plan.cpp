@@ -23,7 +23,8 @@ void validate_blocks(const Plan& plan, const Model& model) {
   }
   if (next != model.block_count()) {
     throw std::invalid_argument(fmt::format(
-        "the plan's stages hold {} blocks, but the model has {}", next, model.block_count()));
+        "the plan's stages hold {} blocks, but the model has {}{}", next, model.block_count(),
+        next < model.block_count() ? ": the next is " + model.block(next).name() : ""));
   }
 }
 
@@ -35,9 +36,10 @@ void validate_replicas(const Plan& plan) {
           "stage {} of the plan has {} replicas; it needs from 1 to {}", s, replicas, kMaxRanks));
     }
     if (plan.micro_batches % replicas != 0) {
-      throw std::invalid_argument(
-          fmt::format("the plan's {} micro-batches do not divide among the {} replicas of stage {}",
-                      plan.micro_batches, replicas, s));
+      throw std::invalid_argument(fmt::format(
+          "the plan's {} micro-batches do not divide among the {} replicas of stage {}: "
+          "micro_batches must be a multiple of every stage's replicas",
+          plan.micro_batches, replicas, s));
     }
   }
 }

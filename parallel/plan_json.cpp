@@ -18,6 +18,11 @@ constexpr int kFormatVersion = 1;
   throw std::invalid_argument(why);
 }
 
+/// For a message, which a long value must not swamp.
+std::string excerpt(const Json& value) {
+  return fmt::format("{:.80}", value.dump());
+}
+
 /// Figures about a plan, as opposed to settings, have keys with these prefixes.
 bool is_figure(std::string_view key) {
   return key.starts_with("predicted_") || key.starts_with("measured_");
@@ -28,7 +33,7 @@ void require_object(const Json& value, const std::string& what,
   if (!value.is_object()) refuse(what + " must be a JSON object");
   for (const auto& item : value.items()) {
     if (std::find(keys.begin(), keys.end(), item.key()) == keys.end() && !is_figure(item.key())) {
-      refuse(fmt::format("{} has the unknown key \"{}\"", what, item.key()));
+      refuse(fmt::format("{} has the unknown key \"{:.80}\"", what, item.key()));
     }
   }
 }
@@ -47,7 +52,7 @@ T read_count(const Json& object, const char* key, T otherwise) {
   if (value == object.end()) return otherwise;
   if (!value->is_number_unsigned() ||
       value->get<std::uint64_t>() > static_cast<std::uint64_t>(std::numeric_limits<T>::max())) {
-    refuse(fmt::format("the plan's \"{}\" must be a count, not {}", key, value->dump()));
+    refuse(fmt::format("the plan's \"{}\" must be a count, not {}", key, excerpt(*value)));
   }
   return value->get<T>();
 }
@@ -55,7 +60,7 @@ T read_count(const Json& object, const char* key, T otherwise) {
 bool read_switch(const Json& object, const char* key) {
   const Json value = object.value(key, Json(false));
   if (!value.is_boolean()) {
-    refuse(fmt::format("the plan's \"{}\" must be true or false, not {}", key, value.dump()));
+    refuse(fmt::format("the plan's \"{}\" must be true or false, not {}", key, excerpt(value)));
   }
   return value.get<bool>();
 }
@@ -65,7 +70,7 @@ Schedule read_schedule(const Json& object, Schedule otherwise) {
   for (const Schedule schedule : {Schedule::kGPipe, Schedule::k1F1B, Schedule::kDeferred}) {
     if (value == name_of(schedule)) return schedule;
   }
-  refuse("the plan's \"schedule\" must be gpipe, 1f1b or deferred, not " + value.dump());
+  refuse("the plan's \"schedule\" must be gpipe, 1f1b or deferred, not " + excerpt(value));
 }
 
 Stage read_stage(const Json& object, std::size_t index, int first_block, const Model& model) {
@@ -74,11 +79,11 @@ Stage read_stage(const Json& object, std::size_t index, int first_block, const M
   Stage stage{{first_block, first_block}, read_count(object, "replicas", 1)};
   for (const Json& name : require_list(object, what, "blocks")) {
     if (stage.blocks.end == model.block_count()) {
-      refuse(fmt::format("{} has the block {} after the model's last", what, name.dump()));
+      refuse(fmt::format("{} has the block {} after the model's last", what, excerpt(name)));
     }
     const std::string& expected = model.block(stage.blocks.end++).name();
     if (name != expected) {
-      refuse(fmt::format("{} has the block {} where the model has \"{}\"", what, name.dump(),
+      refuse(fmt::format("{} has the block {} where the model has \"{}\"", what, excerpt(name),
                          expected));
     }
   }
@@ -89,7 +94,7 @@ Stage read_stage(const Json& object, std::size_t index, int first_block, const M
 void require_derived(const Json& object, const char* key, const Json& actual) {
   const Json stated = object.value(key, actual);
   if (stated != actual) {
-    refuse(fmt::format("the plan's \"{}\" is {}, but its stages make it {}", key, stated.dump(),
+    refuse(fmt::format("the plan's \"{}\" is {}, but its stages make it {}", key, excerpt(stated),
                        actual.dump()));
   }
 }
@@ -99,7 +104,7 @@ Json parse(std::string_view text) {
     return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.kind] the cause"
-    refuse(fmt::format("the plan is not JSON: {}", message.substr(message.find(' ') + 1)));
+    refuse(fmt::format("the plan is not JSON: {:.200}", message.substr(message.find(' ') + 1)));
   }
 }
 
@@ -127,7 +132,10 @@ std::string to_json(const Plan& plan, const Model& model) {
 }
 
 Plan plan_from_json(std::string_view text, const Model& model) {
-  const Json object = parse(text);
+  const Json file = parse(text);
+  // The planner's ranking stands for the plan that it chose.
+  const Json& object =
+      file.contains("candidates") && file.contains("chosen") ? file["chosen"] : file;
   if (const int version = read_count(object, "format_version", kFormatVersion);
       version != kFormatVersion) {
     refuse(fmt::format("the plan has format version {}, and this Baton reads version {}", version,

@@ -25,8 +25,15 @@ constexpr double kCpuSeconds = 0.6;
 Settings resolve(const settings::Request& request) {
   Settings plain = request.resolve();
   const store::ModelFolder folder(plain.out_dir);
-  if (plain.out_dir.empty() || !std::filesystem::exists(folder.settings_path())) return plain;
-  return request.resolve(folder.read_settings(), folder.settings_path());
+  if (plain.out_dir.empty()) return plain;
+  if (std::filesystem::exists(folder.settings_path())) {
+    return request.resolve(folder.read_settings(), folder.settings_path());
+  }
+  if (plain.train_prefix.empty()) {
+    report::notice("there is no model in " + plain.out_dir +
+                   ", so the flags alone describe one, and its batches are random");
+  }
+  return plain;
 }
 
 /// Plans in a job of all the devices on offer, and then has every rank go on with `next`.

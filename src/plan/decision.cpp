@@ -42,9 +42,12 @@ Decision from_file(const Plan& plan, const std::string& file, const Workload& wo
   const store::Record record = store::Record::read(file);
   const auto* step_ms = record.find<double>("predicted_step_ms");
   const auto* source = record.find<std::string>("predicted_from");
-  if (step_ms == nullptr || *step_ms <= 0 || source == nullptr)
-    return without_timing(plan, workload, device);
-  return decision_for(plan, workload.model, *step_ms, *source);
+  Decision decision = step_ms != nullptr && *step_ms > 0 && source != nullptr
+                          ? decision_for(plan, workload.model, *step_ms, *source)
+                          : without_timing(plan, workload, device);
+  // A ranking is kept with the run. It may even be this folder's own, which would otherwise go.
+  if (record.find<store::NestedJson>("chosen") != nullptr) decision.planning_json = record.line();
+  return decision;
 }
 
 Decision for_one_device(const Settings& settings, const Workload& workload, Device& device) {
@@ -80,7 +83,12 @@ Decision decide(parallel::Rank& rank, const Settings& settings, const Workload& 
   Decision decision;
   if (const std::optional<Plan> given =
           settings::check_plan_flags(settings, model, workload.options.limits, rank.count)) {
-    if (rank.index == 0) decision = from_file(*given, settings.plan, workload, rank.device);
+    if (rank.index == 0) {
+      notice_overruled(
+          settings, "--plan",
+          {"strategy", "micro_batches", "schedule", "gradient_exchange", "sharded_update"});
+      decision = from_file(*given, settings.plan, workload, rank.device);
+    }
   } else if (rank.count == 1 || settings.strategy == "single") {
     if (rank.index == 0) decision = for_one_device(settings, workload, rank.device);
   } else if (const auto planning = plan_job(rank, settings, workload, {.steps = steps})) {

@@ -12,7 +12,7 @@ struct Decision {
   parallel::Plan plan;
   double step_seconds = 0;    ///< As predicted.
   std::string plan_json;      ///< With its predicted time.
-  std::string planning_json;  ///< Empty unless plans for several ranks were compared.
+  std::string planning_json;  ///< The ranking that the plan comes from, if any.
   std::string reason;         ///< Empty if there was nothing to decide.
 
   /// Writes plan.json, and writes or removes planning.json.

@@ -59,6 +59,8 @@ Planning forecast(const Task& task) {
     throw std::invalid_argument(
         "--save_profile saves what is measured here, so leave out --cluster and --profile");
   }
+  notice_overruled(settings, settings.cluster.empty() ? "--profile" : "--cluster",
+                   {"gpu_partitions", "link_latency_us", "link_gb_per_s"});
   Planning planning{.block_times = Source::kCardModel};
   Cluster cluster;
   if (!settings.cluster.empty()) {

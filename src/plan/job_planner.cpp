@@ -70,8 +70,8 @@ std::string describe_place(const Rank& rank) {
   std::set<std::string_view> variables;
   for (char** variable = environ; *variable != nullptr; ++variable) {
     const std::string_view text = *variable;
-    if (text.starts_with("NCCL_") || text.starts_with("CUDA_VISIBLE_DEVICES=")) {
-      variables.insert(text);
+    for (const char* start : {"NCCL_", "CUDA_VISIBLE_DEVICES=", "BATON_CPU_KERNELS="}) {
+      if (text.starts_with(start)) variables.insert(text);
     }
   }
   return fmt::format("{}|{}|{}|{}|{}|{}", parallel::host_name(), device.name, device.ordinal,

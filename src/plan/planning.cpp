@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "src/report/console.h"
 #include "src/settings/machine.h"
 #include "src/store/json.h"
 
@@ -48,6 +49,14 @@ int fewest_micro_batches(const parallel::Workload& workload, Device& device,
   };
   const auto found = std::ranges::find_if(counts, fits);
   return found != counts.end() ? *found : counts.back();
+}
+
+void notice_overruled(const settings::Settings& settings, std::string_view stronger,
+                      std::initializer_list<std::string_view> flags) {
+  for (const std::string_view flag : flags) {
+    if (!settings.origins.contains(flag)) continue;
+    report::notice(fmt::format("--{} has no effect with {}", flag, stronger));
+  }
 }
 
 parallel::Profile read_profile(const std::string& file) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "parallel/planner/search.h"
@@ -55,8 +57,14 @@ parallel::Constraints constraints_of(const settings::Settings& settings, int ran
 int fewest_micro_batches(const parallel::Workload& workload, Device& device,
                          const parallel::Constraints& constraints);
 
-/// Throws std::invalid_argument unless the file holds a profile of this workload's model.
+/// Gives a notice for each of these flags that is set, and that `stronger`, such as "--plan", makes
+/// pointless.
+void notice_overruled(const settings::Settings& settings, std::string_view stronger,
+                      std::initializer_list<std::string_view> flags);
+
+/// Throws std::invalid_argument unless the file holds a profile.
 parallel::Profile read_profile(const std::string& file);
+/// Throws std::invalid_argument unless the profile is of this workload's model.
 void require_same_subject(const parallel::Profile& profile, const std::string& file,
                           const parallel::Workload& workload);
 

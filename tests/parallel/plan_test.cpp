@@ -49,7 +49,8 @@ TEST_F(PlanTest, ValidationNamesTheFault) {
   EXPECT_THAT(changed([](Plan& p) { p.stages[1].blocks.begin = 4; }),
               refuses("block 3 comes next"));
   EXPECT_THAT(changed([](Plan& p) { p.stages[1].blocks.end = 3; }), refuses("has no blocks"));
-  EXPECT_THAT(changed([](Plan& p) { p.stages[1].blocks.end = 6; }), refuses("the model has 7"));
+  EXPECT_THAT(changed([](Plan& p) { p.stages[1].blocks.end = 6; }),
+              refuses("the model has 7: the next is softmax"));
   EXPECT_THAT(changed([](Plan& p) { p.stages[0].replicas = 0; }), refuses("0 replicas"));
   EXPECT_THAT(changed([](Plan& p) { p.micro_batches = 3; }), refuses("2 replicas of stage 1"));
   EXPECT_THAT(changed([](Plan& p) { p.micro_batches = 0; }), refuses("0 micro-batches"));
@@ -91,6 +92,9 @@ TEST_F(PlanTest, RefusesBadJsonWithItsCause) {
   EXPECT_THAT(with("batches\": 4", "batches\": 4294967300"), refuses("must be a count"));
   EXPECT_THAT(with("batches\": 4", "batches\": 5"), refuses("do not divide"));
   EXPECT_THAT(with("1f1b", "fast"), refuses("gpipe, 1f1b or deferred, not \"fast\""));
+  EXPECT_THAT(
+      reading(replaced(good, "1f1b", std::string(10000, 'x'))),
+      ThrowsMessage<std::invalid_argument>(::testing::Not(HasSubstr(std::string(99, 'x')))));
   EXPECT_THAT(with("false", "0"), refuses("true or false"));
   EXPECT_THAT(with("encoder/layer2", "encoder/layer3"), refuses("has \"encoder/layer2\""));
   EXPECT_THAT(with("\"softmax\"", "\"softmax\", \"more\""), refuses("after the model's last"));

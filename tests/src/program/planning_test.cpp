@@ -95,6 +95,15 @@ TEST(Forecasts, TakeAClusterFromAFile) {
   expect_failure(run_baton({"train", "--cluster=2x1080ti-pcie3"}), 2, {"`baton plan`"});
 }
 
+TEST(Forecasts, SayWhichFlagsTheyPassOver) {
+  const TempDir files;
+  const std::string err =
+      succeed({"plan", "--cluster=2xa100", "--link_gb_per_s=1", "--out_dir", files / "typo"}).err;
+  EXPECT_THAT(err, HasSubstr("--link_gb_per_s has no effect with --cluster"));
+  EXPECT_THAT(err, HasSubstr("there is no model in " + (files / "typo").string()));
+  EXPECT_EQ(succeed({"plan", "--cluster=2xa100"}).err, "");
+}
+
 class Planning : public ::testing::Test {
  protected:
   /// The training command, with another first word.
@@ -184,6 +193,16 @@ TEST_F(Planning, UsesDevicesThatPay) {
                  {"another model", "16 units", "8 units"});
 }
 
+TEST_F(Planning, TakesARankingForItsChosenPlan) {
+  succeed(command("train", profile_with_links_of(1e-6) + Arguments{"--num_train_steps=2"}));
+  const Json ranking = read("model/planning.json");
+  const Outcome outcome = succeed(
+      command("train", {"--plan", task_.path("model/planning.json"), "--strategy=pipeline"}));
+  EXPECT_THAT(outcome.err, HasSubstr("--strategy has no effect with --plan"));
+  EXPECT_EQ(read("model/plan.json")["stages"], ranking["chosen"]["stages"]);
+  EXPECT_EQ(read("model/planning.json"), ranking);
+}
+
 TEST_F(Planning, cuda_GivesTheResultOfOneDevice) {
   const GpuCensus gpus = find_gpus();
   if (gpus.count == 0) GTEST_SKIP() << "no GPU: " << gpus.why_none;
@@ -245,6 +264,8 @@ TEST_F(Planning, KeepsTimingsInTheCacheFolder) {
                              "--batch_size=5", "--threads=2"}) {
     EXPECT_FALSE(is_cached({change})) << change;
   }
+  EXPECT_EQ(Json::parse(plan_with(home + Arguments{"BATON_CPU_KERNELS=onednn"}).out)["cached"],
+            false);
 }
 
 TEST_F(Planning, DoesNotTrustAnotherBuildsTimings) {
