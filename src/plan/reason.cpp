@@ -46,6 +46,14 @@ class Reasoner {
     return ranks == 1 ? devices(1) : devices(ranks) + " " + manner(one.plan);
   }
 
+  /// A name that does not fit the chosen plan as well.
+  std::string distinct_name(const Finalist& one) const {
+    if (name(one) != name(choice_)) return name(one);
+    const int count = one.plan.micro_batches;
+    if (count == choice_.plan.micro_batches) return name(one) + ", arranged otherwise";
+    return fmt::format("{}, in {} micro-batch{}", name(one), count, count == 1 ? "" : "es");
+  }
+
   /// What `other` gains and pays, set against `base`, to follow "would" or a plural.
   static std::string trade(const Finalist& other, const Finalist& base) {
     const double saved = base.breakdown.compute - other.breakdown.compute;
@@ -127,12 +135,13 @@ class Reasoner {
     const Finalist& fastest = planning_.finalists.front();
     if (runner_up != nullptr && choice_.trial_seconds) {
       say("The close plans were run: this one took {} ms, and the best other ({}) {} ms.",
-          milliseconds(*choice_.trial_seconds), name(*runner_up),
+          milliseconds(*choice_.trial_seconds), distinct_name(*runner_up),
           milliseconds(*runner_up->trial_seconds));
-      if (runner_up->trial_seconds < choice_.trial_seconds)
+      if (runner_up->trial_seconds < choice_.trial_seconds) {
         say("That is too small a gain to rely on.");
+      }
     } else if (&fastest != &choice_ && planning_.fixed_by.empty()) {
-      say("The fastest plan ({}) would gain too little to be worth it.", name(fastest));
+      say("The fastest plan ({}) would gain too little to be worth it.", distinct_name(fastest));
     }
   }
 

@@ -19,6 +19,8 @@ using settings::Settings;
 
 /// Compute is what the device is for, so anything else counts as the bottleneck from this share on.
 constexpr double kHarmfulShare = 0.2;
+/// Smaller losses add up, and a device that computes for less than this share is not kept busy.
+constexpr double kBusyShare = 0.5;
 /// With fewer units x sentences than this, an LSTM step gives a GPU microseconds of work.
 constexpr std::int64_t kSmallStep = std::int64_t{256} * 1024;
 constexpr int kUsualLength = 25;
@@ -27,7 +29,8 @@ constexpr int kBarWidth = 40;
 Use find_bottleneck(const TimeSpent& spent) {
   const Use worst = *std::max_element(kUses.begin() + 1, kUses.end(),
                                       [&](Use a, Use b) { return spent[a] < spent[b]; });
-  return spent.share(worst) >= kHarmfulShare ? worst : Use::kCompute;
+  const bool busy = spent[Use::kCompute] >= kBusyShare * spent.total();
+  return busy && spent.share(worst) < kHarmfulShare ? Use::kCompute : worst;
 }
 
 std::string compute_remedy(const Plan& plan, const Settings& settings, const DeviceInfo& device) {
@@ -40,28 +43,39 @@ std::string compute_remedy(const Plan& plan, const Settings& settings, const Dev
     return "The GPU is kept busy, but by a long chain of small kernels. A larger batch gives more "
            "words a second; at this size, more GPUs or a pipeline gain little or nothing.";
   }
-  return "The GPU is kept busy. `baton plan --num_gpus=N` predicts what more of them would gain.";
+  return "The GPU is kept busy. `baton plan --num_gpus=N` predicts what more of this machine's "
+         "GPUs "
+         "would gain, and `--cluster` does so for others.";
 }
 
-std::string communication_remedy(const Plan& plan) {
+const char* planner_remedy(const Settings& settings) {
+  if (settings.strategy == "auto" && settings.plan.empty()) {
+    return "This plan is the planner's choice, and `baton plan` shows why.";
+  }
+  return settings.plan.empty()
+             ? "`--strategy=auto` picks the fastest plan, and `baton plan` shows why."
+             : "Without `--plan`, Baton picks the fastest plan, and `baton plan` shows why.";
+}
+
+std::string communication_remedy(const Plan& plan, const Settings& settings) {
   const bool replicated =
       std::ranges::any_of(plan.stages, [](const auto& stage) { return stage.replicas > 1; });
   return fmt::format(
-      "The devices wait for their links. Use fewer of them, a larger batch{} or a faster link. "
-      "`--strategy=auto` picks the fastest plan, and `baton plan` shows why.",
-      replicated && !plan.half_exchange ? ", `--gradient_exchange=half`" : "");
+      "The devices wait for their links. Use fewer of them, a larger batch{} or a faster link. {}",
+      replicated && !plan.half_exchange ? ", `--gradient_exchange=half`" : "",
+      planner_remedy(settings));
 }
 
-std::string idle_remedy(const Plan& plan) {
+std::string idle_remedy(const Plan& plan, const Settings& settings) {
   if (plan.stages.size() == 1) {
     return "The replicas wait for the slowest of them. See whether other programs use its device "
            "or its cores, or leave it out.";
   }
   return fmt::format(
-      "The stages wait for each other. Try more `--micro_batches` than {}{} or fewer stages. "
-      "`--strategy=auto` picks the fastest plan, and `baton plan` shows why.",
+      "The stages wait for each other. Try more `--micro_batches` than {}{} or fewer stages. {}",
       plan.micro_batches,
-      plan.schedule == parallel::Schedule::kDeferred ? "" : ", `--schedule=deferred`");
+      plan.schedule == parallel::Schedule::kDeferred ? "" : ", `--schedule=deferred`",
+      planner_remedy(settings));
 }
 
 std::string host_remedy(const Settings& settings, const DeviceInfo& device) {
@@ -81,9 +95,9 @@ std::string remedy_for(Use bottleneck, const Plan& plan, const Settings& setting
     case Use::kCompute:
       return compute_remedy(plan, settings, device);
     case Use::kCommunication:
-      return communication_remedy(plan);
+      return communication_remedy(plan, settings);
     case Use::kPipelineIdle:
-      return idle_remedy(plan);
+      return idle_remedy(plan, settings);
     case Use::kData:
       return fmt::format(
           "The device waits for batches. {}. More devices or a pipeline will not help.",
