@@ -92,10 +92,14 @@ void write_page(const settings::Request& request) {
       heading(run) + learning_section(run) + time_section(run) + timeline_section(run.timeline) +
       strategy_section(own.empty() ? others : own) +
       scaling_section(others.empty() ? own : others) + settings_section(run.settings);
-  const fs::path path = settings.output.empty() ? fs::path(settings.model) / "report.html"
-                                                : fs::path(settings.output);
-  store::File(path, O_WRONLY | O_CREAT | O_TRUNC)
-      .write(html_page(run.name + " · Baton report", body));
+  const std::string page = html_page(run.name + " · Baton report", body);
+  fs::path path = settings.output;
+  if (path.empty()) {
+    path = fs::path(settings.model) / "report.html";
+    store::replace_file(path, page);
+  } else {
+    store::File(path, O_WRONLY | O_CREAT | O_TRUNC).write(page);  // It may be a pipe.
+  }
   say(fmt::format("The report is in {}", path.string()));
 }
 

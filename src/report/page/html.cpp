@@ -31,7 +31,7 @@ code{font:.92em ui-monospace,Menlo,Consolas,monospace;color:var(--ink);white-spa
 .brand{color:var(--accent);font-size:12px;font-weight:700;letter-spacing:.1em}
 section,.tile{background:var(--card);border:1px solid var(--line);border-radius:12px}
 section{margin-top:16px;padding:20px 24px}
-.tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(140px,1fr));gap:12px}
+.tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(132px,1fr));gap:12px}
 .tile{padding:12px 16px;color:var(--soft);font-size:13px}
 .tile b{display:block;color:var(--ink);font-size:24px;letter-spacing:-.02em}
 .charts{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(380px,100%),1fr));

@@ -19,7 +19,7 @@ using parallel::Use;
 
 constexpr std::size_t kMostRanks = 32;
 
-/// Text in which `this` is code.
+/// Baton's own words, in which `this` is code.
 std::string prose(std::string_view text) {
   const bool paired = std::ranges::count(text, '`') % 2 == 0;
   std::string html;
@@ -35,11 +35,11 @@ std::string prose(std::string_view text) {
   return html;
 }
 
-/// `body` is HTML.
+/// All its arguments are HTML.
 std::string section(std::string_view id, std::string_view title, std::string_view lead,
                     std::string_view body = "") {
-  return fmt::format("<section id='{}'><h2>{}</h2>\n<p>{}</p>\n{}</section>\n", id, title,
-                     prose(lead), body);
+  return fmt::format("<section id='{}'><h2>{}</h2>\n<p>{}</p>\n{}</section>\n", id, title, lead,
+                     body);
 }
 
 std::string counted(int count, std::string_view one, std::string_view many) {
@@ -90,6 +90,7 @@ std::string tiles(const Run& run) {
       [&](double number) { return number < 1000 ? decimals(number) : short_number(number); });
   add("best_dev_bleu", "best dev BLEU", decimals);
   add("test_bleu", "test BLEU", decimals);
+  add("test_sacrebleu", "test sacreBLEU", decimals);
   return "<div class='tiles'>" + html + "</div>\n";
 }
 
@@ -143,10 +144,11 @@ void add_plan_lanes(const PlanFigures& plan, std::vector<Lane>& lanes) {
   lanes[first].note = size;
 }
 
+/// As HTML.
 std::string provenance(const Planning& planning) {
-  return fmt::format("{}{}, batch {}, block times: {}", planning.hardware,
+  return fmt::format("{}{}, batch {}, block times: {}", escaped(planning.hardware),
                      planning.emulated ? " (emulated)" : "", planning.batch_size,
-                     planning.block_times);
+                     escaped(planning.block_times));
 }
 
 }  // namespace
@@ -180,6 +182,9 @@ std::string learning_section(const Run& run) {
   const std::string charts =
       draw({"Perplexity", "step", {training("ppl"), held_out("dev", "ppl")}, true}) +
       draw({"BLEU", "step", {held_out("dev", "bleu"), held_out("test", "bleu")}}) +
+      draw({"sacreBLEU, on ordinary text",
+            "step",
+            {held_out("dev", "sacrebleu"), held_out("test", "sacrebleu")}}) +
       draw({"Learning rate", "step", {training("lr")}}) +
       draw({"Words a second", "step", {training("wps")}});
   if (charts.empty()) return section("learning", "Learning", "Nothing has been logged yet.");
@@ -225,11 +230,12 @@ std::string timeline_section(const Timeline& timeline) {
                            {"compute", "several passes"}};
   for (const Use use : std::span(kUses).subspan(1)) keys.push_back(key_of(use));
   std::erase_if(keys, [&](const Key& key) { return !colours.contains(key.colour); });
-  return section("timeline", title,
-                 fmt::format("Steps {} to {} on each rank. On a GPU, passes that ran as one graph "
-                             "are one bar, unless the run had `--trace`.",
-                             timeline.first_step, timeline.last_step),
-                 draw(title, lanes, " ms") + legend(keys));
+  return section(
+      "timeline", title,
+      prose(fmt::format("Steps {} to {} on each rank. On a GPU, passes that ran as one graph "
+                        "are one bar, unless the run had `--trace`.",
+                        timeline.first_step, timeline.last_step)),
+      draw(title, lanes, " ms") + legend(keys));
 }
 
 std::string settings_section(const store::Record& settings) {
@@ -245,8 +251,9 @@ std::string settings_section(const store::Record& settings) {
 std::string strategy_section(const std::vector<Planning>& plannings) {
   const char* title = "Strategies";
   if (plannings.empty()) {
-    return section("strategies", title,
-                   "Save the output of `baton compare --json`, and pass it as `--compare_json`.");
+    return section(
+        "strategies", title,
+        prose("Save the output of `baton compare --json`, and pass it as `--compare_json`."));
   }
   const auto measured = std::ranges::find_if(
       plannings, [](const Planning& planning) { return !planning.compared.empty(); });
@@ -267,7 +274,7 @@ std::string strategy_section(const std::vector<Planning>& plannings) {
     keys.back().name.insert(0, "predicted ");
   }
   const std::string reason =
-      planning.reason.empty() ? "" : "<p class='verdict'>" + prose(planning.reason) + "</p>";
+      planning.reason.empty() ? "" : "<p class='verdict'>" + escaped(planning.reason) + "</p>";
   return section(
       "strategies", title,
       fmt::format("The time of a step under the best plan of each kind. {}.", provenance(planning)),
@@ -290,7 +297,7 @@ std::string scaling_section(const std::vector<Planning>& plannings) {
   }
   if (chart.series.empty()) {
     return section("scaling", title,
-                   "Save the output of `baton plan --json`, and pass it as `--plan_json`.");
+                   prose("Save the output of `baton plan --json`, and pass it as `--plan_json`."));
   }
   if (const std::vector<Point>& points = chart.series.front().points; chart.series.size() == 1) {
     const Point last{points.back().x, points.front().y * points.back().x / points.front().x};

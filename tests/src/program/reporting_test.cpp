@@ -121,6 +121,24 @@ TEST_F(Reporting, ThePagePredictsScalingByItself) {
   expect_failure(run_baton({"report", "--model", model_, "--cluster=none"}), 2, {"--cluster"});
 }
 
+TEST_F(Reporting, ThePageShowsSacrebleuWhereARunHasIt) {
+  succeed(train());
+  EXPECT_THAT(page(), Not(HasSubstr("sacreBLEU")));
+  succeed(train({"--metrics=sacrebleu", "--num_train_steps=21"}));
+  const std::string html = page();
+  EXPECT_THAT(html, HasSubstr("aria-label='sacreBLEU, on ordinary text'"));
+  EXPECT_THAT(html, HasSubstr("</b>test sacreBLEU"));
+}
+
+TEST_F(Reporting, AFailedWriteKeepsTheEarlierPage) {
+  succeed(train());
+  const std::string html = page();
+  const Arguments limited = {"sh", "-c", "ulimit -f 2; exec \"$@\"", "sh"};
+  expect_failure(Process(limited + baton_command({"report", "--model", model_})).wait(), 1,
+                 {"report.html"});
+  EXPECT_EQ(task_.read("model/report.html"), html);
+}
+
 TEST_F(Reporting, UsersTextStaysText) {
   const std::string name = "<img src=x onerror=alert(1)>'\"&amp;{}\x01\xFF";
   fs::copy(task_.path("dev.vi"), task_.path("<b>dev.vi"));
@@ -129,7 +147,7 @@ TEST_F(Reporting, UsersTextStaysText) {
   fs::rename(model_, task_.path(name));
   model_ = task_.path(name);
   const json plan = {{"strategy", "</text><script>"}, {"ranks", 1}, {"predicted_step_ms", 1}};
-  const json planning = {{"hardware", "'><script>"},
+  const json planning = {{"hardware", "'><script> `card`"},
                          {"reason", "`<script>` ` <script>"},
                          {"candidates", {plan}},
                          {"scaling", {plan}}};
@@ -139,6 +157,7 @@ TEST_F(Reporting, UsersTextStaysText) {
   EXPECT_THAT(html, HasSubstr("<h1>&#60;img src=x onerror=alert(1)&#62;&#39;&#34;&#38;amp;{}"
                               "\uFFFD\uFFFD</h1>"));
   EXPECT_THAT(html, HasSubstr("&#60;b&#62;dev</dd>"));
+  EXPECT_THAT(html, HasSubstr("`card`, batch"));
   EXPECT_THAT(html, HasSubstr("&#60;/text&#62;&#60;script&#62;"));
 }
 
