@@ -228,16 +228,16 @@ op::Update ParameterStore::update_of(const Run& run) const {
 }
 
 void ParameterStore::sum_squares(Stream& stream) const {
-  bool started = false;
+  std::vector<op::Any> totals;
   for (const Run& run : runs_) {
     if (!run.counted) continue;
-    stream.run(op::Total{.from = update_of(run).gradient,
-                         .total = squares_.as<double>(),
-                         .squares = true,
-                         .accumulate = started});
-    started = true;
+    totals.emplace_back(op::Total{.from = update_of(run).gradient,
+                                  .total = squares_.as<double>(),
+                                  .squares = true,
+                                  .accumulate = !totals.empty()});
   }
-  if (!started) stream.run(op::Zero{as_ints(squares_.data, squares_.bytes())});
+  if (totals.empty()) totals.emplace_back(op::Zero{as_ints(squares_.data, squares_.bytes())});
+  stream.run_together(totals);
 }
 
 void ParameterStore::update(Stream& stream) const {
@@ -246,7 +246,10 @@ void ParameterStore::update(Stream& stream) const {
                                .max_norm = assignment_.options.max_gradient_norm,
                                .dynamic_scale = work_ == DType::kF16,
                                .adam = assignment_.options.adam});
-  for (const Run& run : runs_) stream.run(update_of(run));
+  std::vector<op::Any> updates;
+  updates.reserve(runs_.size());
+  for (const Run& run : runs_) updates.emplace_back(update_of(run));
+  stream.run_together(updates);
 }
 
 Tensor ParameterStore::tensor_of(const PlannedTransfer& transfer) const {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -54,6 +55,13 @@ class Stream {
     execute(operation);
   }
 
+  /// The same for each of several operations, which a GPU may give one launch. None may touch what
+  /// another writes, except that Totals may add to the same sum.
+  void run_together(std::span<const op::Any> operations) {
+    for (const op::Any& operation : operations) op::check(operation);
+    execute_together(operations);
+  }
+
   /// Runs a stretch of work in one go (see fused.h), if this device has a kernel for its sizes.
   /// Otherwise it does nothing and returns false, and the caller runs ordinary operations.
   virtual bool run_fused(const fused::Any& /*work*/) { return false; }
@@ -77,6 +85,9 @@ class Stream {
 
  private:
   virtual void execute(const op::Any& operation) = 0;
+  virtual void execute_together(std::span<const op::Any> operations) {
+    for (const op::Any& operation : operations) execute(operation);
+  }
 };
 
 enum class DeviceKind : std::uint8_t { kCpu, kCuda };

@@ -89,6 +89,7 @@ void check_one(const Copy& op) {
   check.optional("rows", op.rows, kInt, 1, op.to.rows);
   check.optional("addend", op.addend, op.to.type, op.to.rows, op.to.cols);
   check.dropout(op.dropout);
+  check.that(!op.sparse || op.rows, "a sparse copy needs rows");
   if (op.from.type == kInt || op.to.type == kInt) {
     check.that(op.from.type == op.to.type && !op.addend && op.dropout.rate == 0,
                "ints can only be copied as they are");

@@ -29,6 +29,7 @@ struct Copy {
   Tensor addend;  ///< Optional, of the type of `to`, which it may be.
   Dropout dropout;
   bool mask_follows_source = false;  ///< The mask's row is rows[r] and not r.
+  bool sparse = false;               ///< A negative entry of `rows` leaves to[r] as it is.
 };
 
 /// c = a b, or c += a b. `a` and `b` have the working type; `c` has that or the wide type.

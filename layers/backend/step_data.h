@@ -47,6 +47,13 @@ inline constexpr float kInitialLossScale = 4096;
 inline constexpr float kMaxLossScale = 16777216;
 inline constexpr std::int32_t kUpdatesBeforeScaleGrows = 2000;
 
+/// By squaring. A GPU has one thread for this, which `pow` would hold up for microseconds.
+BATON_SHARED double whole_power(double base, std::int64_t exponent) {
+  double result = 1;
+  for (; exponent > 0; exponent /= 2, base *= base) result *= exponent % 2 == 1 ? base : 1;
+  return result;
+}
+
 /// Decides the coming update from the sum of the squares of all (loss-scaled) gradients. It is
 /// skipped if that is not finite, which leaves `skipped_in_a_row` above zero.
 BATON_SHARED void prepare_update(TrainState& state, double squares, float max_norm,
@@ -60,12 +67,12 @@ BATON_SHARED void prepare_update(TrainState& state, double squares, float max_no
     return;
   }
   const double clip = max_norm > 0 && norm > max_norm ? max_norm / norm : 1;
-  const auto count = static_cast<double>(++state.updates);
+  ++state.updates;
   state.skipped_in_a_row = 0;
   state.norm_sum += norm;
   state.gradient_factor = static_cast<float>(clip / state.loss_scale);
-  state.adam_correction = static_cast<float>(sqrt(1 - pow(double{adam.beta2}, count)) /
-                                             (1 - pow(double{adam.beta1}, count)));
+  state.adam_correction = static_cast<float>(sqrt(1 - whole_power(adam.beta2, state.updates)) /
+                                             (1 - whole_power(adam.beta1, state.updates)));
   if (dynamic_scale && ++state.updates_at_scale >= kUpdatesBeforeScaleGrows) {
     state.loss_scale = fminf(state.loss_scale * 2, kMaxLossScale);
     state.updates_at_scale = 0;

@@ -14,6 +14,12 @@ Tensor last_cols(const Tensor& tensor, std::int64_t count) {
   return tensor.slice_cols(tensor.cols - count, count);
 }
 
+/// `Pass::copy_or_zero`, as an operation.
+op::Any filling(const Tensor& from, const Tensor& to) {
+  if (!from) return op::Zero{to};
+  return op::Copy{from, to};
+}
+
 struct LayerTensors {
   /// [time + 1, batch, cols]: all that the layer's weights multiply. That is the dropped
   /// [embedding, context before] or output below, and then its own h before.
@@ -184,21 +190,23 @@ class Loop final : public Context {
     pass.stream.run(op::ScoreWeights{pass.weights(wiring_.direction), pass.weights(wiring_.gain),
                                      memory_.score_weights});
     const Tensor embedding = layers_[0].inputs.slice_rows(0, rows_).slice_cols(0, units_);
-    pass.stream.run(
-        op::Copy{.from = pass.value(wiring_.input), .to = embedding, .dropout = dropout(pass, 0)});
+    std::vector<op::Any> copies{
+        op::Copy{.from = pass.value(wiring_.input), .to = embedding, .dropout = dropout(pass, 0)}};
+    // A first context is only ever given while decoding, so it needs no dropout.
+    const Tensor context = pass.value(wiring_.first_context);
+    copies.push_back(filling(context, fed_context(0)));
+    if (wiring_.lagged) copies.push_back(filling(context, at(contexts_, 0)));
+    for (std::size_t l = 0; l < layers_.size(); ++l) {
+      const State& first = wiring_.cells[l].first;
+      copies.push_back(filling(pass.value(first.hidden), hidden_before(l, 0)));
+      if (!pass.value(first.cell)) copies.emplace_back(op::Zero{at(layers_[l].cells, 0)});
+    }
+    pass.stream.run_together(copies);
     if (embedding_is_hoisted()) {
       pass.stream.run(op::Product{.a = embedding,
                                   .b = weights(pass, 0).slice_cols(0, units_),
                                   .c = layers_[0].gates,
                                   .transpose_b = true});
-    }
-    // A first context is only ever given while decoding, so it needs no dropout.
-    pass.copy_or_zero(pass.value(wiring_.first_context), fed_context(0));
-    if (wiring_.lagged) pass.copy_or_zero(pass.value(wiring_.first_context), at(contexts_, 0));
-    for (std::size_t l = 0; l < layers_.size(); ++l) {
-      const State& first = wiring_.cells[l].first;
-      pass.copy_or_zero(pass.value(first.hidden), hidden_before(l, 0));
-      if (!pass.value(first.cell)) pass.stream.run(op::Zero{at(layers_[l].cells, 0)});
     }
   }
 

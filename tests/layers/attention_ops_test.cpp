@@ -86,6 +86,15 @@ TEST_P(AttentionOps, Attend) {
   }
 }
 
+TEST_P(AttentionOps, AttendForManyHypotheses) {
+  for (const auto& [size, beam] :
+       {std::pair(Size{67, 5, 32, 64, 1, 6}, 2), std::pair(Size{14, 75, 96, 192, 1, 4}, 10),
+        std::pair(Size{9, 17, 544, 576, 1, 2}, 16), std::pair(Size{4, 33, 64, 64, 1, 2}, 37)}) {
+    check(size.name("Attend with wide beams"), size.variants,
+          [&, s = size, width = beam](OpCase& c) { attend_case(c, s, width); });
+  }
+}
+
 TEST_P(AttentionOps, AttendSurvivesScoresWhoseExponentialOverflows) {
   const Size size{.batch = 4, .length = 6, .units = 1, .width = 8};
   check(size.name("Attend with large scores"), 1, [&](OpCase& c) {

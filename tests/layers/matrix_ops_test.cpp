@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "tests/layers/harness/op_case.h"
 #include "tests/layers/reference/matrix.h"
@@ -70,6 +71,37 @@ TEST_P(MatrixOps, CopyConverts) {
       }
     }
   }
+}
+
+void sparse_copy_case(OpCase& c, Size size, DType from, DType to) {
+  const auto some = [](auto, auto, double noise) { return below(24, noise) - 12; };
+  c.run(op::Copy{.from = c.given("from", {from, 12, size.cols}, 100),
+                 .to = c.given("to", {to, size.rows, size.cols}, 100),
+                 .rows = c.given("rows", c.ints(1, size.rows), some),
+                 .sparse = true});
+}
+
+TEST_P(MatrixOps, ASparseCopyLeavesTheOtherRows) {
+  for (const Size size : {Size{38, 1}, Size{9, 37}, Size{100, 512}}) {
+    for (const auto& types : {std::pair(work(), work()), std::pair(DType::kF32, DType::kBF16),
+                              std::pair(DType::kI32, DType::kI32)}) {
+      check(size.name(fmt::format("Sparse copy to {}", name_of(types.second))), 2,
+            [&](OpCase& c) { sparse_copy_case(c, size, types.first, types.second); });
+    }
+  }
+}
+
+TEST_P(MatrixOps, CopiesTogether) {
+  check("Many copies", 4, [&](OpCase& c) {
+    for (const Size size : {Size{1, 8}, Size{3, 37}, Size{5, 64}, Size{100, 512}, Size{1000, 24}}) {
+      c.start_part();
+      copy_case(c, size, work(), work());
+      c.start_part();
+      sparse_copy_case(c, size, DType::kF32, DType::kF32);
+      c.start_part();
+      c.run(op::Zero{c.output("to", c.work(size.rows, size.cols))});
+    }
+  });
 }
 
 TEST_P(MatrixOps, CopyRepeatsARow) {
@@ -214,6 +246,21 @@ TEST_P(MatrixOps, Total) {
                       c.option("accumulate")});
     });
   }
+}
+
+TEST_P(MatrixOps, TotalsTogether) {
+  const auto mostly_positive = [](auto, auto, double noise) { return noise + 0.5; };
+  check("Many totals", 6, [&](OpCase& c) {
+    for (const char* name : {"first sum", "second sum"}) {
+      auto* const sum = c.given(name, {DType::kF64, 1, 1}).as<double>();
+      bool accumulate = c.option("accumulate");
+      for (const std::int64_t count : {4, 20000, 512, 64, 37, 8}) {
+        c.start_part();
+        c.run(op::Total{c.given("from", c.wide(1, count), mostly_positive), sum,
+                        c.option("squares"), std::exchange(accumulate, true)});
+      }
+    }
+  });
 }
 
 TEST_P(MatrixOps, TotalCarriesAnOverflow) {

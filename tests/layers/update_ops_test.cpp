@@ -71,6 +71,17 @@ TEST_P(UpdateOps, Update) {
   }
 }
 
+TEST_P(UpdateOps, UpdatesTogether) {
+  check("Many updates", 4, [&](OpCase& c) {
+    for (const Size& s : {Size{64, 128}, Size{300, 8}, Size{37, 3}}) {
+      for (int kind = 0; kind < 5; ++kind) {
+        c.start_part();
+        update_case(c, s, kind < 2 ? Optimizer::kAdam : Optimizer::kSgd, kind % 2 == 1, kind == 4);
+      }
+    }
+  });
+}
+
 TEST_P(UpdateOps, AdamLeavesAloneWhatNeverHadAGradient) {
   check("Update Adam from zero moments", 1, [](OpCase& c) {
     const Shape shape = c.wide(9, 16).dense();

@@ -70,6 +70,7 @@ void copy_in_fp64(const Span& from, const Span& addend, const Span& to, std::int
 
 void copy_piece(const op::Copy& copy, const Piece& piece) {
   const std::int64_t source = copy.rows ? ints_of(copy.rows)[piece.row] : piece.row;
+  if (source < 0 && copy.sparse) return;
   const Span from = span_at(copy.from, source, piece.first);
   const Span addend = span_at(copy.addend, piece.row, piece.first);
   const Span to = span_at(copy.to, piece.row, piece.first);

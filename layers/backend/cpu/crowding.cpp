@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <cstdlib>
 #include <mutex>
@@ -25,11 +26,11 @@ std::int64_t count_preemptions() {
 
 /// The runtime keeps a team's threads, asleep, until the thread that started it ends.
 void park_team(const std::stop_token& stop, int size) {
-#pragma omp parallel num_threads(size)
-  {
-#pragma omp barrier
-  } std::mutex mutex;
+  std::mutex mutex;
   std::unique_lock lock(mutex);
+  std::atomic<int> members = 0;  // A region that did nothing would be optimised away.
+#pragma omp parallel num_threads(size)
+  ++members;
   std::condition_variable_any().wait(lock, stop, [] { return false; });
 }
 

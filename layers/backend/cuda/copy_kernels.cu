@@ -1,6 +1,9 @@
 // Copies, with their gathering, dropout and conversion.
 
-#include "layers/backend/cuda/device_math.cuh"
+#include <climits>
+#include <optional>
+
+#include "layers/backend/cuda/bundle.cuh"
 #include "layers/backend/cuda/launch.cuh"
 
 namespace baton::cuda {
@@ -32,6 +35,7 @@ __global__ void copy_vectors(const op::Copy op) {
   await_inputs();
   if (element >= op.to.rows * op.to.cols) return;
   const Place place = place_of(op, element);
+  if (place.source_row < 0 && op.sparse) return;
   Floats<kWidth> sum = read<To, kWidth>(op.addend, place.row, place.col);
   if (place.source_row >= 0) {
     sum += drop(read<From, kWidth>(op.from, place.source_row, place.col), mask_of(op, place),
@@ -40,11 +44,51 @@ __global__ void copy_vectors(const op::Copy op) {
   write<To>(op.to, place.row, place.col, sum);
 }
 
-/// Neither converted nor gathered: `count` times 16 bytes that lie in one piece.
-__global__ void copy_plain(const uint4* from, uint4* to, std::int64_t count) {
-  const std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+/// A copy that changes no bit, in pieces of 16 bytes.
+struct Move {
+  const uint4* from;  // Null for zeros.
+  uint4* to;
+  const int* rows;
+  std::int64_t from_stride;
+  std::int64_t to_stride;
+  unsigned row_pieces;
+  unsigned pieces;
+  bool sparse;
+};
+
+using Moves = Bundle<Move, 8>;
+
+__global__ void move_pieces(const BATON_IN_PLACE Moves moves) {
+  unsigned block = 0;
+  const Move& move = moves.own(block);
+  const unsigned piece = block * kThreads + threadIdx.x;
+  const unsigned row = piece / move.row_pieces;
+  const unsigned col = piece % move.row_pieces;
   await_inputs();
-  if (index < count) to[index] = from[index];
+  if (piece >= move.pieces) return;
+  const int source = move.rows != nullptr ? move.rows[row] : row;
+  if (source < 0 && move.sparse) return;
+  move.to[row * move.to_stride + col] =
+      source >= 0 && move.from != nullptr ? move.from[source * move.from_stride + col] : uint4{};
+}
+
+std::optional<Move> as_move(op::Copy op) {
+  if ((op.from && op.from.type != op.to.type) || op.addend || op.dropout.rate != 0) return {};
+  if (!op.rows && op.from.contiguous() && op.to.contiguous()) {
+    op.from = op.from.flat();
+    op.to = op.to.flat();
+  }
+  const std::int64_t width = sizeof(uint4) / size_of(op.to.type);
+  const std::int64_t pieces = op.to.size() / width;
+  if (!aligned(width, {op.from, op.to}) || pieces == 0 || pieces > INT_MAX) return {};
+  return Move{.from = op.from.as<uint4>(),
+              .to = op.to.as<uint4>(),
+              .rows = op.rows.as<int>(),
+              .from_stride = op.from.stride / width,
+              .to_stride = op.to.stride / width,
+              .row_pieces = static_cast<unsigned>(op.to.cols / width),
+              .pieces = static_cast<unsigned>(pieces),
+              .sparse = op.sparse};
 }
 
 /// Calls `use` with a pointer of the right type to one element.
@@ -63,6 +107,7 @@ __global__ void copy_elements(const op::Copy op) {
   await_inputs();
   if (element >= op.to.rows * op.to.cols) return;
   const Place place = place_of(op, element);
+  if (place.source_row < 0 && op.sparse) return;
   double sum = 0;
   const auto add = [&]<typename T>(T* from) {
     sum += static_cast<std::conditional_t<sizeof(T) == 2, float, double>>(*from);
@@ -81,6 +126,19 @@ bool is_working_type(DType type) {
   return type != DType::kF64 && type != DType::kI32;
 }
 
+void launch_computing(const Queue& queue, const op::Copy& op) {
+  if (!is_working_type(op.from.type) || !is_working_type(op.to.type) ||
+      !aligned(kWidth, {op.from, op.to, op.addend})) {
+    return start(queue, copy_elements, {blocks_for(op.to.size(), kThreads), kThreads}, op);
+  }
+  with_type(op.from.type, [&]<typename From>() {
+    with_type(op.to.type, [&]<typename To>() {
+      start(queue, copy_vectors<From, To>, {blocks_for(op.to.size(), kThreads * kWidth), kThreads},
+            op);
+    });
+  });
+}
+
 }  // namespace
 
 int compiled_architecture() {
@@ -94,28 +152,21 @@ int compiled_architecture() {
   return attributes.ptxVersion;
 }
 
-void launch(const Queue& queue, const op::Zero& op) {
-  launch(queue, op::Copy{.to = op.to});
-}
-
-void launch(const Queue& queue, const op::Copy& op) {
-  if (op.from && op.from.type == op.to.type && !op.rows && !op.addend && op.dropout.rate == 0 &&
-      op.from.contiguous() && op.to.contiguous() &&
-      aligned(sizeof(uint4) / size_of(op.to.type), {op.from.flat(), op.to.flat()})) {
-    const std::int64_t count = op.to.bytes() / sizeof(uint4);
-    return start(queue, copy_plain, {blocks_for(count, kThreads), kThreads}, op.from.as<uint4>(),
-                 op.to.as<uint4>(), count);
+void launch(const Queue& queue, std::span<const op::Copy> copies) {
+  Moves moves;
+  const auto flush = [&] {
+    start(queue, move_pieces, {moves.blocks, kThreads}, moves);
+    moves = {};
+  };
+  for (const op::Copy& op : copies) {
+    if (const std::optional<Move> move = as_move(op)) {
+      moves.add(*move, blocks_for(move->pieces, kThreads));
+      if (moves.full()) flush();
+    } else {
+      launch_computing(queue, op);
+    }
   }
-  if (!is_working_type(op.from.type) || !is_working_type(op.to.type) ||
-      !aligned(kWidth, {op.from, op.to, op.addend})) {
-    return start(queue, copy_elements, {blocks_for(op.to.size(), kThreads), kThreads}, op);
-  }
-  with_type(op.from.type, [&]<typename From>() {
-    with_type(op.to.type, [&]<typename To>() {
-      start(queue, copy_vectors<From, To>, {blocks_for(op.to.size(), kThreads * kWidth), kThreads},
-            op);
-    });
-  });
+  flush();
 }
 
 }  // namespace baton::cuda

@@ -69,9 +69,11 @@ CudaStream::CudaStream(const Queue& card, Priority priority, Blas& blas, LstmKer
 }
 
 bool CudaStream::run_fused(const fused::Any& any) {
-  const auto run = [this](const auto& work) {
+  const auto run = [this]<typename Work>(const Work& work) {
+    constexpr bool kHasTeams =
+        std::is_same_v<Work, fused::Loop> || std::is_same_v<Work, fused::LoopBackward>;
     if (!hopper::fits(queue_, work)) return false;
-    hopper::launch(with_mailbox(), work);
+    hopper::launch(kHasTeams ? with_mailbox() : queue_, work);
     return true;
   };
   return lstm_ != LstmKernels::kCudnn && std::visit(run, any.work);
@@ -147,6 +149,11 @@ void CudaStream::submit(const Op& op) {
   cuda::launch(queue_, op);
 }
 
+void CudaStream::submit(const op::Attend& op) {
+  if (fits_beams(queue_, op)) return launch_beams(queue_, op);
+  cuda::launch(queue_, op);
+}
+
 template <typename Op>
 void CudaStream::submit_layer(const Op& op) {
   if (CudnnLstm* cudnn = cudnn_for(stepwise::shape_of(op.layer))) return cudnn->run(op);
@@ -197,6 +204,28 @@ void CudaStream::submit(const op::LstmStepBackward& op) {
 
 void CudaStream::execute(const op::Any& operation) {
   std::visit([this](const auto& op) { this->submit(op); }, operation);
+}
+
+void CudaStream::execute_together(std::span<const op::Any> operations) {
+  std::vector<op::Copy> copies;
+  std::vector<op::Total> totals;
+  std::vector<op::Update> updates;
+  for (const op::Any& operation : operations) {
+    if (const auto* copy = std::get_if<op::Copy>(&operation)) {
+      copies.push_back(*copy);
+    } else if (const auto* zero = std::get_if<op::Zero>(&operation)) {
+      copies.push_back({.to = zero->to});
+    } else if (const auto* total = std::get_if<op::Total>(&operation)) {
+      totals.push_back(*total);
+    } else if (const auto* update = std::get_if<op::Update>(&operation)) {
+      updates.push_back(*update);
+    } else {
+      execute(operation);
+    }
+  }
+  cuda::launch(queue_, copies);
+  cuda::launch(queue_, totals);
+  cuda::launch(queue_, updates);
 }
 
 }  // namespace baton::cuda

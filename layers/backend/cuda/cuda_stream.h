@@ -29,11 +29,13 @@ class CudaStream final : public Stream {
 
  private:
   void execute(const op::Any& operation) override;
+  void execute_together(std::span<const op::Any> operations) override;
 
   template <typename Op>
   void submit(const Op& op);
   template <typename Op>
   void submit_layer(const Op& op);
+  void submit(const op::Attend& op);
   void submit(const op::Product& op);
   void submit(const op::LstmStep& op);
   void submit(const op::LstmStepBackward& op);

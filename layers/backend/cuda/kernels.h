@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <span>
+
 #include "layers/backend/ops.h"
 
 /// The launchers of Baton's own kernels. Arguments have been checked.
@@ -23,11 +25,8 @@ inline constexpr std::size_t kScratchBytes = 540 << 10;
 /// For the current card. Throws if the program holds no code that it can run.
 int compiled_architecture();
 
-void launch(const Queue& queue, const op::Zero& op);
-void launch(const Queue& queue, const op::Copy& op);
 void launch(const Queue& queue, const op::SumRows& op);
 void launch(const Queue& queue, const op::SumGroups& op);
-void launch(const Queue& queue, const op::Total& op);
 void launch(const Queue& queue, const op::Attend& op);
 void launch(const Queue& queue, const op::AttendBackward& op);
 void launch(const Queue& queue, const op::MemoryBackward& op);
@@ -35,12 +34,33 @@ void launch(const Queue& queue, const op::ScoreWeights& op);
 void launch(const Queue& queue, const op::ScoreWeightsBackward& op);
 void launch(const Queue& queue, const op::CrossEntropy& op);
 void launch(const Queue& queue, const op::PrepareUpdate& op);
-void launch(const Queue& queue, const op::Update& op);
 void launch(const Queue& queue, const op::Draw& op);
 void launch(const Queue& queue, const op::MixWords& op);
 void launch(const Queue& queue, const op::TopWords& op);
 void launch(const Queue& queue, const op::AdvanceBeams& op);
 void launch(const Queue& queue, const op::Delay& op);
+
+/// These take operations as `Stream::run_together` does. A copy from nothing writes zeros.
+void launch(const Queue& queue, std::span<const op::Copy> copies);
+void launch(const Queue& queue, std::span<const op::Total> totals);
+void launch(const Queue& queue, std::span<const op::Update> updates);
+
+inline void launch(const Queue& queue, const op::Copy& op) {
+  launch(queue, std::span(&op, 1));
+}
+inline void launch(const Queue& queue, const op::Zero& op) {
+  launch(queue, op::Copy{.to = op.to});
+}
+inline void launch(const Queue& queue, const op::Total& op) {
+  launch(queue, std::span(&op, 1));
+}
+inline void launch(const Queue& queue, const op::Update& op) {
+  launch(queue, std::span(&op, 1));
+}
+
+/// Attention for all hypotheses of a sentence at once, which reads its memory once.
+bool fits_beams(const Queue& queue, const op::Attend& op);
+void launch_beams(const Queue& queue, const op::Attend& op);
 
 /// The rest of a step, once its product is in `cell.gates` or in `product`.
 void launch_cell(const Queue& queue, const op::LstmStep& op);

@@ -126,19 +126,47 @@ __global__ void __launch_bounds__(kThreads) sum_groups(const op::SumGroups op) {
 
 constexpr int kTotalThreads = 512;
 
+/// Tensors that go into one sum. The first operation says where it goes.
+struct Terms {
+  static constexpr int kMost = 4;
+
+  op::Total first;
+  const float* data[kMost] = {};
+  std::int64_t sizes[kMost] = {};
+  int count = 0;
+  std::int64_t size = 0;
+  bool vectors = true;
+
+  bool takes(const op::Total& op) const {
+    return count < kMost && op.accumulate && op.total == first.total && op.squares == first.squares;
+  }
+
+  void add(const Tensor& from) {
+    if (from.type != DType::kF32) throw std::invalid_argument("a GPU totals fp32 only");
+    data[count] = from.as<float>();
+    sizes[count++] = from.size();
+    size += from.size();
+    vectors = vectors && aligned(4, {from.flat()});
+  }
+};
+
 /// Each block leaves its sum, and the last to finish adds those up.
 template <int N>
-__global__ void total(const op::Total op, Scratch* scratch) {
-  const std::int64_t count = op.from.rows * op.from.cols;
+__global__ void total(const Terms terms, Scratch* scratch) {
+  const op::Total& op = terms.first;
+  const std::int64_t first = (blockIdx.x * kTotalThreads + threadIdx.x) * N;
   const std::int64_t stride = std::int64_t{gridDim.x} * kTotalThreads * N;
   await_inputs();
   let_next_start();
   Floats<N> sums;
-#pragma unroll 4
-  for (std::int64_t i = (blockIdx.x * kTotalThreads + threadIdx.x) * N; i < count; i += stride) {
-    const Floats<N> x = load<N>(at<float>(op.from, 0, i));
 #pragma unroll
-    for (int j = 0; j < N; ++j) sums[j] += op.squares ? x[j] * x[j] : x[j];
+  for (int term = 0; term < Terms::kMost; ++term) {
+#pragma unroll 4
+    for (std::int64_t i = first; i < terms.sizes[term]; i += stride) {
+      const Floats<N> x = load<N>(terms.data[term] + i);
+#pragma unroll
+      for (int j = 0; j < N; ++j) sums[j] += op.squares ? x[j] * x[j] : x[j];
+    }
   }
   double sum = 0;
 #pragma unroll
@@ -176,12 +204,17 @@ void launch(const Queue& queue, const op::SumGroups& op) {
   });
 }
 
-void launch(const Queue& queue, const op::Total& op) {
-  if (op.from.type != DType::kF32) throw std::invalid_argument("a GPU totals fp32 only");
-  const unsigned blocks =
-      std::clamp<unsigned>(blocks_for(op.from.size(), kTotalThreads * 16), 1, kMostBlocks);
-  start(queue, aligned(4, {op.from.flat()}) ? total<4> : total<1>, {blocks, kTotalThreads}, op,
-        static_cast<Scratch*>(queue.scratch));
+void launch(const Queue& queue, std::span<const op::Total> totals) {
+  for (auto op = totals.begin(); op != totals.end();) {
+    Terms terms{*op};
+    do {
+      terms.add(op++->from);
+    } while (op != totals.end() && terms.takes(*op));
+    const unsigned blocks =
+        std::clamp<unsigned>(blocks_for(terms.size, kTotalThreads * 16), 1, kMostBlocks);
+    start(queue, terms.vectors ? total<4> : total<1>, {blocks, kTotalThreads}, terms,
+          static_cast<Scratch*>(queue.scratch));
+  }
 }
 
 }  // namespace baton::cuda

@@ -1,6 +1,6 @@
 // Kernels that write weights, and the others that an update needs.
 
-#include "layers/backend/cuda/device_math.cuh"
+#include "layers/backend/cuda/bundle.cuh"
 #include "layers/backend/cuda/launch.cuh"
 
 namespace baton::cuda {
@@ -50,10 +50,9 @@ BATON_DEVICE void apply(const op::Update& op, std::int64_t index, Floats<N> step
 }
 
 template <typename T, int N>
-__global__ void update_all(const op::Update op) {
-  const std::int64_t index = (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) * N;
-  await_inputs();
-  if (index >= op.master.rows * op.master.cols || op.state->skipped_in_a_row > 0) return;
+BATON_DEVICE void update_all(const op::Update& op, unsigned block) {
+  const std::int64_t index = (std::int64_t{block} * kThreads + threadIdx.x) * N;
+  if (index >= op.master.rows * op.master.cols) return;
   apply<T>(op, index, read<float, N>(op.gradient, 0, index));
 }
 
@@ -75,16 +74,48 @@ BATON_DEVICE int find_row(const Tensor& rows, unsigned row) {
 
 /// A warp for each row of the gradient, or with `all` for each row of the table.
 template <typename T, int N>
-__global__ void update_rows(const op::Update op, bool all) {
-  const int visited = (blockIdx.x * kThreads + threadIdx.x) / kWarp;
-  await_inputs();
-  if (visited >= (all ? op.master.rows : op.rows.cols) || op.state->skipped_in_a_row > 0) return;
+BATON_DEVICE void update_rows(const op::Update& op, bool all, unsigned block) {
+  const int visited = (block * kThreads + threadIdx.x) / kWarp;
+  if (visited >= (all ? op.master.rows : op.rows.cols)) return;
   const int row = all ? visited : *at<int>(op.rows, 0, visited);
   const int place = all ? find_row(op.rows, row) : visited;
   for (int col = threadIdx.x % kWarp * N; row >= 0 && col < op.master.cols; col += kWarp * N) {
     apply<T>(op, row * op.master.cols + col,
              place >= 0 ? read<float, N>(op.gradient, place, col) : Floats<N>());
   }
+}
+
+struct UpdateJob {
+  op::Update op;
+  bool every_row;
+};
+
+using Updates = Bundle<UpdateJob, 4>;
+
+template <typename T, int N>
+__global__ void update(const BATON_IN_PLACE Updates updates) {
+  unsigned block = 0;
+  const auto& [op, every_row] = updates.own(block);
+  await_inputs();
+  if (op.state->skipped_in_a_row > 0) return;
+  if (op.rows.data == nullptr) return update_all<T, N>(op, block);
+  update_rows<T, N>(op, every_row, block);
+}
+
+constexpr int kWidth = 4;
+
+/// How many weights a thread can take at a time.
+int width_of(const op::Update& op) {
+  const auto shaped = [&](const Tensor& tensor) { return op.rows ? tensor : tensor.flat(); };
+  return aligned(kWidth, {shaped(op.master), shaped(op.weights), shaped(op.gradient),
+                          shaped(op.first_moment), shaped(op.second_moment), shaped(op.average)})
+             ? kWidth
+             : 1;
+}
+
+unsigned blocks_of(const op::Update& op) {
+  if (!op.rows) return blocks_for(op.master.size(), kThreads * width_of(op));
+  return blocks_for(op.moves_every_row() ? op.master.rows : op.rows.cols, kThreads / kWarp);
 }
 
 __global__ void draw(const op::Draw op) {
@@ -113,21 +144,19 @@ void launch(const Queue& queue, const op::PrepareUpdate& op) {
   start(queue, prepare, {1, 1}, op);
 }
 
-void launch(const Queue& queue, const op::Update& op) {
-  const auto shaped = [&](const Tensor& tensor) { return op.rows ? tensor : tensor.flat(); };
-  with_vectors<4>(
-      op.weights.type,
-      {shaped(op.master), shaped(op.weights), shaped(op.gradient), shaped(op.first_moment),
-       shaped(op.second_moment), shaped(op.average)},
-      [&]<typename T, int N>() {
-        if (!op.rows) {
-          return start(queue, update_all<T, N>,
-                       {blocks_for(op.master.size(), kThreads * N), kThreads}, op);
-        }
-        const bool all = op.moves_every_row();
-        const std::int64_t rows = all ? op.master.rows : op.rows.cols;
-        start(queue, update_rows<T, N>, {blocks_for(rows, kThreads / kWarp), kThreads}, op, all);
-      });
+void launch(const Queue& queue, std::span<const op::Update> updates) {
+  for (auto op = updates.begin(); op != updates.end();) {
+    const DType type = op->weights.type;
+    const int width = width_of(*op);
+    Updates alike;
+    for (; op != updates.end() && op->weights.type == type && width_of(*op) == width; ++op) {
+      if (alike.full()) break;
+      alike.add({*op, op->moves_every_row()}, blocks_of(*op));
+    }
+    with_type(type, [&]<typename T>() {
+      start(queue, width == 1 ? update<T, 1> : update<T, kWidth>, {alike.blocks, kThreads}, alike);
+    });
+  }
 }
 
 void launch(const Queue& queue, const op::Draw& op) {

@@ -51,19 +51,19 @@ OpCase::OpCase(Scenario& scenario, Station& station, Layout layout)
 
 std::uint64_t OpCase::key_of(const std::string& name) const {
   std::uint64_t key = scenario_.variant;
-  for (const char letter : scenario_.name + name) key = random::derive(key, letter);
+  for (const char letter : scenario_.name + name + part_) key = random::derive(key, letter);
   return key;
 }
 
 bool OpCase::option(const std::string& name) {
   const bool on = scenario_.variant < 2 ? scenario_.variant == 0 : key_of("?" + name) % 2 == 0;
-  return scenario_.options[name] = on;
+  return scenario_.options[name + part_] = on;
 }
 
 const OpCase::Slot& OpCase::add_slot(const std::string& name, const Shape& shape, Layout layout) {
   const bool float64 = &station_ == &reference_station() && shape.type != DType::kI32;
   const bool odd = layout == Layout::kMixed && key_of("@" + name) % 4 == 0;
-  Slot slot{name, shape, float64 ? DType::kF64 : shape.type, shape.cols, arena_.used()};
+  Slot slot{name + part_, shape, float64 ? DType::kF64 : shape.type, shape.cols, arena_.used()};
   if (layout != Layout::kDense && !shape.contiguous) {
     slot.stride = odd ? shape.cols + 3 : round_up<std::int64_t>(shape.cols, 8) + 8;
   }
@@ -161,6 +161,7 @@ void OpCase::finish(bool as_graph) {
   Stream& stream = *station_.stream;
   std::byte* memory = station_.memory.get();
   const auto run_all = [&] {
+    if (!part_.empty()) return stream.run_together(operations_);
     for (const op::Any& operation : operations_) stream.run(operation);
   };
   after_.resize(before_.size());

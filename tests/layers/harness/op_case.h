@@ -83,6 +83,9 @@ class OpCase {
 
   /// Queues an operation.
   void run(const op::Any& operation) { operations_.push_back(operation); }
+  /// Makes the queue one `Stream::run_together`. Tensors and options declared after each call are
+  /// new ones, even under an earlier name.
+  void start_part() { part_ += '+'; }
 
   /// Runs the queue and fetches the results. A graph is captured before the inputs are in place.
   void finish(bool as_graph = false);
@@ -122,6 +125,7 @@ class OpCase {
   std::vector<Slot> slots_;
   std::vector<op::Any> operations_;
   Buffer reserve_;
+  std::string part_;  // Is added to names.
 };
 
 /// Compares operations with the reference.

@@ -10,6 +10,7 @@ void run(const op::Zero& zero) {
 void run(const op::Copy& copy) {
   for (std::int64_t r = 0; r < copy.to.rows; ++r) {
     const std::int64_t source = copy.rows ? get_int(copy.rows, r) : r;
+    if (source < 0 && copy.sparse) continue;
     const std::int64_t mask_row = copy.mask_follows_source ? source : r;
     for (std::int64_t c = 0; c < copy.to.cols; ++c) {
       const double value =

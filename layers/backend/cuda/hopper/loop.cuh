@@ -233,6 +233,33 @@ BATON_DEVICE Floats<2> times(const Floats<2>& a, const Floats<2>& b) {
   return {{a[0] * b[0], a[1] * b[1]}};
 }
 
+/// What a thread of either pass knows and holds.
+template <int kSheets>
+class LoopThread {
+ protected:
+  BATON_DEVICE LoopThread(const fused::Loop& loop, unsigned* mail, int first_slab)
+      : loop_(loop),
+        mailbox_(mail, blockIdx.y),
+        first_sentence_((first_slab + blockIdx.y) * kSlab) {}
+
+  BATON_DEVICE int batch() const { return loop_.memory.lengths.cols; }
+  BATON_DEVICE int time() const { return static_cast<int>(loop_.outputs.rows) / batch(); }
+  BATON_DEVICE int units() const { return loop_.outputs.cols; }
+  BATON_DEVICE bool has_units() const { return blockIdx.x * kOwnUnits < units(); }
+  /// The sentence of the thread's seat.
+  BATON_DEVICE int sentence() const { return first_sentence_ + seat_.sentence; }
+  BATON_DEVICE bool present() const { return sentence() < batch(); }
+
+  const fused::Loop& loop_;
+  const Mailbox<kLoopDepth, kSheets> mailbox_;
+  LoopShared& shared_ = shared_as<LoopShared>();
+  const int first_sentence_;
+  const Seat seat_;
+  /// The weights of the context, and of the lower layer's output.
+  Fragments<kLoopDepth / 2> fed_[2];
+  StateWeights state_weights_;
+};
+
 /// A large batch takes this many launches at most. Beyond that, separate steps are faster.
 inline constexpr int kMostLoopLaunches = 3;
 

@@ -12,13 +12,10 @@ enum LayerSheet { kOfGates = 0, kOfFed = kGates, kOfHidden = 2 * kGates, kPerLay
 constexpr int kSheets = kLayers + 2 * int{kPerLayer};
 
 template <typename T>
-class Backward {
+class Backward : LoopThread<kSheets> {
  public:
   BATON_DEVICE Backward(const fused::LoopBackward& op, unsigned* mail, int first_slab)
-      : op_(op),
-        loop_(op.loop),
-        mailbox_(mail, blockIdx.y),
-        first_sentence_((first_slab + blockIdx.y) * kSlab) {}
+      : LoopThread(op.loop, mail, first_slab), op_(op) {}
 
   BATON_DEVICE void run() {
     if (has_units()) load_weights();
@@ -26,9 +23,9 @@ class Backward {
     const Attention<T> attention(loop_.memory, shared_, first_sentence_);
     finish_copies();
     publish_tiles();
-    const SentenceDropout between(loop_.layers[1].dropout, first_sentence_ + seat_.sentence);
+    const SentenceDropout between(loop_.layers[1].dropout, sentence());
     const SentenceDropout feeding(loop_.layers[0].dropout, attention.sentence);
-    const int time = static_cast<int>(loop_.outputs.rows) / batch();
+    const int time = this->time();
     for (int turn = 0, t = time - 1; t >= 0; ++turn, --t) {
       attend(attention, turn, t, feeding.factors(t + 1, attention.unit));
       if (has_units()) {
@@ -48,22 +45,6 @@ class Backward {
   }
 
  private:
-  BATON_DEVICE int batch() const {
-    return loop_.memory.lengths.cols;
-  }
-  BATON_DEVICE int units() const {
-    return loop_.outputs.cols;
-  }
-  BATON_DEVICE bool has_units() const {
-    return blockIdx.x * kOwnUnits < units();
-  }
-  BATON_DEVICE int sentence() const {
-    return first_sentence_ + seat_.sentence;
-  }
-  BATON_DEVICE bool present() const {
-    return sentence() < batch();
-  }
-
   static BATON_DEVICE int sheet(int l, LayerSheet which) {
     return kLayers + l * kPerLayer + which;
   }
@@ -182,13 +163,6 @@ class Backward {
   }
 
   const fused::LoopBackward& op_;
-  const fused::Loop& loop_;
-  const Mailbox<kLoopDepth, kSheets> mailbox_;
-  LoopShared& shared_ = shared_as<LoopShared>();
-  const int first_sentence_;
-  const Seat seat_;
-  Fragments<kLoopDepth / 2> fed_[2];
-  StateWeights state_weights_;
   Floats<2> d_cells_[2];
 };
 

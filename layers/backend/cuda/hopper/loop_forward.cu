@@ -8,21 +8,19 @@ namespace {
 enum Sheet { kFedContext, kFedOutput, kQuery, kStateShare, kSheets };
 
 template <typename T>
-class Forward {
+class Forward : LoopThread<kSheets> {
  public:
   BATON_DEVICE Forward(const fused::Loop& loop, unsigned* mail, int first_slab)
-      : loop_(loop),
-        mailbox_(mail, blockIdx.y),
-        first_sentence_((first_slab + blockIdx.y) * kSlab) {}
+      : LoopThread(loop, mail, first_slab) {}
 
   BATON_DEVICE void run() {
     if (has_units()) load_weights();
     await_inputs();
     const Attention<T> attention(loop_.memory, shared_, first_sentence_);
     begin(attention);
-    const SentenceDropout between(loop_.layers[1].dropout, first_sentence_ + seat_.sentence);
+    const SentenceDropout between(loop_.layers[1].dropout, sentence());
     const SentenceDropout feeding(loop_.layers[0].dropout, attention.sentence);
-    const int time = static_cast<int>(loop_.outputs.rows) / batch();
+    const int time = this->time();
     for (int t = 0; t < time; ++t) {
       if (has_units()) {
         step<0>(t, between.factors(t, seat_.unit), t + 1 < time);
@@ -35,10 +33,6 @@ class Forward {
   }
 
  private:
-  BATON_DEVICE int batch() const { return loop_.memory.lengths.cols; }
-  BATON_DEVICE int units() const { return loop_.outputs.cols; }
-  BATON_DEVICE bool has_units() const { return blockIdx.x * kOwnUnits < units(); }
-
   BATON_DEVICE void load_weights() {
     const auto load_both = [&](int first_col) {
 #pragma unroll
@@ -90,13 +84,10 @@ class Forward {
     }
     finish_copies();
     if (!has_units()) return;
-    const int sentence = first_sentence_ + seat_.sentence;
 #pragma unroll
     for (int l = 0; l < 2; ++l) {
       start_loading_hidden(l, 0);
-      if (sentence < batch()) {
-        cells_[l] = read<float, 2>(loop_.layers[l].first_cell, sentence, seat_.unit);
-      }
+      if (present()) cells_[l] = read<float, 2>(loop_.layers[l].first_cell, sentence(), seat_.unit);
       finish_copies();
       publish_tiles();
       multiply_recurrent(l);
@@ -106,12 +97,11 @@ class Forward {
   template <int kLayer>
   BATON_DEVICE void step(int t, const Floats<2>& mask, bool prefetch) {
     const fused::LoopLayer& layer = loop_.layers[kLayer];
-    const bool present = first_sentence_ + seat_.sentence < batch();
-    const int row = t * batch() + first_sentence_ + seat_.sentence;
+    const int row = t * batch() + sentence();
     GatePairs gates;
     GatePairs bias;
     bias.read(layer.bias, 0, seat_.unit);
-    if (kLayer == 0 && present) gates.read(layer.gates, row, seat_.unit);
+    if (kLayer == 0 && present()) gates.read(layer.gates, row, seat_.unit);
 
     mailbox_.collect_sheet(shared_.operand, t, kLayer == 0 ? kFedContext : kFedOutput);
     sums_[kLayer].template add<T>(fed_[kLayer], shared_.operand);
@@ -120,10 +110,10 @@ class Forward {
         gates.forward<T>(shared_.totals, bias, layer.forget_bias, cells_[kLayer], true);
     const unsigned output = pack<T>(times(hidden, mask));
     mailbox_.post(t, kLayer == 0 ? kFedOutput : kQuery, seat_.place, output);
-    if (present) word_at(layer.inputs, row + batch(), units() + seat_.unit) = pack<T>(hidden);
+    if (present()) word_at(layer.inputs, row + batch(), units() + seat_.unit) = pack<T>(hidden);
     // This also lets whoever has read the query read the lower layer's h from there.
     if (kLayer == 0) fence_device();
-    if (!present) return;
+    if (!present()) return;
     word_at(kLayer == 0 ? loop_.layers[1].inputs : loop_.outputs, row, seat_.unit) = output;
     gates.write(layer.gates, row, seat_.unit);
     store(near<float>(layer.cells, row, seat_.unit), cells_[kLayer]);
@@ -164,14 +154,6 @@ class Forward {
     multiply_recurrent(0);
   }
 
-  const fused::Loop& loop_;
-  const Mailbox<kLoopDepth, kSheets> mailbox_;
-  LoopShared& shared_ = shared_as<LoopShared>();
-  const int first_sentence_;
-  const Seat seat_;
-  Fragments<kLoopDepth / 2>
-      fed_[2];  // The weights of the context, and of the lower layer's output.
-  StateWeights state_weights_;
   Sums sums_[2];  // Between steps, each layer's recurrent share.
   Floats<2> cells_[2];
 };
