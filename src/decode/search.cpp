@@ -1,21 +1,47 @@
 #include "src/decode/search.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <utility>
 
 namespace baton::decode {
+namespace {
 
-Search::Search(std::vector<Member> members, const SearchOptions& options, const BatchView& batch,
-               int steps, const Arena& arena, Stream& stream, DType work)
+/// All from the start of `first` to the end of `last`, as one row of ints.
+Tensor run_of(const Tensor& first, const Tensor& last) {
+  return Tensor::dense(first.data, DType::kI32, 1,
+                       last.as<std::int32_t>() + last.size() - first.as<std::int32_t>());
+}
+
+std::ptrdiff_t place_in(const Tensor& run, const Tensor& part) {
+  return part.as<std::int32_t>() - run.as<std::int32_t>();
+}
+
+/// A part of a run, in the host's copy of that run.
+template <typename T = std::int32_t>
+std::span<T> mirrored(const Tensor& run, const Tensor& part, std::byte* host) {
+  return {reinterpret_cast<T*>(host) + place_in(run, part), static_cast<std::size_t>(part.size())};
+}
+
+Tensor as_column(const Tensor& row) {
+  return row.reshape(row.cols, 1);
+}
+
+bool is_memory(const Model& model, ValueId id) {
+  return model.parts().values[id].extent == ValueSpec::Extent::kSource;
+}
+
+}  // namespace
+
+Search::Search(std::vector<Member> members, const SearchOptions& options, const Size& size,
+               const Arena& arena, Stream& stream, DType work)
     : members_(std::move(members)),
       stream_(stream),
       arena_(arena),
-      step_arena_(arena),
-      work_(work),
+      size_(size),
       beam_(options.beam_width),
-      rows_(batch.shape.sentences * beam_),
-      sources_(batch) {
+      rows_(size.slots * beam_) {
   const ModelConfig& config = members_.front().model->config();
   // A coverage penalty can push </s> out of its place, so then one more word is in the running.
   const int candidates = beam_ + (options.coverage_penalty != 0 ? 1 : 0);
@@ -28,80 +54,140 @@ Search::Search(std::vector<Member> members, const SearchOptions& options, const 
               .candidate_log_probs = top_.log_probs,
               .end_word = config.end_word,
               .length_penalty = options.length_penalty,
-              .coverage_penalty = options.coverage_penalty,
-              .source_lengths = batch.source_lengths};
+              .coverage_penalty = options.coverage_penalty};
   if (options.coverage_penalty != 0) {
-    coverage_ = arena_.take(DType::kF32, rows_, batch.shape.source_length);
-    advance_.coverage = arena_.take(DType::kF32, rows_, batch.shape.source_length);
+    coverage_ = arena_.take(DType::kF32, rows_, size.source_length);
+    advance_.coverage = arena_.take(DType::kF32, rows_, size.source_length);
   }
-  lay_out_beams(steps);
+  lay_out_beams();
+  lay_out_order();
   if (options.temperature > 0) {
     top_.streams = streams_;
-    top_.positions = advance_.positions;
+    top_.positions = advance_.lengths;
   }
-  batch_ = {.shape = {rows_, batch.shape.source_length, 1, 0},
+  batch_ = {.shape = {rows_, size.source_length, 1, 0},
             .target = {.words = advance_.words},
-            .source_lengths = batch.source_lengths};
+            .source_lengths = advance_.source_lengths};
+
+  std::int64_t widest = coverage_.cols;
+  for (const Member& member : members_) {
+    lay_out_values(*member.model, work);
+    for (const Tensor& value : values_.back()) widest = std::max(widest, value.cols);
+  }
+  zeros_ = arena_.take(wide_of(work), 1, widest);
 }
 
-// The scores, the rest of what `send` sets, and the history lie in a row, so each moves in one
-// copy.
-void Search::lay_out_beams(int steps) {
-  const int sentences = sources_.shape.sentences;
+void Search::lay_out_beams() {
+  advance_.positions = arena_.take(DType::kI32, 1, size_.slots);
+  advance_.parents = arena_.take(DType::kI32, 1, rows_);
+  advance_.word_history = arena_.take(DType::kI32, size_.steps, rows_);
+  advance_.parent_history = arena_.take(DType::kI32, size_.steps, rows_);
   advance_.log_probs = arena_.take(DType::kF32, 1, rows_);
   advance_.scores = arena_.take(DType::kF32, 1, rows_);
-  advance_.finished = arena_.take(DType::kI32, 1, rows_);
-  for (Tensor* tensor : {&advance_.caps, &advance_.positions, &streams_}) {
-    *tensor = arena_.take(DType::kI32, 1, sentences);
-  }
-  for (Tensor* tensor : {&advance_.lengths, &advance_.words, &advance_.parents}) {
+  for (Tensor* tensor : {&advance_.finished, &advance_.lengths, &advance_.words}) {
     *tensor = arena_.take(DType::kI32, 1, rows_);
   }
-  advance_.word_history = arena_.take(DType::kI32, steps, rows_);
-  advance_.parent_history = arena_.take(DType::kI32, steps, rows_);
-  begin_ = advance_.log_probs.as<std::byte>();
-  end_ = advance_.parent_history.as<std::byte>() + advance_.parent_history.bytes();
+  for (Tensor* tensor : {&advance_.caps, &advance_.source_lengths, &streams_}) {
+    *tensor = arena_.take(DType::kI32, 1, size_.slots);
+  }
+  report_ = run_of(advance_.word_history, advance_.finished);
+  beams_ = run_of(advance_.log_probs, streams_);
 }
 
-// Each sentence starts with one open hypothesis. Sentences that only fill the batch up have none.
-void Search::send(std::span<const Request> requests, std::byte* mirror) {
-  const auto ints = [&](const Tensor& tensor) { return mirrored<std::int32_t>(tensor, mirror); };
-  const std::size_t bytes = offset_of(advance_.word_history);
-  std::fill_n(mirror, bytes, std::byte{0});
-  for (int row = 0; row < rows_; ++row) {
-    const bool open = row % beam_ == 0 && row / beam_ < std::ssize(requests);
-    mirrored<float>(advance_.log_probs, mirror)[row] = open ? 0 : -INFINITY;
-    mirrored<float>(advance_.scores, mirror)[row] = open ? 0 : -INFINITY;
-    ints(advance_.finished)[row] = open ? 0 : 1;
-    ints(advance_.words)[row] = members_.front().model->config().start_word;
-    ints(advance_.parents)[row] = row / beam_;  // The sentence whose state `start` gives it.
-  }
-  for (std::size_t b = 0; b < requests.size(); ++b) {
-    ints(advance_.caps)[b] = requests[b].cap;
-    ints(streams_)[b] = requests[b].stream;
-  }
-  stream_.copy_bytes(mirror, begin_, bytes);
+void Search::lay_out_order() {
+  new_beams_ = arena_.take(DType::kI32, 1, beams_.cols);
+  beam_sources_ = arena_.take(DType::kI32, 1, beams_.cols);
+  state_sources_ = arena_.take(DType::kI32, 1, rows_);
+  memory_sources_ = arena_.take(DType::kI32, 1, std::int64_t{size_.source_length} * size_.slots);
+  order_ = run_of(new_beams_, memory_sources_);
 }
 
-void Search::start() {
-  step_arena_ = arena_;
-  values_.clear();
-  for (const auto& [model, parameters, runner] : members_) {
-    const ModelParts& parts = model->parts();
-    Frame encoded = model->make_frame(sources_, step_arena_, false, nullptr);
-    runner->forward({0, parts.first_decoder_block}, *parameters, encoded);
-    std::vector<Tensor>& values = values_.emplace_back(encoded.values);
-    for (const Carry& carry : parts.carries) {
-      const Tensor state = parts.values[carry.first].take(step_arena_, {rows_}, work_);
-      if (const Tensor& first = encoded.values[carry.first]) {
-        stream_.run(op::Copy{.from = first, .to = state, .rows = advance_.parents});
-      } else {
-        stream_.run(op::Zero{state});
-      }
-      values[carry.first] = state;
+void Search::lay_out_values(const Model& model, DType work) {
+  const ModelParts& parts = model.parts();
+  std::vector<Tensor>& values = values_.emplace_back(parts.values.size());
+  for (const ValueId id : model.live_values(parts.first_decoder_block)) {
+    if (!is_memory(model, id)) continue;
+    values[id] = parts.values[id].take(arena_, {size_.slots, size_.source_length}, work);
+  }
+  for (const Carry& carry : parts.carries) {
+    values[carry.first] = parts.values[carry.first].take(arena_, {rows_}, work);
+  }
+}
+
+// A sentence starts with one open hypothesis. An idle slot has none.
+void Search::order_beams(int slot, const Request& request, std::byte* host) const {
+  const auto values = mirrored(order_, new_beams_, host);
+  const auto sources = mirrored(order_, beam_sources_, host);
+  const auto set = [&](const Tensor& part, int index, auto value) {
+    const std::ptrdiff_t place = place_in(beams_, part) + index;
+    values[place] = std::bit_cast<std::int32_t>(value);
+    sources[place] = static_cast<std::int32_t>(place);
+  };
+  for (int row = slot * beam_; row < (slot + 1) * beam_; ++row) {
+    const bool open = row == slot * beam_ && !request.words.empty();
+    set(advance_.log_probs, row, open ? 0 : -INFINITY);
+    set(advance_.scores, row, open ? 0 : -INFINITY);
+    set(advance_.finished, row, open ? 0 : 1);
+    set(advance_.lengths, row, 0);
+    set(advance_.words, row, members_.front().model->config().start_word);
+  }
+  set(advance_.caps, slot, request.cap);
+  set(advance_.source_lengths, slot, static_cast<std::int32_t>(request.words.size()));
+  set(streams_, slot, request.stream);
+}
+
+void Search::order(std::span<const Arrival> arrivals, const BatchShape& encoded, bool afresh,
+                   std::byte* host) {
+  const std::int64_t memory_rows = std::int64_t{encoded.source_length} * size_.slots;
+  const Tensor used = run_of(order_, memory_sources_.slice_cols(0, memory_rows));
+  std::ranges::fill(mirrored(order_, used, host), -1);
+  const auto states = mirrored(order_, state_sources_, host);
+  const auto memory = mirrored(order_, memory_sources_, host);
+  if (afresh) {
+    for (int slot = 0; slot < size_.slots; ++slot) order_beams(slot, {}, host);
+    std::ranges::fill(states, 0);  // Idle slots compute too, so they need numbers.
+  }
+  for (const auto& [slot, sentence, request] : arrivals) {
+    order_beams(slot, request, host);
+    std::fill_n(&states[std::int64_t{slot} * beam_], beam_, sentence);
+    for (int s = 0; s < std::ssize(request.words); ++s) {
+      memory[std::int64_t{s} * size_.slots + slot] = s * encoded.sentences + sentence;
     }
   }
-  if (coverage_) stream_.run(op::Zero{coverage_});
+  stream_.copy_bytes(host, used.data, used.bytes());
+}
+
+void Search::admit(const Encoded& encoded) {
+  std::vector<op::Any> copies;
+  const auto copy = [&](const Tensor& from, const Tensor& to, const Tensor& rows) {
+    copies.emplace_back(op::Copy{.from = from, .to = to, .rows = rows, .sparse = true});
+  };
+  const auto copy_state = [&](const Tensor& from, const Tensor& to) {
+    const Tensor zeros = Tensor::dense(zeros_.data, to.type, 1, to.cols);
+    copy(from ? from : zeros.repeat_row(encoded.shape.sentences), to, state_sources_);
+  };
+  const std::int64_t memory_rows = std::int64_t{encoded.shape.source_length} * size_.slots;
+  copy(as_column(new_beams_), as_column(beams_), beam_sources_);
+  if (coverage_) copy_state({}, coverage_);
+  for (std::size_t m = 0; m < members_.size(); ++m) {
+    for (ValueId id = 0; id < std::ssize(values_[m]); ++id) {
+      const Tensor& to = values_[m][id];
+      if (!to) continue;
+      if (is_memory(*members_[m].model, id)) {
+        copy(encoded.values[m][id], to.slice_rows(0, memory_rows),
+             memory_sources_.slice_cols(0, memory_rows));
+      } else {
+        copy_state(encoded.values[m][id], to);
+      }
+    }
+  }
+  stream_.run(op::Zero{zeros_});
+  stream_.run_together(copies);
+}
+
+void Search::advance() {
+  stream_.run(op::Zero{advance_.positions});
+  for (int i = 0; i < size_.steps; ++i) step();
 }
 
 Tensor Search::predict(std::span<const Frame> frames, Arena& arena) {
@@ -121,7 +207,7 @@ Tensor Search::predict(std::span<const Frame> frames, Arena& arena) {
 }
 
 void Search::step() {
-  Arena rest = step_arena_;  // Every step uses the same room.
+  Arena rest = arena_;  // Every step uses the same room.
   std::vector<Frame> frames;
   for (std::size_t m = 0; m < members_.size(); ++m) {
     const auto& [model, parameters, runner] = members_[m];
@@ -138,8 +224,9 @@ void Search::step() {
     stream_.run(op::Copy{.from = attention, .to = advance_.coverage, .addend = coverage_});
   }
   stream_.run(advance_);
+  std::vector<op::Any> copies;
   const auto follow_parents = [&](const Tensor& from, const Tensor& to) {
-    stream_.run(op::Copy{.from = from, .to = to, .rows = advance_.parents});
+    copies.emplace_back(op::Copy{.from = from, .to = to, .rows = advance_.parents});
   };
   for (std::size_t m = 0; m < members_.size(); ++m) {
     for (const Carry& carry : members_[m].model->parts().carries) {
@@ -147,57 +234,25 @@ void Search::step() {
     }
   }
   if (coverage_) follow_parents(advance_.coverage, coverage_);
+  stream_.run_together(copies);
 }
 
-void Search::ask_for_scores(std::byte* mirror) {
-  stream_.copy_bytes(begin_, mirror, score_bytes());
+void Search::ask_for_report(std::byte* host) {
+  stream_.copy_bytes(report_.data, host, report_.bytes());
 }
 
-// An open hypothesis can only lose probability, and at best gets the length penalty of the cap.
-bool Search::settled(std::span<const Request> requests, int wanted, std::byte* mirror) const {
-  constexpr float kRoundingMargin = 1.0001F;
-  const auto log_probs = mirrored<float>(advance_.log_probs, mirror);
-  const auto scores = mirrored<float>(advance_.scores, mirror);
-  const auto finished = mirrored<std::int32_t>(advance_.finished, mirror);
-  for (int b = 0; b < std::ssize(requests); ++b) {
-    const float divisor =
-        kRoundingMargin * length_divisor(requests[b].cap, advance_.length_penalty);
-    const float to_beat = scores[b * beam_ + wanted - 1];
-    for (int k = 0; k < beam_; ++k) {
-      if (finished[b * beam_ + k] != 0) continue;
-      if (k < wanted || log_probs[b * beam_ + k] / divisor >= to_beat) return false;
-    }
-  }
-  return true;
-}
-
-std::vector<std::vector<Hypothesis>> Search::results(int requests, int wanted, int steps_taken,
-                                                     std::byte* mirror) {
-  const auto taken = std::min<std::size_t>(steps_taken, advance_.word_history.rows);
-  const auto fetch = [&](const Tensor& history) {
-    const std::span<std::int32_t> values = mirrored<std::int32_t>(history, mirror);
-    stream_.copy_bytes(history.data, values.data(), values.first(taken * rows_).size_bytes());
-    return values;
+Progress Search::progress(int slot, std::byte* host) const {
+  const int first = slot * beam_;
+  const auto history = [&](Tensor tensor) {
+    tensor.data = mirrored(report_, tensor, host).data();
+    return tensor.slice_cols(first, beam_);
   };
-  const auto words = fetch(advance_.word_history);
-  const auto parents = fetch(advance_.parent_history);
-  ask_for_scores(mirror);
-  stream_.synchronize();
-
-  std::vector beams(requests, std::vector<Hypothesis>(wanted));
-  for (int index = 0; index < requests * wanted; ++index) {
-    Hypothesis& hypothesis = beams[index / wanted][index % wanted];
-    std::size_t row = index / wanted * beam_ + index % wanted;
-    hypothesis.score = mirrored<float>(advance_.scores, mirror)[row];
-    hypothesis.log_prob = mirrored<float>(advance_.log_probs, mirror)[row];
-    if (hypothesis.score == -INFINITY) continue;  // The beam is wider than the choice of sentences.
-    for (std::size_t step = taken; step-- > 0; row = parents[step * rows_ + row]) {
-      const std::int32_t word = words[step * rows_ + row];
-      if (word != advance_.end_word) hypothesis.words.push_back(word);
-    }
-    std::ranges::reverse(hypothesis.words);
-  }
-  return beams;
+  return {.log_probs = mirrored<float>(report_, advance_.log_probs, host).subspan(first, beam_),
+          .scores = mirrored<float>(report_, advance_.scores, host).subspan(first, beam_),
+          .finished = mirrored(report_, advance_.finished, host).subspan(first, beam_),
+          .words = history(advance_.word_history),
+          .parents = history(advance_.parent_history),
+          .first_row = first};
 }
 
 }  // namespace baton::decode

@@ -3,9 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "layers/backend/device.h"
-#include "layers/runner.h"
-#include "src/decode/translator.h"
+#include "src/decode/beam.h"
+#include "src/decode/encoders.h"
 
 namespace baton::decode {
 
@@ -16,75 +15,80 @@ struct Request {
   std::int32_t stream = 0;  ///< Which random numbers it samples with.
 };
 
-/// One model of an ensemble, ready to run on the search's stream.
-struct Member {
-  const Model* model = nullptr;
-  ParameterViews* parameters = nullptr;
-  Runner* runner = nullptr;
-};
-
-/// Greedy search, sampling and beam search over batches of one shape, wholly on the device. All
-/// hypotheses of a sentence share its encoder memory.
+/// Greedy search, sampling and beam search, wholly on the device. It has a slot for each of several
+/// sentences, which begin and end independently. All hypotheses of a sentence share its memory.
 ///
-/// What `start` and `step` queue is the same for every batch and position, so graphs can replay it.
-/// The host talks to the search through `mirror`, a block of `host_bytes` that copies can reach.
+/// What `admit` and `advance` queue depends on shapes alone, so graphs can replay it. The host
+/// talks to the search through blocks of its own memory, which copies can reach.
 class Search {
  public:
-  /// `batch` is where the sources will lie. The search takes the rest of `arena`, and lasts for at
-  /// most `steps` positions.
-  Search(std::vector<Member> members, const SearchOptions& options, const BatchView& batch,
-         int steps, const Arena& arena, Stream& stream, DType work);
+  struct Size {
+    int slots = 0;
+    int source_length = 0;
+    int steps = 0;  ///< In each `advance`.
+  };
 
-  /// How far into the arena the search reaches, once a step has been queued.
+  struct Arrival {
+    int slot = 0;
+    int sentence = 0;  ///< In the encoded batch.
+    Request request;
+  };
+
+  /// The search takes the rest of `arena`.
+  Search(std::vector<Member> members, const SearchOptions& options, const Size& size,
+         const Arena& arena, Stream& stream, DType work);
+
+  /// How far into the arena the search reaches, once `advance` has been called.
   std::size_t bytes() const { return step_end_; }
-  std::size_t host_bytes() const { return static_cast<std::size_t>(end_ - begin_); }
-  /// The first part of `host_bytes`, which is all that `ask_for_scores` needs.
-  std::size_t score_bytes() const { return offset_of(advance_.caps); }
+  std::size_t order_bytes() const { return order_.bytes(); }
+  std::size_t report_bytes() const { return report_.bytes(); }
 
-  /// Queues the upload of each sentence's first hypothesis.
-  void send(std::span<const Request> requests, std::byte* mirror);
-  /// Queues the encoders.
-  void start();
-  void step();
+  /// Queues the upload of what the next `admit` is to do, through `order_bytes` at `host`. With
+  /// `afresh`, which the first call needs, all other slots become idle.
+  void order(std::span<const Arrival> arrivals, const BatchShape& encoded, bool afresh,
+             std::byte* host);
+  /// Queues the move of the ordered sentences into their slots.
+  void admit(const Encoded& encoded);
+  void advance();
 
-  /// Queues a copy of the scores. Once it has arrived, `settled` says whether further steps could
-  /// change the best `wanted` hypotheses of any request.
-  void ask_for_scores(std::byte* mirror);
-  bool settled(std::span<const Request> requests, int wanted, std::byte* mirror) const;
-
-  /// Waits, and returns the best `wanted` hypotheses of each request.
-  std::vector<std::vector<Hypothesis>> results(int requests, int wanted, int steps_taken,
-                                               std::byte* mirror);
+  /// Queues a copy of what the last `advance` found, into `report_bytes` at `host`.
+  void ask_for_report(std::byte* host);
+  Progress progress(int slot, std::byte* host) const;
 
  private:
-  std::size_t offset_of(const Tensor& tensor) const { return tensor.as<std::byte>() - begin_; }
-  template <typename T>
-  std::span<T> mirrored(const Tensor& tensor, std::byte* mirror) const {
-    return {reinterpret_cast<T*>(mirror + offset_of(tensor)),
-            static_cast<std::size_t>(tensor.size())};
-  }
-  void lay_out_beams(int steps);
+  void lay_out_beams();
+  void lay_out_order();
+  void lay_out_values(const Model& model, DType work);
+  /// Writes the beams of one slot into the order at `host`.
+  void order_beams(int slot, const Request& request, std::byte* host) const;
+  void step();
   /// The logits of the one model, or the log-probabilities of the ensemble.
   Tensor predict(std::span<const Frame> frames, Arena& arena);
 
   std::vector<Member> members_;
   Stream& stream_;
-  Arena arena_;       // Behind the beams.
-  Arena step_arena_;  // Behind all that lasts from step to step.
-  DType work_;
+  Arena arena_;  // After the constructor, behind all that lasts from step to step.
+  Size size_;
   int beam_;
   int rows_;
   std::size_t step_end_ = 0;
-  BatchView sources_;
   BatchView batch_;  // One position of every hypothesis.
   /// For each member, what a step reads: the encoder's values, and the carried state.
   std::vector<std::vector<Tensor>> values_;
   Tensor coverage_;  // [rows, source length], with a coverage penalty
+  Tensor zeros_;     // One row, for states that the encoder does not give
   Tensor streams_;
   op::TopWords top_;
   op::AdvanceBeams advance_;
-  std::byte* begin_ = nullptr;  // The part of the device's memory that the host mirrors.
-  std::byte* end_ = nullptr;
+
+  // Runs of neighbouring tensors as one row of ints, so that each moves in one copy.
+  Tensor report_;
+  Tensor beams_;  // What an arrival sets. It overlaps the report.
+  Tensor order_;  // The next four, of which the last three are `rows` of sparse copies.
+  Tensor new_beams_;
+  Tensor beam_sources_;
+  Tensor state_sources_;
+  Tensor memory_sources_;
 };
 
 }  // namespace baton::decode

@@ -1,6 +1,9 @@
 #include "src/decode/searcher.h"
 
 #include <algorithm>
+#include <optional>
+
+#include "layers/length_classes.h"
 
 namespace baton::decode {
 namespace {
@@ -9,85 +12,200 @@ namespace {
 /// scores, so it never waits, and runs a few steps too many.
 constexpr int kStepsPerLaunch = 2;
 constexpr std::size_t kMaxShapes = 256;
+/// Sources longer than this get fewer slots, so that they do not multiply the memory.
+constexpr int kPositionsPerSlot = 256;
+/// Up to this many hypotheses, a step costs a GPU little more than one hypothesis would.
+constexpr int kCheapRows = 512;
+constexpr int kSlotMultiple = 8;
+/// Sentences are let in once the slots' number, divided by this, is free.
+constexpr int kAdmissionDivisor = 16;
+
+int longest_of(const Searcher::Batch& batch) {
+  return static_cast<int>(batch.front().words.size());
+}
+
+/// How many of the batches share a search with the first.
+std::size_t count_alike(std::span<const Searcher::Batch> batches) {
+  const int longest = longest_of(batches.front());
+  return std::ranges::count_if(batches, [&](const Searcher::Batch& batch) {
+    return longest <= kPositionsPerSlot || 2 * longest_of(batch) > longest;
+  });
+}
 
 }  // namespace
 
-Searcher::Searcher(Workspace& workspace)
+/// One run of batches through one search.
+class Searcher::Session {
+ public:
+  Session(Searcher& searcher, std::span<const Batch> batches, const SearchOptions& options,
+          int wanted, Results& results)
+      : searcher_(searcher),
+        workspace_(searcher.workspace_),
+        options_(options),
+        wanted_(wanted),
+        results_(results),
+        waiting_(batches),
+        size_(searcher.size_for(batches, options)),
+        known_(searcher.find(size_, options)),
+        slots_(size_.slots),
+        free_(size_.slots) {}
+
+  void run() {
+    const int lag = searcher_.asynchronous_ ? 1 : 0;
+    do {
+      if (free_ * kAdmissionDivisor >= size_.slots) {
+        while (free_ > 0 && !waiting_.empty()) admit();
+      }
+      known_.advance.run(workspace_.device(), workspace_.stream(),
+                         [&] { known_.search.advance(); });
+      searcher_.reports_.pass(launches_++,
+                              [&](std::byte* host) { known_.search.ask_for_report(host); });
+      if (launches_ > lag) read_report(launches_ - 1 - lag);
+    } while (free_ < size_.slots || !waiting_.empty());
+    workspace_.stream().synchronize();
+  }
+
+ private:
+  struct Tenant {
+    Beam beam;
+    std::size_t result;
+    int first_launch;
+  };
+
+  /// Fills free slots from the first batch that is waiting.
+  void admit() {
+    const Batch& batch = waiting_.front();
+    if (next_ == 0) encode(batch);
+    std::vector<Search::Arrival> arrivals;
+    for (int slot = 0; slot < size_.slots && next_ < std::ssize(batch); ++slot) {
+      if (slots_[slot]) continue;
+      const Request& request = batch[next_];
+      slots_[slot] = {Beam(wanted_, request.cap, options_.length_penalty), results_.size(),
+                      launches_};
+      results_.emplace_back();
+      arrivals.push_back({slot, next_++, request});
+      --free_;
+    }
+    const BatchShape& shape = encoded_->shape;
+    searcher_.orders_.await(orders_);
+    searcher_.orders_.pass(orders_, [&](std::byte* host) {
+      known_.search.order(arrivals, shape, orders_ == 0, host);
+    });
+    ++orders_;
+    known_.admissions[{shape.sentences, shape.source_length}].run(
+        workspace_.device(), workspace_.stream(), [&] { known_.search.admit(*encoded_); });
+    if (next_ < std::ssize(batch)) return;
+    waiting_ = waiting_.subspan(1);
+    next_ = 0;
+    if (searcher_.on_batch_) searcher_.on_batch_();
+  }
+
+  void encode(const Batch& batch) {
+    std::vector<SentencePair> pairs(batch.size());
+    std::ranges::transform(batch, pairs.begin(), [](const Request& request) {
+      return SentencePair{request.words, {}};
+    });
+    encoded_ = &searcher_.encoders_.run(pairs);
+    const int moves = workspace_.memory().moves();
+    if (std::exchange(known_.moves, moves) != moves || known_.admissions.size() > kMaxShapes) {
+      known_.admissions.clear();
+    }
+  }
+
+  void read_report(int launch) {
+    std::byte* const report = searcher_.reports_.await(launch);
+    const std::int32_t end_word = workspace_.members().front().model->config().end_word;
+    for (int slot = 0; slot < size_.slots; ++slot) {
+      std::optional<Tenant>& tenant = slots_[slot];
+      if (!tenant || tenant->first_launch > launch) continue;
+      const Progress progress = known_.search.progress(slot, report);
+      tenant->beam.record(progress);
+      if (!tenant->beam.settled(progress)) continue;
+      results_[tenant->result] = tenant->beam.results(progress, end_word);
+      tenant.reset();
+      ++free_;
+    }
+  }
+
+  Searcher& searcher_;
+  Workspace& workspace_;
+  const SearchOptions& options_;
+  int wanted_;
+  Results& results_;
+  std::span<const Batch> waiting_;
+  int next_ = 0;  // In the first batch that is waiting, which is encoded unless this is zero.
+  const Encoded* encoded_ = nullptr;
+  Search::Size size_;
+  Known& known_;
+  std::vector<std::optional<Tenant>> slots_;
+  int free_;
+  int launches_ = 0;
+  int orders_ = 0;
+};
+
+Searcher::Searcher(Workspace& workspace, std::function<void()> on_batch)
     : workspace_(workspace),
+      on_batch_(std::move(on_batch)),
       asynchronous_(workspace.device().info().asynchronous),
-      mirror_(workspace.device(), Room::Place::kHost) {
-  for (auto& event : polled_) event = workspace.device().make_event(false);
+      encoders_(workspace),
+      memory_(workspace.device(), workspace.stream(), Room::Place::kDevice),
+      orders_(workspace.device(), workspace.stream()),
+      reports_(workspace.device(), workspace.stream()) {}
+
+void Searcher::forget() {
+  encoders_.forget();
+  known_.clear();
 }
 
-Searcher::Known& Searcher::find(const BatchShape& shape, const SearchOptions& options) {
-  Room& memory = workspace_.memory();
-  const auto drop_stale = [&] {
-    if (options != options_ || memory.moves() != moves_ || known_.size() > kMaxShapes) forget();
-    options_ = options;
-    moves_ = memory.moves();
-  };
-  drop_stale();
-  const std::pair key(shape.sentences, shape.source_length);
+Searcher::Results Searcher::run(std::span<const Batch> batches, const SearchOptions& options,
+                                int wanted) {
+  Results results;
+  while (!batches.empty()) {
+    const std::size_t count = count_alike(batches);
+    Session(*this, batches.first(count), options, wanted, results).run();
+    batches = batches.subspan(count);
+  }
+  return results;
+}
+
+// The search lasts at least as long as its longest sentence. More slots than can be kept busy for
+// about that time would only make each step dearer.
+Search::Size Searcher::size_for(std::span<const Batch> batches,
+                                const SearchOptions& options) const {
+  const int longest = longest_of(batches.front());
+  std::int64_t sentences = 0;
+  std::int64_t caps = 0;
+  for (const Batch& batch : batches) {
+    sentences += std::ssize(batch);
+    for (const Request& request : batch) caps += request.cap;
+  }
+  const std::int64_t busy = ceil_div(caps + caps / 4, std::int64_t{batches.front().front().cap});
+  const std::int64_t cheap = asynchronous_ ? kCheapRows / options.beam_width : 1;
+  const std::int64_t allowed =
+      std::max<std::int64_t>(1, std::int64_t{options.batch_size} * kPositionsPerSlot /
+                                    std::max(longest, kPositionsPerSlot));
+  const auto slots = static_cast<int>(std::min({sentences, allowed, std::max(busy, cheap)}));
+  if (!asynchronous_) return {slots, longest, 1};
+  return {round_up(slots, kSlotMultiple), padded_length(longest), kStepsPerLaunch};
+}
+
+Searcher::Known& Searcher::find(const Search::Size& size, const SearchOptions& options) {
+  if (options != options_ || known_.size() > kMaxShapes) known_.clear();
+  options_ = options;
+  const std::pair key(size.slots, size.source_length);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
 
-  const int steps = options.cap(shape.source_length);
-  const auto lay_out = [&](Arena arena, bool dry) {
-    const BatchView batch = workspace_.place(shape, arena);
-    return Search(workspace_.members(dry), options, batch, steps, arena, workspace_.stream(dry),
+  const auto lay_out = [&](const Arena& arena, bool dry) {
+    return Search(workspace_.members(dry), options, size, arena, workspace_.stream(dry),
                   workspace_.work());
   };
   Search trial = lay_out(Arena::measuring(), true);
-  trial.start();
-  trial.step();
-  memory.fit(trial.bytes());
-  drop_stale();
-  return known_.emplace(key, Known{lay_out({memory.get(), memory.bytes()}, false)}).first->second;
-}
-
-void Searcher::queue(const std::function<void()>& work, bool& tried,
-                     std::unique_ptr<Graph>& graph) {
-  if (!std::exchange(tried, true) || !asynchronous_) return work();
-  if (!graph) graph = workspace_.stream().capture(work);
-  workspace_.stream().launch(*graph);
-}
-
-std::vector<std::vector<Hypothesis>> Searcher::run(std::span<const Request> requests,
-                                                   const SearchOptions& options, int wanted) {
-  std::vector<SentencePair> batch(requests.size());
-  std::ranges::transform(requests, batch.begin(), [](const Request& request) {
-    return SentencePair{request.words, {}};
-  });
-  const BatchShape shape = workspace_.pack(batch);
-  Known& known = find(shape, options);
-  Search& search = known.search;
-  const std::size_t host_bytes = round_up(search.host_bytes(), kAlignment);
-  std::byte* const mirror = mirror_.fit(host_bytes + polled_.size() * search.score_bytes());
-  const auto scores_of = [&](int launch) {
-    return mirror + host_bytes + launch % polled_.size() * search.score_bytes();
-  };
-
-  workspace_.send(shape);
-  search.send(requests, mirror);
-  queue([&] { search.start(); }, known.started, known.start);
-
-  const int stride = asynchronous_ ? kStepsPerLaunch : 1;
-  const auto take_steps = [&] {
-    for (int i = 0; i < stride; ++i) search.step();
-  };
-  const int most = std::ranges::max(requests, {}, &Request::cap).cap;
-  int launches = 0;
-  while (true) {
-    queue(take_steps, known.stepped, known.steps);
-    const int launch = launches++;
-    if (launches * stride >= most) break;
-    search.ask_for_scores(scores_of(launch));
-    workspace_.stream().record(*polled_[launch % polled_.size()]);
-    const int seen = asynchronous_ ? launch - 1 : launch;
-    if (seen < 0) continue;
-    polled_[seen % polled_.size()]->synchronize();
-    if (search.settled(requests, wanted, scores_of(seen))) break;
-  }
-  return search.results(static_cast<int>(requests.size()), wanted, launches * stride, mirror);
+  trial.advance();
+  if (trial.bytes() > memory_.bytes()) known_.clear();
+  memory_.fit(trial.bytes());
+  orders_.fit(trial.order_bytes());
+  reports_.fit(trial.report_bytes());
+  return known_.emplace(key, Known{lay_out({memory_.get(), memory_.bytes()}, false)}).first->second;
 }
 
 }  // namespace baton::decode

@@ -1,45 +1,52 @@
 #pragma once
 
-#include <array>
+#include <functional>
 #include <map>
-#include <memory>
 #include <utility>
 
-#include "src/decode/workspace.h"
+#include "src/decode/search.h"
 
 namespace baton::decode {
 
-/// Runs the search of one batch after another. For each shape it keeps the layout and the graphs,
-/// so that a batch of a known shape costs the host a few copies and launches.
+/// Takes many sentences through a search. Whenever some have ended, others get their slots, so no
+/// work is spent on waiting for the longest of a batch. For each size of search it keeps the layout
+/// and the graphs, so that a known size costs the host a few copies and launches.
 class Searcher {
  public:
-  explicit Searcher(Workspace& workspace);
+  using Batch = std::vector<Request>;
+  using Results = std::vector<std::vector<Hypothesis>>;
 
-  /// The best `wanted` hypotheses for each request.
-  std::vector<std::vector<Hypothesis>> run(std::span<const Request> requests,
-                                           const SearchOptions& options, int wanted);
+  /// `on_batch` is called once for each batch.
+  Searcher(Workspace& workspace, std::function<void()> on_batch);
+
+  /// The best `wanted` hypotheses for each request, in one list. The sentences of a batch are
+  /// encoded together. None is empty, or longer than one before it.
+  Results run(std::span<const Batch> batches, const SearchOptions& options, int wanted);
   /// Call it when the workspace gets another model.
-  void forget() { known_.clear(); }
+  void forget();
 
  private:
+  class Session;
+
   struct Known {
     Search search;
-    bool started = false;  ///< The first time runs directly, so that libraries can set up.
-    bool stepped = false;
-    std::unique_ptr<Graph> start;
-    std::unique_ptr<Graph> steps;
+    Replay advance;
+    int moves = 0;                                     // Of the memory that `admissions` read.
+    std::map<std::pair<int, int>, Replay> admissions;  // By the encoded batch's shape.
   };
 
-  Known& find(const BatchShape& shape, const SearchOptions& options);
-  void queue(const std::function<void()>& work, bool& tried, std::unique_ptr<Graph>& graph);
+  Search::Size size_for(std::span<const Batch> batches, const SearchOptions& options) const;
+  Known& find(const Search::Size& size, const SearchOptions& options);
 
   Workspace& workspace_;
+  std::function<void()> on_batch_;
   bool asynchronous_;
-  Room mirror_;
-  std::array<std::unique_ptr<Event>, 2> polled_;
-  SearchOptions options_;  // What `known_` holds for, with `moves_` of the workspace's memory.
-  int moves_ = 0;
-  std::map<std::pair<int, int>, Known> known_;  // By sentences and source length.
+  Encoders encoders_;
+  Room memory_;
+  Relay orders_;
+  Relay reports_;
+  SearchOptions options_;                       // What `known_` holds for.
+  std::map<std::pair<int, int>, Known> known_;  // By slots and source length.
 };
 
 }  // namespace baton::decode

@@ -81,7 +81,7 @@ class Translator::Impl {
         on_batch_(std::move(on_batch)),
         workspace_(model, device, work),
         parameters_(workspace_.add(model)),
-        searcher_(workspace_) {}
+        searcher_(workspace_, on_batch_) {}
 
   void load(const std::vector<HostTensor>& weights) { upload_all(model_, parameters_, weights); }
 
@@ -108,11 +108,12 @@ class Translator::Impl {
     if (!workspace_.device().info().asynchronous) return;
     validate(options, model_.config());
     constexpr int kSteps = 4;  // Enough to record a graph.
-    const std::vector<std::int32_t> words(kPositionsPerSentence);
-    const Request request{words, std::min(kSteps, options.cap(kPositionsPerSentence))};
+    constexpr int kLongLine = 128;
+    const std::vector<std::int32_t> words(kLongLine);
+    const Request request{words, std::min(kSteps, options.cap(kLongLine))};
     try {
       for (int sentences = options.batch_size; sentences > 0; sentences /= 4) {
-        searcher_.run(std::vector(sentences, request), options, 1);
+        search(std::vector(sentences, request), options, 1);
       }
     } catch (const OutOfMemory&) {
       return;  // The real input may need less.
@@ -127,7 +128,6 @@ class Translator::Impl {
     // Each sample is a search of its own.
     const int searches = options.temperature > 0 ? options.results : 1;
     std::vector<Request> requests;
-    std::vector<std::size_t> lengths;
     std::vector<std::pair<std::size_t, int>> origins;
     for (std::size_t i = 0; i < sources.size(); ++i) {
       const int length = static_cast<int>(sources[i].size());
@@ -135,21 +135,15 @@ class Translator::Impl {
         const std::uint64_t stream = random::derive(random::derive(0, first_index + i), n);
         requests.push_back(
             {sources[i], options.cap(length), static_cast<std::int32_t>(stream >> 33)});
-        lengths.push_back(length);
         origins.emplace_back(i, n);
       }
     }
 
     std::vector results(sources.size(), std::vector<Hypothesis>(options.results));
-    for (const auto& members : batches_by_length(lengths, options.batch_size)) {
-      std::vector<Request> batch(members.size());
-      std::ranges::transform(members, batch.begin(), [&](std::size_t i) { return requests[i]; });
-      auto beams = searcher_.run(batch, options, options.results / searches);
-      for (std::size_t b = 0; b < members.size(); ++b) {
-        const auto [source, n] = origins[members[b]];
-        std::ranges::move(beams[b], results[source].begin() + n);
-      }
-      if (on_batch_) on_batch_();
+    Searcher::Results found = search(requests, options, options.results / searches);
+    for (std::size_t r = 0; r < found.size(); ++r) {
+      const auto [source, n] = origins[r];
+      std::ranges::move(found[r], results[source].begin() + n);
     }
     return results;
   }
@@ -172,6 +166,24 @@ class Translator::Impl {
   }
 
  private:
+  Searcher::Results search(const std::vector<Request>& requests, const SearchOptions& options,
+                           int wanted) {
+    std::vector<std::size_t> lengths(requests.size());
+    std::ranges::transform(requests, lengths.begin(),
+                           [](const Request& request) { return request.words.size(); });
+    std::vector<Searcher::Batch> batches;
+    std::vector<std::size_t> order;
+    for (const auto& members : batches_by_length(lengths, options.batch_size)) {
+      Searcher::Batch& batch = batches.emplace_back();
+      for (const std::size_t index : members) batch.push_back(requests[index]);
+      order.insert(order.end(), members.begin(), members.end());
+    }
+    Searcher::Results sorted = searcher_.run(batches, options, wanted);
+    Searcher::Results found(requests.size());
+    for (std::size_t i = 0; i < order.size(); ++i) found[order[i]] = std::move(sorted[i]);
+    return found;
+  }
+
   void upload_all(const Model& model, const ParameterViews& parameters,
                   const std::vector<HostTensor>& weights) {
     for (std::size_t id = 0; id < model.parameters().size(); ++id) {
@@ -280,8 +292,9 @@ std::vector<Judgement> Translator::judge(std::span<const SentencePair> pairs, in
 
 std::vector<double> Translator::losses(std::span<const SentencePair> pairs, int batch_size) {
   std::vector<double> sums;
-  for (const Judgement& judged : judge(pairs, batch_size, false))
+  for (const Judgement& judged : judge(pairs, batch_size, false)) {
     sums.push_back(-judged.log_prob());
+  }
   return sums;
 }
 

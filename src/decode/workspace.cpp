@@ -4,18 +4,6 @@
 
 namespace baton::decode {
 
-std::byte* Room::fit(std::size_t bytes) {
-  if (bytes <= bytes_) return get();
-  buffer_.reset();
-  bytes_ = 0;
-  ++moves_;
-  // Pinning host memory is slow, so that block is given room to spare.
-  const std::size_t size = place_ == Place::kHost ? 2 * bytes : bytes;
-  buffer_ = place_ == Place::kHost ? device_.allocate_host(size) : device_.allocate(size);
-  bytes_ = size;
-  return get();
-}
-
 struct Workspace::Resident {
   const Model& model;
   Runner runner;
@@ -36,8 +24,9 @@ Workspace::Workspace(const Model& model, Device& device, DType work)
       work_(work),
       stream_(device.make_stream(Priority::kHigh)),
       packer_(model, 1, {0}, device.info().asynchronous, true),
-      memory_(device, Room::Place::kDevice),
-      packed_(device, Room::Place::kHost) {}
+      memory_(device, *stream_, Room::Place::kDevice),
+      packed_(device, *stream_, Room::Place::kHost),
+      sent_(device.make_event(false)) {}
 
 Workspace::~Workspace() = default;
 
@@ -74,6 +63,7 @@ BatchShape Workspace::pack(std::span<const SentencePair> batch) {
     limits.source_words = std::max(limits.source_words, static_cast<int>(pair.source.size()));
     limits.target_words = std::max(limits.target_words, static_cast<int>(pair.target.size()));
   }
+  sent_->synchronize();
   return packer_.pack(batch, {}, packed_.fit(packer_.bytes(packer_.largest_shape(limits))));
 }
 
@@ -83,6 +73,7 @@ BatchView Workspace::place(const BatchShape& shape, Arena& arena) const {
 
 void Workspace::send(const BatchShape& shape) {
   stream_->copy_bytes(packed_.get(), memory_.get(), packer_.bytes(shape));
+  stream_->record(*sent_);
 }
 
 }  // namespace baton::decode

@@ -6,30 +6,16 @@
 
 #include "layers/backend/host_stream.h"
 #include "layers/batch_packer.h"
-#include "src/decode/search.h"
+#include "layers/runner.h"
+#include "src/decode/room.h"
 
 namespace baton::decode {
 
-/// A block of memory that is replaced when a larger one is needed.
-class Room {
- public:
-  enum class Place : std::uint8_t { kDevice, kHost };
-
-  Room(Device& device, Place place) : device_(device), place_(place) {}
-
-  /// Nothing that is queued may still use the block.
-  std::byte* fit(std::size_t bytes);
-  std::byte* get() const { return buffer_.get(); }
-  std::size_t bytes() const { return bytes_; }
-  /// How often the block has been given up.
-  int moves() const { return moves_; }
-
- private:
-  Device& device_;
-  Place place_;
-  Buffer buffer_;
-  std::size_t bytes_ = 0;
-  int moves_ = 0;
+/// One model of an ensemble, ready to run on the workspace's stream.
+struct Member {
+  const Model* model = nullptr;
+  ParameterViews* parameters = nullptr;
+  Runner* runner = nullptr;
 };
 
 /// What searching and scoring share on one device: the models' weights, a stream, and memory for
@@ -51,7 +37,7 @@ class Workspace {
   Stream& stream(bool dry = false) { return dry ? dry_stream_ : *stream_; }
   std::vector<Member> members(bool dry = false) const;
 
-  /// Packs a batch on the host. The stream must have passed the last `send`.
+  /// Packs a batch on the host, once the stream has passed the last `send`.
   BatchShape pack(std::span<const SentencePair> batch);
   /// Takes the batch's place, which must be the front of the arena.
   BatchView place(const BatchShape& shape, Arena& arena) const;
@@ -69,6 +55,7 @@ class Workspace {
   std::vector<std::unique_ptr<Resident>> residents_;
   Room memory_;
   Room packed_;
+  std::unique_ptr<Event> sent_;
 };
 
 }  // namespace baton::decode

@@ -171,6 +171,49 @@ TEST_P(TranslatorTest, NeighboursChangeNothing) {
   }
 }
 
+TEST_P(TranslatorTest, ASentenceInheritsNothingWithItsSlot) {
+  std::vector<int> lengths{600, 300, 270};
+  for (int i = 0; i < 40; ++i) lengths.push_back(1 + i * 7 % 13);
+  const auto sources = random_sources(lengths);
+  const SearchOptions sampled{.temperature = 0.8F, .results = 2, .seed = 5};
+  const SearchOptions beam{.beam_width = 3, .results = 2, .length_penalty = 1};
+  for (ModelConfig config : families(6, 12)) {
+    config.init_weight = 0.3F;
+    config.pass_hidden_state = config.attention != AttentionType::kLuong;
+    Subject subject(config, *device_);
+    for (SearchOptions options : {sampled, beam}) {
+      options.coverage_penalty = config.attention == AttentionType::kScaledLuong ? 0.2F : 0;
+      options.batch_size = 5;
+      options.max_length = 9;
+      const Results together = subject.translate(sources, options);
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        const auto alone = subject.translate({sources[i]}, options, static_cast<int>(i))[0];
+        for (int n = 0; n < options.results; ++n) {
+          EXPECT_EQ(alone[n].words, together[i][n].words);
+          EXPECT_NEAR(alone[n].score, together[i][n].score, 1e-3 - 1e-5 * alone[n].score);
+        }
+      }
+    }
+  }
+}
+
+TEST(TranslatorOnAGpu, ShortSentencesPassBesideALongOne) {
+  MockGpu gpu(make_cpu_device(1));
+  Subject subject(families(300, 12)[1], gpu);  // It seldom chooses </s>, so it runs to the cap.
+  const auto launches_for = [&](const std::vector<int>& lengths) {
+    const int before = gpu.launches;
+    const Results results = subject.translate(random_sources(lengths), {.batch_size = 8});
+    EXPECT_EQ(results[0][0].words.size(), 2 * lengths[0]);
+    return gpu.launches - before;
+  };
+  std::vector<int> lengths(29, 10);
+  lengths[0] = 60;
+  launches_for(lengths);
+  const int alone = launches_for({60});
+  // One batch after another would take 30 more for steps. These are for encoders and admissions.
+  EXPECT_LT(launches_for(lengths), alone + 15);
+}
+
 TEST_P(TranslatorTest, SamplesFollowTheModel) {
   constexpr int kSamples = 4000;
   const auto sources = random_sources({3});

@@ -1,0 +1,41 @@
+#include "src/decode/room.h"
+
+namespace baton::decode {
+
+std::byte* Room::fit(std::size_t bytes) {
+  if (bytes <= bytes_) return get();
+  if (buffer_) stream_.synchronize();
+  buffer_.reset();
+  bytes_ = 0;
+  ++moves_;
+  // Pinning host memory is slow, so that block is given room to spare.
+  const std::size_t size = place_ == Place::kHost ? 2 * bytes : bytes;
+  buffer_ = place_ == Place::kHost ? device_.allocate_host(size) : device_.allocate(size);
+  bytes_ = size;
+  return get();
+}
+
+Relay::Relay(Device& device, Stream& stream)
+    : stream_(stream), room_(device, stream, Room::Place::kHost) {
+  for (auto& event : copied_) event = device.make_event(false);
+}
+
+void Relay::fit(std::size_t bytes) {
+  room_.fit(copied_.size() * round_up(bytes, kAlignment));
+}
+
+std::byte* Relay::block(int turn) const {
+  return room_.get() + turn % copied_.size() * (room_.bytes() / copied_.size());
+}
+
+std::byte* Relay::await(int turn) {
+  copied_[turn % copied_.size()]->synchronize();
+  return block(turn);
+}
+
+void Relay::pass(int turn, const std::function<void(std::byte*)>& copy) {
+  copy(block(turn));
+  stream_.record(*copied_[turn % copied_.size()]);
+}
+
+}  // namespace baton::decode
