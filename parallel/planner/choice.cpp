@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "parallel/planner/search.h"
@@ -9,6 +10,7 @@ namespace {
 
 /// Predictions are good to about a tenth, so any two may be out of order by twice that.
 constexpr double kCloseRatio = 1.2;
+constexpr double kRunnerUpRatio = (1 + kCloseRatio) / 2;
 /// One device gets a wider margin, because no plan may turn out slower than it.
 constexpr double kOneDeviceRatio = 1.5;
 /// In steps this short, delays of the host that the simulator does not see can outweigh any margin.
@@ -42,24 +44,34 @@ std::vector<std::size_t> close_candidates(const std::vector<Candidate>& candidat
     return candidates[place].prediction.step_seconds <=
            ratio * candidates.front().prediction.step_seconds;
   };
+  // The choice will count the margins, so a plan stands for its kind only if it leads with them.
+  std::vector<std::size_t> order(candidates.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t place) {
+    return candidates[place].prediction.step_seconds + candidates[place].prediction.margin_seconds;
+  });
   std::set<std::size_t> close;
-  for (const std::size_t place : best_of_each_kind(candidates)) {
-    if (within(place, kCloseRatio) && close.size() < kMostKindsTried) close.insert(place);
-  }
+  // Each call adds plans that are within the ratio, unless one that is `alike` is there already.
+  const auto add = [&](double ratio, std::size_t most, const auto& alike) {
+    for (const std::size_t place : order) {
+      const bool repeats = std::ranges::any_of(close, [&](std::size_t other) {
+        return alike(candidates[other].plan, candidates[place].plan);
+      });
+      if (close.size() < most && !repeats && within(place, ratio)) close.insert(place);
+    }
+  };
+  add(kCloseRatio, kMostKindsTried, [](const Plan& a, const Plan& b) {
+    return a.ranks() == b.ranks() && a.strategy() == b.strategy();
+  });
   const std::size_t plain = plainest(candidates);
   const bool in_doubt =
       within(plain, kOneDeviceRatio) || candidates[plain].prediction.step_seconds < kShortSeconds;
   if (candidates[plain].plan.ranks() == 1 && in_doubt) close.insert(plain);
-  // Then the runners-up, of which those that differ only in their exchange would teach little.
-  for (std::size_t place = 0; place < candidates.size() && close.size() < kMostTrials; ++place) {
-    const Plan& plan = candidates[place].plan;
-    const bool repeats = std::ranges::any_of(close, [&](std::size_t other) {
-      return candidates[other].plan.stages == plan.stages &&
-             candidates[other].plan.micro_batches == plan.micro_batches &&
-             candidates[other].plan.schedule == plan.schedule;
-    });
-    if (!repeats && within(place, (1 + kCloseRatio) / 2)) close.insert(place);
-  }
+  // Then the runners-up. Those that differ only in their exchange teach least, and come last.
+  add(kRunnerUpRatio, kMostTrials, [](const Plan& a, const Plan& b) {
+    return a.stages == b.stages && a.micro_batches == b.micro_batches && a.schedule == b.schedule;
+  });
+  add(kRunnerUpRatio, kMostTrials, [](const Plan& /*a*/, const Plan& /*b*/) { return false; });
   if (close.size() == 1) return {};
   return {close.begin(), close.end()};
 }

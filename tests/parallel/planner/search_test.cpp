@@ -224,6 +224,13 @@ TEST(Choice, TriesTheCloseAndPrefersFewerDevices) {
   EXPECT_EQ(choose({candidate(1, 2, 1), candidate(1, 1, 1.01)}), 1);
 }
 
+TEST(Choice, TriesThePlanThatLeadsWithItsMargin) {
+  std::vector<Candidate> close{candidate(4, 4, 1), candidate(4, 4, 1.12), candidate(3, 3, 1.15)};
+  EXPECT_THAT(close_candidates(close), ElementsAre(0, 2));
+  close[0].prediction.margin_seconds = 0.2;
+  EXPECT_THAT(close_candidates(close), ElementsAre(0, 1, 2));
+}
+
 TEST(Clusters, AreNamedByTheirParts) {
   for (const char* name : {"2x1080ti-pcie3", "8x1080ti-pcie3", "4xv100-nvlink", "8xv100-nvlink",
                            "8xa100-nvlink", "8xh100-nvlink", "4x1xv100-10gbe", "1x4090"}) {
