@@ -11,6 +11,11 @@ Tensor ValueSpec::take(Arena& arena, const BatchShape& shape, DType work) const 
   return arena.take(wide ? wide_of(work) : work, rows, cols);
 }
 
+op::Any filling(const Tensor& from, const Tensor& to) {
+  if (!from) return op::Zero{to};
+  return op::Copy{from, to};
+}
+
 Tensor Pass::take(std::int64_t rows, std::int64_t cols) const {
   return frame.arena->take(work, rows, cols);
 }
@@ -43,11 +48,7 @@ Tensor Pass::contiguous(const Tensor& tensor) const {
 }
 
 void Pass::copy_or_zero(const Tensor& from, const Tensor& to) const {
-  if (from) {
-    stream.run(op::Copy{from, to});
-  } else {
-    stream.run(op::Zero{to});
-  }
+  stream.run(filling(from, to));
 }
 
 void Pass::add_gradient(ValueId id, op::Copy copy) const {

@@ -46,6 +46,9 @@ struct Frame {
   std::vector<std::unique_ptr<Context>> contexts;  ///< By block.
 };
 
+/// `Pass::copy_or_zero` as an operation, for blocks that run several together.
+op::Any filling(const Tensor& from, const Tensor& to);
+
 /// All that a block works with during one pass.
 struct Pass {
   Device& device;

@@ -97,6 +97,10 @@ LstmShape shape_of(const op::LstmSequence& layer) {
           layer.units(), layer.input.type, layer.training};
 }
 
+Tensor gates_of(const op::LstmSequence& layer) {
+  return reserve_of(layer).gates;
+}
+
 std::size_t reserve_bytes(const LstmShape& shape) {
   Arena arena = Arena::measuring();
   const Reserve unused(arena, shape);
@@ -127,7 +131,7 @@ void run(Stream& stream, const op::LstmBackward& backward, const Recurrence& rec
 
 void run(Stream& stream, const op::LstmWeightGradient& gradient) {
   const op::LstmSequence& layer = gradient.layer;
-  const Tensor d_gates = reserve_of(layer).gates;
+  const Tensor d_gates = gates_of(layer);
   const auto add = [&](const Tensor& read, const Tensor& d_weights) {
     stream.run(op::Product{.a = d_gates,
                            .b = read,

@@ -14,12 +14,6 @@ Tensor last_cols(const Tensor& tensor, std::int64_t count) {
   return tensor.slice_cols(tensor.cols - count, count);
 }
 
-/// `Pass::copy_or_zero`, as an operation.
-op::Any filling(const Tensor& from, const Tensor& to) {
-  if (!from) return op::Zero{to};
-  return op::Copy{from, to};
-}
-
 struct LayerTensors {
   /// [time + 1, batch, cols]: all that the layer's weights multiply. That is the dropped
   /// [embedding, context before] or output below, and then its own h before.
@@ -195,7 +189,7 @@ class Loop final : public Context {
     // A first context is only ever given while decoding, so it needs no dropout.
     const Tensor context = pass.value(wiring_.first_context);
     copies.push_back(filling(context, fed_context(0)));
-    if (wiring_.lagged) copies.push_back(filling(context, at(contexts_, 0)));
+    if (wiring_.lagged) pass.copy_or_zero(context, at(contexts_, 0));
     for (std::size_t l = 0; l < layers_.size(); ++l) {
       const State& first = wiring_.cells[l].first;
       copies.push_back(filling(pass.value(first.hidden), hidden_before(l, 0)));

@@ -98,19 +98,20 @@ class LstmBlock final : public Block {
     return wiring_.reverse ? pass.frame.batch.reversed_rows : Tensor{};
   }
 
-  /// The inputs side by side, dropped and in reading order: [time, batch, cols].
-  Tensor gather_input(const Pass& pass, std::int64_t cols) const {
+  /// The inputs side by side, dropped and in reading order: [time, batch, cols]. Adds the copies
+  /// that make it so.
+  Tensor gather_input(const Pass& pass, std::int64_t cols, std::vector<op::Any>& copies) const {
     const Tensor first = pass.value(wiring_.inputs[0]);
     if (first.cols == cols && !wiring_.reverse && dropout(pass).rate == 0) return first;
     const Tensor input = pass.take(first.rows, cols);
     std::int64_t col = 0;
     for (const ValueId id : wiring_.inputs) {
       const Tensor part = pass.value(id);
-      pass.stream.run(op::Copy{.from = part,
-                               .to = input.slice_cols(col, part.cols),
-                               .rows = reading_order(pass),
-                               .dropout = dropout(pass).from(0, col),
-                               .mask_follows_source = wiring_.reverse});
+      copies.emplace_back(op::Copy{.from = part,
+                                   .to = input.slice_cols(col, part.cols),
+                                   .rows = reading_order(pass),
+                                   .dropout = dropout(pass).from(0, col),
+                                   .mask_follows_source = wiring_.reverse});
       col += part.cols;
     }
     return input;
@@ -121,9 +122,11 @@ class LstmBlock final : public Block {
     const Tensor weights = pass.weights(cell.weights);
     const std::int64_t units = weights.rows / 4;
     const std::int64_t batch = pass.frame.batch.shape.sentences;
-    const Tensor input = gather_input(pass, weights.cols - units);
+    std::vector<op::Any> copies;
+    const Tensor input = gather_input(pass, weights.cols - units, copies);
     const Tensor hidden = pass.take(input.rows + batch, units);
-    pass.copy_or_zero(pass.value(cell.first.hidden), hidden.at_time(0, batch));
+    copies.push_back(filling(pass.value(cell.first.hidden), hidden.at_time(0, batch)));
+    pass.stream.run_together(copies);
     const std::size_t reserve = pass.device.lstm_reserve_bytes(
         {input.rows / batch, batch, input.cols, units, pass.work, pass.frame.training});
     // A decoder runs on into the padding, where no loss reads it.

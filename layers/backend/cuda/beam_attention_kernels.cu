@@ -41,6 +41,19 @@ class Hypotheses {
         rows_(min(kRows, beam - static_cast<int>(blockIdx.y) * kRows)),
         length_(*at<int>(op.memory.lengths, 0, blockIdx.x)) {}
 
+  /// The logits have pushed the memory out of the cache. Asked for piece by piece, a long sentence
+  /// would wait for the card's memory a dozen times.
+  BATON_DEVICE void prefetch(const Tensor& memory) const {
+    constexpr int kChunksInSector = 2;
+    for (int position = warp_; position < length_; position += kWarps) {
+      const uint4* const row = chunks(memory, position);
+      for (int i = threadIdx.x % kWarp * kChunksInSector; i * kChunk < memory.cols;
+           i += kWarp * kChunksInSector) {
+        prefetch_to_l2(row + i);
+      }
+    }
+  }
+
   BATON_DEVICE void run() const {
     load_queries();
     __syncthreads();
@@ -136,6 +149,22 @@ class Hypotheses {
     }
   }
 
+  /// 16 positions, of which a thread has four.
+  BATON_DEVICE void add_weighted(float (&sums)[kChunk][4], int first,
+                                 const unsigned (*values)[4]) const {
+    unsigned a[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      a[i] = pack_pair<T>(weights(g_ + i % 2 * 8) + first + i / 2 * 8 + 2 * q_);
+    }
+#pragma unroll
+    for (int j = 0; j < kChunk; ++j) {
+      const unsigned halves = j % 2 == 0 ? 0x5410 : 0x7632;
+      multiply_add<T>(sums[j], a, __byte_perm(values[0][j / 2], values[1][j / 2], halves),
+                      __byte_perm(values[2][j / 2], values[3][j / 2], halves));
+    }
+  }
+
   /// 64 columns of the contexts. A thread reads chunk g of four positions, and product j takes
   /// element j of each, so that the thread ends up with chunks 2q and 2q + 1 of its two rows.
   BATON_DEVICE void weigh(int first_col) const {
@@ -148,23 +177,16 @@ class Hypotheses {
       addends[i] = fetch<T, kChunk>(op_.addend, first_row_ + row_of(i), col_of(i));
     }
     float sums[kChunk][4] = {};
-#pragma unroll 2
-    for (int first = 2 * q_; first - 2 * q_ < length_; first += 16) {
-      unsigned a[4];
-      unsigned values[4][4];
+    for (int first = 0; first < length_; first += kWarp) {
+      unsigned values[8][4];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const uint4 x =
-            chunks(op_.memory.values, first + i / 2 * 8 + i % 2)[first_col / kChunk + g_];
+      for (int i = 0; i < 8; ++i) {
+        const int position = first + i / 2 * 8 + 2 * q_ + i % 2;
+        const uint4 x = chunks(op_.memory.values, position)[first_col / kChunk + g_];
         values[i][0] = x.x, values[i][1] = x.y, values[i][2] = x.z, values[i][3] = x.w;
-        a[i] = pack_pair<T>(weights(g_ + i % 2 * 8) + first + i / 2 * 8);
       }
-#pragma unroll
-      for (int j = 0; j < kChunk; ++j) {
-        const unsigned halves = j % 2 == 0 ? 0x5410 : 0x7632;
-        multiply_add<T>(sums[j], a, __byte_perm(values[0][j / 2], values[1][j / 2], halves),
-                        __byte_perm(values[2][j / 2], values[3][j / 2], halves));
-      }
+      add_weighted(sums, first, values);
+      add_weighted(sums, first + 16, values + 4);
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -189,6 +211,8 @@ template <typename T>
 __global__ void __launch_bounds__(kThreads, 2)
     attend_beams(const op::Attend op, const Layout layout, int beam) {
   const Hypotheses<T> hypotheses(op, layout, beam);
+  hypotheses.prefetch(op.memory.keys);
+  hypotheses.prefetch(op.memory.values);
   await_inputs();
   hypotheses.run();
 }

@@ -1,5 +1,6 @@
 // Copies, with their gathering, dropout and conversion.
 
+#include <algorithm>
 #include <climits>
 #include <optional>
 
@@ -29,9 +30,13 @@ BATON_DEVICE RowMask mask_of(const op::Copy& op, const Place& place) {
   return op.dropout.row(op.mask_follows_source ? place.source_row : place.row);
 }
 
+using Copies = Bundle<op::Copy, 4>;
+
 template <typename From, typename To>
-__global__ void copy_vectors(const op::Copy op) {
-  const std::int64_t element = (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) * kWidth;
+__global__ void copy_vectors(const BATON_IN_PLACE Copies copies) {
+  unsigned block = 0;
+  const op::Copy& op = copies.own(block);
+  const std::int64_t element = (std::int64_t{block} * kThreads + threadIdx.x) * kWidth;
   await_inputs();
   if (element >= op.to.rows * op.to.cols) return;
   const Place place = place_of(op, element);
@@ -126,18 +131,49 @@ bool is_working_type(DType type) {
   return type != DType::kF64 && type != DType::kI32;
 }
 
-void launch_computing(const Queue& queue, const op::Copy& op) {
-  if (!is_working_type(op.from.type) || !is_working_type(op.to.type) ||
-      !aligned(kWidth, {op.from, op.to, op.addend})) {
-    return start(queue, copy_elements, {blocks_for(op.to.size(), kThreads), kThreads}, op);
-  }
-  with_type(op.from.type, [&]<typename From>() {
-    with_type(op.to.type, [&]<typename To>() {
-      start(queue, copy_vectors<From, To>, {blocks_for(op.to.size(), kThreads * kWidth), kThreads},
-            op);
-    });
-  });
+bool has_vectors(const op::Copy& op) {
+  return is_working_type(op.from.type) && is_working_type(op.to.type) &&
+         aligned(kWidth, {op.from, op.to, op.addend});
 }
+
+/// Gathers copies into as few launches as it can.
+class Launcher {
+ public:
+  explicit Launcher(const Queue& queue) : queue_(queue) {}
+
+  void add_move(const Move& move) {
+    if (moves_.full()) flush_moves();
+    moves_.add(move, blocks_for(move.pieces, kThreads));
+  }
+
+  void add_vectors(op::Copy op) {
+    if (!op.from) op.from.type = op.to.type;
+    const op::Copy& first = copies_.jobs[0];
+    if (copies_.full() || op.from.type != first.from.type || op.to.type != first.to.type) {
+      flush_vectors();
+    }
+    copies_.add(op, blocks_for(op.to.size(), kThreads * kWidth));
+  }
+
+  void flush_moves() {
+    start(queue_, move_pieces, {moves_.blocks, kThreads}, moves_);
+    moves_ = {};
+  }
+
+  void flush_vectors() {
+    with_type(copies_.jobs[0].from.type, [&]<typename From>() {
+      with_type(copies_.jobs[0].to.type, [&]<typename To>() {
+        start(queue_, copy_vectors<From, To>, {copies_.blocks, kThreads}, copies_);
+      });
+    });
+    copies_ = {};
+  }
+
+ private:
+  const Queue& queue_;
+  Moves moves_;
+  Copies copies_;
+};
 
 }  // namespace
 
@@ -153,20 +189,22 @@ int compiled_architecture() {
 }
 
 void launch(const Queue& queue, std::span<const op::Copy> copies) {
-  Moves moves;
-  const auto flush = [&] {
-    start(queue, move_pieces, {moves.blocks, kThreads}, moves);
-    moves = {};
-  };
+  // If one copy needs arithmetic anyway, plain ones go along with it.
+  const bool computes = std::any_of(copies.begin(), copies.end(), [](const op::Copy& op) {
+    return has_vectors(op) && !as_move(op);
+  });
+  Launcher launcher(queue);
   for (const op::Copy& op : copies) {
-    if (const std::optional<Move> move = as_move(op)) {
-      moves.add(*move, blocks_for(move->pieces, kThreads));
-      if (moves.full()) flush();
+    if (computes && has_vectors(op)) {
+      launcher.add_vectors(op);
+    } else if (const std::optional<Move> move = as_move(op)) {
+      launcher.add_move(*move);
     } else {
-      launch_computing(queue, op);
+      start(queue, copy_elements, {blocks_for(op.to.size(), kThreads), kThreads}, op);
     }
   }
-  flush();
+  launcher.flush_vectors();
+  launcher.flush_moves();
 }
 
 }  // namespace baton::cuda

@@ -85,6 +85,11 @@ const Queue& CudaStream::with_mailbox() {
   return queue_;
 }
 
+void* CudaStream::workspace() {
+  if (!workspace_) workspace_ = library_memory(Blas::kWorkspaceBytes);
+  return workspace_.get();
+}
+
 void CudaStream::copy_bytes(const void* from, void* to, std::size_t bytes) {
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue_.stream), "cudaMemcpyAsync");
 }
@@ -180,12 +185,13 @@ void CudaStream::submit(const op::LstmBackward& op) {
 
 void CudaStream::submit(const op::LstmWeightGradient& op) {
   if (CudnnLstm* cudnn = cudnn_for(stepwise::shape_of(op.layer))) return cudnn->run(op);
-  stepwise::run(*this, op);
+  if (!fits_narrow(queue_, op)) return stepwise::run(*this, op);
+  launch_narrow(queue_, op, stepwise::gates_of(op.layer), workspace());
 }
 
 void CudaStream::submit(const op::Product& op) {
-  if (!blas_workspace_) blas_workspace_ = library_memory(Blas::kWorkspaceBytes);
-  blas_.run(queue_, blas_workspace_.get(), op);
+  if (fits_narrow(queue_, op)) return launch_narrow(queue_, op);
+  blas_.run(queue_, workspace(), op);
 }
 
 void CudaStream::submit(const op::LstmStep& op) {

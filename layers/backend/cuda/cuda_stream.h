@@ -44,6 +44,7 @@ class CudaStream final : public Stream {
   void submit(const op::LstmWeightGradient& op);
 
   const Queue& with_mailbox();
+  void* workspace();
 
   /// Null if a layer of this shape runs on Baton's own kernels.
   CudnnLstm* cudnn_for(const LstmShape& shape);
@@ -53,8 +54,8 @@ class CudaStream final : public Stream {
   LstmKernels lstm_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Owned<void*, cudaFree> scratch_;
-  Owned<void*, cudaFree> blas_workspace_;  // Made at the first product, like `cudnn_`.
-  Owned<void*, cudaFree> mailbox_;         // Likewise.
+  Owned<void*, cudaFree> workspace_;  // Made at the first product, like `cudnn_`.
+  Owned<void*, cudaFree> mailbox_;    // Likewise.
   std::unique_ptr<CudnnLstm> cudnn_;
 };
 

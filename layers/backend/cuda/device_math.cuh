@@ -70,6 +70,10 @@ BATON_DEVICE void finish_copies_but() {
 #endif
 }
 
+BATON_DEVICE void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 template <typename T>
 BATON_DEVICE T* dynamic_shared() {
   extern __shared__ uint4 dynamic_shared_memory[];

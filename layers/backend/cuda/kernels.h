@@ -62,6 +62,13 @@ inline void launch(const Queue& queue, const op::Update& op) {
 bool fits_beams(const Queue& queue, const op::Attend& op);
 void launch_beams(const Queue& queue, const op::Attend& op);
 
+/// The backward products of a layer of up to 128 units. `workspace` is as large as cuBLAS's.
+bool fits_narrow(const Queue& queue, const op::Product& op);
+bool fits_narrow(const Queue& queue, const op::LstmWeightGradient& op);
+void launch_narrow(const Queue& queue, const op::Product& op);
+void launch_narrow(const Queue& queue, const op::LstmWeightGradient& op, const Tensor& d_gates,
+                   void* workspace);
+
 /// The rest of a step, once its product is in `cell.gates` or in `product`.
 void launch_cell(const Queue& queue, const op::LstmStep& op);
 void launch_cell(const Queue& queue, const op::LstmStepBackward& op);

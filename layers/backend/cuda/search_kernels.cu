@@ -31,9 +31,11 @@ BATON_DEVICE int rank_among(const Key* keys, int count, Key key) {
 
 /// A block for each row. Small groups of threads each find their best score, and the k-th best of
 /// those is a floor for the k best of all. Only the few words that reach it have to be ranked.
+///
+/// With `staged`, the whole row is asked for at once, and waits in shared memory.
 template <typename T, int N>
-__global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op) {
-  __shared__ Key shortlist[kShortlist];
+__global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op, bool staged) {
+  Key* const shortlist = dynamic_shared<Key>();
   __shared__ Key floor;
   __shared__ int listed;
   const int row = blockIdx.x;
@@ -41,6 +43,14 @@ __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op) {
   const int vocabulary = op.vocabulary;
   const T* logits = at<T>(op.logits, row);
   await_inputs();
+  if (staged) {
+    T* const copy = reinterpret_cast<T*>(shortlist + kShortlist);
+    for (int col = threadIdx.x * N; col < vocabulary; col += kThreads * N) {
+      copy_async(copy + col, logits + col);
+    }
+    finish_copies();
+    logits = copy;
+  }
 
   const bool sampling = op.temperature > 0;
   const std::uint64_t noise =
@@ -240,7 +250,12 @@ void launch(const Queue& queue, const op::MixWords& op) {
 void launch(const Queue& queue, const op::TopWords& op) {
   if (op.words.cols > kShortlist / 2) throw std::invalid_argument("the beam is too wide for a GPU");
   with_vectors<8>(op.logits.type, {op.logits}, [&]<typename T, int N>() {
-    start(queue, top_words<T, N>, {static_cast<unsigned>(op.logits.rows), kThreads}, op);
+    // Several blocks must fit side by side, so that some load while others rank.
+    const std::size_t plain = kShortlist * sizeof(Key);
+    const std::size_t bytes = plain + op.logits.cols * sizeof(T);
+    const bool staged = sizeof(T) * N == 16 && 3 * bytes < queue.shared_bytes;
+    start(queue, top_words<T, N>,
+          {static_cast<unsigned>(op.logits.rows), kThreads, staged ? bytes : plain}, op, staged);
   });
 }
 

@@ -2,27 +2,16 @@
 
 #include <algorithm>
 
-#include "layers/backend/cuda/device_math.cuh"
 #include "layers/backend/cuda/launch.cuh"
+#include "layers/backend/cuda/scratch.cuh"
 
 namespace baton::cuda {
 namespace {
 
 constexpr int kWarps = 8;
 constexpr int kThreads = kWarps * kWarp;
-
-/// Whether this block is the last of `count` to get here, so that it sees what the others have
-/// written. The counter is back at zero afterwards.
-BATON_DEVICE bool finishes_last(unsigned* counter, unsigned count) {
-  __syncthreads();
-  bool last = false;
-  if (threadIdx.x == 0) {
-    __threadfence();
-    last = atomicInc(counter, count - 1) == count - 1;
-    __threadfence();
-  }
-  return __syncthreads_or(last);
-}
+constexpr int kMostBlocks = Scratch::kMostBlocks;
+static_assert(kThreads == Scratch::kColumns);
 
 /// Each warp has N columns in each lane. Thread i gets the warps' sum for column i of the block.
 template <int N>
@@ -46,18 +35,6 @@ BATON_DEVICE void emit(float total, const Tensor& to, int row, int first_col, bo
   float* const result = at<float>(to, row, first_col + threadIdx.x);
   *result = accumulate ? *result + total : total;
 }
-
-constexpr int kMostBlocks = 528;
-
-/// Kernels leave the counters at zero.
-struct Scratch {
-  unsigned finished[kMostBlocks];
-  union {
-    double totals[kMostBlocks];
-    float columns[kMostBlocks][kThreads];
-  };
-};
-static_assert(sizeof(Scratch) <= kScratchBytes);
 
 /// A block for each run of columns and share of the rows. The last of a run adds the shares up.
 template <typename T, int N>

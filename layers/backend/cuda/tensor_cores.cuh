@@ -33,6 +33,26 @@ BATON_DEVICE void multiply_add([[maybe_unused]] float (&sums)[4],
 #endif
 }
 
+/// Loads four matrices of 8 x 8 16-bit elements from shared memory, each as one word of an operand
+/// above. Lane l names row l % 8 of matrix l / 8.
+template <bool kTranspose>
+BATON_DEVICE void load_matrices([[maybe_unused]] unsigned (&to)[4],
+                                [[maybe_unused]] const void* row) {
+#if __CUDA_ARCH__ >= 800
+#define BATON_LDMATRIX(manner)                                                              \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" manner ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                         \
+               : "r"(static_cast<unsigned>(__cvta_generic_to_shared(row)))                  \
+               : "memory")
+  if constexpr (kTranspose) {
+    BATON_LDMATRIX(".trans");
+  } else {
+    BATON_LDMATRIX("");
+  }
+#undef BATON_LDMATRIX
+#endif
+}
+
 inline bool has_tensor_cores(const Queue& queue, DType type) {
   return queue.architecture >= 80 && size_of(type) == 2;
 }

@@ -140,10 +140,6 @@ BATON_DEVICE void fence_device() {
   asm volatile("fence.acq_rel.gpu;" ::: "memory");
 }
 
-BATON_DEVICE void prefetch_to_l2(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 BATON_DEVICE float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
