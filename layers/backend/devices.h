@@ -24,6 +24,10 @@ struct GpuCensus {
   std::string why_none;  ///< Such as "this build has no CUDA support".
 };
 
+/// Keeps the streams of several ranks, and those of their transfers, from waiting for each other.
+/// It acts only before `find_gpus`, and makes a process half a second slower to start and end.
+void ask_for_gpu_queues();
+
 /// Starts the CUDA driver, if there is one, so a process must not fork after it without exec.
 GpuCensus find_gpus();
 

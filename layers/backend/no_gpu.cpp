@@ -6,6 +6,8 @@
 
 namespace baton {
 
+void ask_for_gpu_queues() {}
+
 GpuCensus find_gpus() {
   return {0, "this build has no CUDA support"};
 }

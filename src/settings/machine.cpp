@@ -32,6 +32,11 @@ int usable_gpus(const Settings& settings) {
   return census.count;
 }
 
+bool may_have_several_ranks(const Settings& settings) {
+  return settings.ranks > 1 || settings.num_gpus > 1 || settings.gpu_partitions > 1 ||
+         !settings.plan.empty() || parallel::placement();
+}
+
 int offered_ranks(const Settings& settings, int gpus) {
   if (settings.ranks) return *settings.ranks;
   if (settings.gpu_partitions > 0) {
@@ -59,6 +64,7 @@ parallel::Plan read_plan(const std::string& file, const Model& model) {
 }  // namespace
 
 parallel::JobOptions job_options(const Settings& settings, std::vector<std::string> command) {
+  if (may_have_several_ranks(settings)) ask_for_gpu_queues();
   const int gpus = usable_gpus(settings);
   parallel::JobOptions job{
       .ranks = offered_ranks(settings, gpus),

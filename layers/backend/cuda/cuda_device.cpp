@@ -94,12 +94,13 @@ class CudaDevice final : public Device {
 }  // namespace
 }  // namespace cuda
 
-GpuCensus find_gpus() {
-  // Streams share the card's hardware queues, of which there are eight unless more are asked for
-  // before the driver starts. Sharing one makes unrelated streams wait for each other.
+// Streams share the card's hardware queues, of which there are eight unless more are asked for.
+void ask_for_gpu_queues() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread of Baton's reads the environment.
-  [[maybe_unused]] static const int status_of_asking =
-      setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+}
+
+GpuCensus find_gpus() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaSuccess && count > 0) return {count, ""};
