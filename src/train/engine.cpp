@@ -81,9 +81,7 @@ Engine::Engine(parallel::Rank& rank, const settings::Settings& settings, const M
     executor_ = std::make_unique<parallel::Executor>(rank_, model, plan(), options_);
   } catch (const OutOfMemory& failure) {
     throw OutOfMemory(fmt::format(
-        "the model and its worst batch ({} sentences of {} and {} words) do not fit: {}. Raise "
-        "--micro_batches, lower --batch_size, --src_max_len or --tgt_max_len, or split the model "
-        "over more devices with --strategy=pipeline",
+        "the model and its worst batch ({} sentences of {} and {} words) do not fit: {}",
         limits.sentences, limits.source_words, limits.target_words, failure.what()));
   }
 }
