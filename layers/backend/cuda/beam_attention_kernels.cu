@@ -1,7 +1,7 @@
 // Multiplicative attention in a beam search. A block takes up to 16 hypotheses of one sentence as
 // the rows of both products, so it reads the keys and the values once for all of them.
 
-#include "layers/backend/cuda/tensor_cores.cuh"
+#include "layers/backend/cuda/weighted_rows.cuh"
 
 namespace baton::cuda {
 namespace {
@@ -24,12 +24,6 @@ struct Layout {
 
   std::size_t bytes() const { return kRows * (4 * query_stride + weight_stride * sizeof(float)); }
 };
-
-template <typename T>
-BATON_DEVICE unsigned pack_pair(const float* pair) {
-  const Packed<T, 2> packed{{static_cast<T>(pair[0]), static_cast<T>(pair[1])}};
-  return *reinterpret_cast<const unsigned*>(&packed);
-}
 
 template <typename T>
 class Hypotheses {
@@ -61,10 +55,14 @@ class Hypotheses {
     __syncthreads();
     for (int row = warp_; row < kRows; row += kWarps) normalize(row);
     __syncthreads();
-    for (int col = warp_ * 64; col < op_.context.cols; col += kWarps * 64) weigh(col);
+    for (int col = warp_ * Sums::kCols; col < op_.context.cols; col += kWarps * Sums::kCols) {
+      weigh(col);
+    }
   }
 
  private:
+  using Sums = WeightedRows<T>;
+
   /// The queries times the score weights, rounded, and behind them what the rounding lost.
   BATON_DEVICE T* queries(int row) const {
     return dynamic_shared<T>() + row * layout_.query_stride;
@@ -141,59 +139,29 @@ class Hypotheses {
     float sum = 0;
     for (int s = lane; s < length_; s += kWarp) sum += own[s] = __expf(own[s] - top);
     sum = warp_reduce(sum, Plus());
-    for (int s = lane; s < layout_.weight_stride - kChunk; s += kWarp) {
-      own[s] = s < length_ ? own[s] / sum : 0;
-      if (row < rows_ && s < op_.alignment.cols) {
-        *at<float>(op_.alignment, first_row_ + row, s) = own[s];
-      }
+    for (int s = lane; row < rows_ && s < op_.alignment.cols; s += kWarp) {
+      *at<float>(op_.alignment, first_row_ + row, s) = own[s] = s < length_ ? own[s] / sum : 0;
     }
   }
 
-  /// 16 positions, of which a thread has four.
-  BATON_DEVICE void add_weighted(float (&sums)[kChunk][4], int first,
-                                 const unsigned (*values)[4]) const {
-    unsigned a[4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      a[i] = pack_pair<T>(weights(g_ + i % 2 * 8) + first + i / 2 * 8 + 2 * q_);
-    }
-#pragma unroll
-    for (int j = 0; j < kChunk; ++j) {
-      const unsigned halves = j % 2 == 0 ? 0x5410 : 0x7632;
-      multiply_add<T>(sums[j], a, __byte_perm(values[0][j / 2], values[1][j / 2], halves),
-                      __byte_perm(values[2][j / 2], values[3][j / 2], halves));
-    }
-  }
-
-  /// 64 columns of the contexts. A thread reads chunk g of four positions, and product j takes
-  /// element j of each, so that the thread ends up with chunks 2q and 2q + 1 of its two rows.
+  /// A warp's columns of the contexts.
   BATON_DEVICE void weigh(int first_col) const {
-    const auto row_of = [&](int i) { return g_ + i / 2 * 8; };
-    const auto col_of = [&](int i) { return first_col + (2 * q_ + i % 2) * kChunk; };
-    Packed<T, kChunk> addends[4] = {};
+    Packed<T, kChunk> addends[Sums::kParts] = {};
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (row_of(i) >= rows_) continue;
-      addends[i] = fetch<T, kChunk>(op_.addend, first_row_ + row_of(i), col_of(i));
+    for (int i = 0; i < Sums::kParts; ++i) {
+      if (Sums::set_of(i) >= rows_) continue;
+      addends[i] =
+          fetch<T, kChunk>(op_.addend, first_row_ + Sums::set_of(i), first_col + Sums::col_of(i));
     }
-    float sums[kChunk][4] = {};
-    for (int first = 0; first < length_; first += kWarp) {
-      unsigned values[8][4];
+    const Sums sums(
+        length_, [&](int s) { return chunks(op_.memory.values, s) + first_col / kChunk; },
+        [&](int row, int s) { return weights(row)[s]; });
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int position = first + i / 2 * 8 + 2 * q_ + i % 2;
-        const uint4 x = chunks(op_.memory.values, position)[first_col / kChunk + g_];
-        values[i][0] = x.x, values[i][1] = x.y, values[i][2] = x.z, values[i][3] = x.w;
-      }
-      add_weighted(sums, first, values);
-      add_weighted(sums, first + 16, values + 4);
-    }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; i < Sums::kParts; ++i) {
+      if (Sums::set_of(i) >= rows_) continue;
       Floats<kChunk> context = widen(addends[i]);
-#pragma unroll
-      for (int j = 0; j < kChunk; ++j) context[j] += sums[j][i];
-      if (row_of(i) < rows_) write<T>(op_.context, first_row_ + row_of(i), col_of(i), context);
+      context += sums.part(i);
+      write<T>(op_.context, first_row_ + Sums::set_of(i), first_col + Sums::col_of(i), context);
     }
   }
 

@@ -153,6 +153,18 @@ BATON_DEVICE Floats<N> drop(Floats<N> floats, const Mask& mask, int col) {
   return floats;
 }
 
+/// Results too small for a normal float are zero, which saves three instructions of five.
+BATON_DEVICE float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+inline constexpr float kLog2E = 1.44269504F;
+
+BATON_DEVICE float fast_exp(float x) {
+  return fast_exp2(x * kLog2E);
+}
+
 /// The hardware's tanh is good to 11 bits, which is all that a 16-bit type T can keep.
 template <typename T>
 BATON_DEVICE float tanh_for(float x) {
@@ -226,9 +238,9 @@ struct LogSumExp {
     float top = largest;
 #pragma unroll
     for (int i = 0; i < N; ++i) top = fmaxf(top, x[i]);
-    sum *= __expf(largest - top);
+    sum *= fast_exp(largest - top);
 #pragma unroll
-    for (int i = 0; i < N; ++i) sum += __expf(x[i] - top);
+    for (int i = 0; i < N; ++i) sum += fast_exp(x[i] - top);
     largest = top;
   }
 

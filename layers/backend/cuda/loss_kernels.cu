@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(kThreads) cross_entropy(const op::CrossEntropy
   for (int v = threadIdx.x; v < count; v += kThreads) {
     Floats<N> x = widen(logits[v]);
 #pragma unroll
-    for (int i = 0; i < N; ++i) x[i] = each * __expf(x[i] - log_softmax.largest) - spread;
+    for (int i = 0; i < N; ++i) x[i] = each * fast_exp(x[i] - log_softmax.largest) - spread;
     if (v == label / N || (v + 1) * N > vocabulary) {
 #pragma unroll
       for (int i = 0; i < N; ++i) {

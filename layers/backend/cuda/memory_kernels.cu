@@ -1,7 +1,6 @@
 // The parts of attention that lie outside the decoder's loop.
 
-#include "layers/backend/cuda/device_math.cuh"
-#include "layers/backend/cuda/launch.cuh"
+#include "layers/backend/cuda/weighted_rows.cuh"
 
 namespace baton::cuda {
 namespace {
@@ -78,6 +77,64 @@ __global__ void __launch_bounds__(kWarp* kLanes) memory_backward(const op::Memor
   write<float>(op.d_score_weights, sentence, col, d_weights);
 }
 
+constexpr int kProductWarps = 4;
+
+/// The same on the tensor cores, for the values and for multiplicative keys. The values come first
+/// in the grid, so that it can leave the keys out.
+template <typename T>
+__global__ void __launch_bounds__(kWarp* kProductWarps)
+    memory_products(const op::MemoryBackward op) {
+  using Sums = WeightedRows<T>;
+  constexpr int N = Sums::kChunk;
+  const int sentence = blockIdx.x;
+  const int first_col = (blockIdx.y * kProductWarps + threadIdx.x / kWarp) * Sums::kCols;
+  const bool keys = blockIdx.z == 1;
+  const Tensor factors = keys ? op.d_scores : op.alignments;
+  const Tensor vectors = keys ? op.queries : op.d_contexts;
+  const Tensor result = keys ? op.d_keys : op.d_values;
+  const int batch = op.memory.lengths.cols;
+  const int time = static_cast<int>(vectors.rows) / batch;
+  await_inputs();
+  if (first_col >= result.cols) return;
+  const int length = *at<int>(op.memory.lengths, 0, sentence);
+
+  Floats<N> d_weights[2];
+  for (int first = 0; first < factors.cols; first += Sums::kSets) {
+    const Sums sums(
+        first < length ? time : 0,
+        [&](int t) { return at<T>(vectors, t * batch + sentence, first_col); },
+        [&](int set, int t) {
+          return first + set < length ? *at<float>(factors, t * batch + sentence, first + set) : 0;
+        });
+#pragma unroll
+    for (int part = 0; part < Sums::kParts; ++part) {
+      const int position = first + Sums::set_of(part);
+      const int col = first_col + Sums::col_of(part);
+      Floats<N> sum = sums.part(part);
+      if (keys && position < length) {
+        const Floats<N> key = load<N>(at<T>(op.memory.keys, position * batch + sentence, col));
+        const Floats<N> weights = load<N>(at<float>(op.memory.score_weights, 0, col));
+#pragma unroll
+        for (int i = 0; i < N; ++i) {
+          d_weights[part % 2][i] += key[i] * sum[i];
+          sum[i] *= weights[i];
+        }
+      }
+      if (position < factors.cols) write<T>(result, position * batch + sentence, col, sum);
+    }
+  }
+  if (!keys) return;
+#pragma unroll
+  for (int part = 0; part < 2; ++part) {
+#pragma unroll
+    for (float& share : d_weights[part].values) {
+      for (int step = 4; step < kWarp; step *= 2) share += __shfl_xor_sync(kAllLanes, share, step);
+    }
+    if (threadIdx.x % kWarp >= 4) continue;
+    write<float>(op.d_score_weights, sentence, first_col + Sums::col_of(part), d_weights[part]);
+  }
+}
+
 constexpr int kThreads = 256;
 
 /// The factors of the score weights, with 1 for what is absent. A whole block makes one.
@@ -134,13 +191,27 @@ __global__ void score_weights_backward(const op::ScoreWeightsBackward op) {
 void launch(const Queue& queue, const op::MemoryBackward& op) {
   const op::Memory& memory = op.memory;
   const std::int64_t cols = op.d_keys.cols > op.d_values.cols ? op.d_keys.cols : op.d_values.cols;
+  const bool products = has_tensor_cores(queue, op.queries.type) && op.d_keys.cols % 64 == 0 &&
+                        op.d_values.cols % 64 == 0 &&
+                        aligned(8, {memory.keys, memory.score_weights, op.queries, op.d_contexts,
+                                    op.d_keys, op.d_values, op.d_score_weights});
+  if (products) {
+    with_half_type(op.queries.type, [&]<typename T>() {
+      const dim3 blocks(memory.batch(), blocks_for(cols, kProductWarps * WeightedRows<T>::kCols),
+                        memory.additive ? 1 : 2);
+      start(queue, memory_products<T>, {blocks, kWarp * kProductWarps}, op);
+    });
+    if (!memory.additive) return;
+  }
   with_vectors<4>(
       op.queries.type,
       {memory.keys, memory.score_weights, op.queries, op.d_contexts, op.d_keys, op.d_values,
        op.d_score_weights},
       [&]<typename T, int N>() {
         start(queue, memory.additive ? memory_backward<T, N, true> : memory_backward<T, N, false>,
-              {dim3(memory.batch(), blocks_for(cols, kWarp * N), 2), dim3(kWarp, kLanes)}, op);
+              {dim3(memory.batch(), blocks_for(cols, kWarp * N), products ? 1 : 2),
+               dim3(kWarp, kLanes)},
+              op);
       });
 }
 

@@ -1,5 +1,7 @@
 // Choosing words and hypotheses, so that a search never has to ask the host.
 
+#include <type_traits>
+
 #include "layers/backend/cuda/device_math.cuh"
 #include "layers/backend/cuda/launch.cuh"
 
@@ -16,6 +18,12 @@ BATON_DEVICE Key key_of(float score, unsigned index) {
   return Key{ordered} << 32 | ~index;
 }
 
+/// The key zero gives NaN, which no score is below.
+BATON_DEVICE float score_in(Key key) {
+  const auto ordered = static_cast<unsigned>(key >> 32);
+  return __uint_as_float(ordered >> 31 != 0 ? ordered & 0x7fffffffU : ~ordered);
+}
+
 BATON_DEVICE int index_of(Key key) {
   return static_cast<int>(~static_cast<unsigned>(key));
 }
@@ -29,11 +37,42 @@ BATON_DEVICE int rank_among(const Key* keys, int count, Key key) {
   return rank;
 }
 
+template <typename T, int N>
+BATON_DEVICE float largest_of(const Packed<T, N>& x) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(T) == 2 && N == 8) {
+    using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
+    Pair pairs[4];
+    memcpy(pairs, &x, sizeof x);
+    const Pair both = __hmax2(__hmax2(pairs[0], pairs[1]), __hmax2(pairs[2], pairs[3]));
+    return static_cast<float>(__hmax(both.x, both.y));
+  }
+#endif
+  float largest = -INFINITY;
+#pragma unroll
+  for (const T value : x.values) largest = fmaxf(largest, static_cast<float>(value));
+  return largest;
+}
+
+/// Calls `use(logits, column)` for the thread's share of a row, with minus infinity for padding.
+template <typename T, int N, typename Use>
+BATON_DEVICE void for_own_logits(const T* row, int vocabulary, Use use) {
+  int col = threadIdx.x * N;
+#pragma unroll 2
+  for (; col + N <= vocabulary; col += kThreads * N) {
+    use(*reinterpret_cast<const Packed<T, N>*>(row + col), col);
+  }
+  if (col >= vocabulary) return;
+  Packed<T, N> last;
+  store(last.values, without_padding(load<N>(row + col), col, vocabulary));
+  use(last, col);
+}
+
 /// A block for each row. Small groups of threads each find their best score, and the k-th best of
 /// those is a floor for the k best of all. Only the few words that reach it have to be ranked.
 ///
 /// With `staged`, the whole row is asked for at once, and waits in shared memory.
-template <typename T, int N>
+template <typename T, int N, bool kSampling>
 __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op, bool staged) {
   Key* const shortlist = dynamic_shared<Key>();
   __shared__ Key floor;
@@ -52,63 +91,58 @@ __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op, boo
     logits = copy;
   }
 
-  const bool sampling = op.temperature > 0;
   const std::uint64_t noise =
-      sampling ? random::derive(random::derive(op.key, *at<int>(op.streams, 0, row)),
-                                *at<int>(op.positions, 0, row))
-               : 0;
+      kSampling ? random::derive(random::derive(op.key, *at<int>(op.streams, 0, row)),
+                                 *at<int>(op.positions, 0, row))
+                : 0;
   const auto score_of = [&](float logit, int word) {
-    return sampling ? logit / op.temperature + random::gumbel(noise, word) : logit;
+    return kSampling ? logit / op.temperature + random::gumbel(noise, word) : logit;
   };
-  LogSumExp normalizer;
+  float largest = -INFINITY;
   float best = -INFINITY;
-#pragma unroll 4
-  for (int col = threadIdx.x * N; col < vocabulary; col += kThreads * N) {
-    const Floats<N> x = without_padding(load<N>(logits + col), col, vocabulary);
-    normalizer.add(x);
-    for (int i = 0; sampling && i < N; ++i) best = fmaxf(best, score_of(x[i], col + i));
-  }
-  if (!sampling && normalizer.sum > 0) best = normalizer.largest;
-  const Key own = key_of(best, threadIdx.x);
+  for_own_logits<T, N>(logits, vocabulary, [&](const Packed<T, N> x, int col) {
+    largest = fmaxf(largest, largest_of(x));
+    for (int i = 0; kSampling && i < N; ++i) best = fmaxf(best, score_of(widen(x)[i], col + i));
+  });
   const int group = k <= 16 ? 8 : 1;
   const int groups = kThreads / group;
-  Key of_group = own;
+  Key of_group = key_of(kSampling ? best : largest, threadIdx.x);
   for (int step = 1; step < group; step *= 2) {
     of_group = Larger()(of_group, __shfl_xor_sync(kAllLanes, of_group, step));
   }
   if (threadIdx.x % group == 0) shortlist[threadIdx.x / group] = of_group;
-  if (threadIdx.x == 0) floor = 0;
+  if (threadIdx.x == 0) floor = listed = 0;
   for (int i = threadIdx.x; i < k; i += kThreads) {
     *at<int>(op.words, row, i) = 0;
     *at<float>(op.log_probs, row, i) = -INFINITY;
   }
-  const LogSoftmax log_softmax = normalizer.finish();
+  largest = fmaxf(block_reduce(largest, Larger()), -3e38F);
   if (threadIdx.x < groups && rank_among(shortlist, groups, shortlist[threadIdx.x]) == k - 1) {
     floor = shortlist[threadIdx.x] >> 32 << 32;
   }
 
   // A list that overflows still raises the floor, so the next try is shorter.
-  for (bool overflowed = true; overflowed;) {
-    __syncthreads();
-    if (threadIdx.x == 0) listed = 0;
+  while (true) {
     __syncthreads();
     const Key least = floor;
-    for (int col = threadIdx.x * N; own >> 32 >= least >> 32 && col < vocabulary;
-         col += kThreads * N) {
-      const Floats<N> x = load<N>(logits + col);
-      float peak = x[0];
+    const float least_score = score_in(least);
+    float sum = 0;
+    for_own_logits<T, N>(logits, vocabulary, [&](const Packed<T, N> packed, int col) {
+      const Floats<N> x = widen(packed);
 #pragma unroll
-      for (int i = 1; i < N; ++i) peak = fmaxf(peak, x[i]);
-      if (!sampling && key_of(peak, 0) < least) continue;
+      for (int i = 0; i < N; ++i) sum += fast_exp(x[i] - largest);
+      if (!kSampling && largest_of(packed) < least_score) return;
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        const Key key = key_of(score_of(x[i], col + i), col + i);
+        const float score = score_of(x[i], col + i);
+        if (score < least_score) continue;
+        const Key key = key_of(score, col + i);
         if (key < least || col + i >= vocabulary) continue;
         if (const int place = atomicAdd(&listed, 1); place < kShortlist) shortlist[place] = key;
       }
-    }
-    __syncthreads();
-    overflowed = listed > kShortlist;
+    });
+    sum = block_reduce(sum, Plus());
+    const bool overflowed = listed > kShortlist;
     const int count = min(listed, kShortlist);
     for (int i = threadIdx.x; i < count; i += kThreads) {
       const int rank = rank_among(shortlist, count, shortlist[i]);
@@ -116,8 +150,12 @@ __global__ void __launch_bounds__(kThreads) top_words(const op::TopWords op, boo
       if (rank >= k || overflowed) continue;
       const int word = index_of(shortlist[i]);
       *at<int>(op.words, row, rank) = word;
-      *at<float>(op.log_probs, row, rank) = log_softmax(static_cast<float>(logits[word]));
+      *at<float>(op.log_probs, row, rank) =
+          LogSoftmax{largest, logf(sum)}(static_cast<float>(logits[word]));
     }
+    if (!overflowed) break;
+    __syncthreads();
+    if (threadIdx.x == 0) listed = 0;
   }
 }
 
@@ -254,7 +292,7 @@ void launch(const Queue& queue, const op::TopWords& op) {
     const std::size_t plain = kShortlist * sizeof(Key);
     const std::size_t bytes = plain + op.logits.cols * sizeof(T);
     const bool staged = sizeof(T) * N == 16 && 3 * bytes < queue.shared_bytes;
-    start(queue, top_words<T, N>,
+    start(queue, op.temperature > 0 ? top_words<T, N, true> : top_words<T, N, false>,
           {static_cast<unsigned>(op.logits.rows), kThreads, staged ? bytes : plain}, op, staged);
   });
 }

@@ -10,9 +10,11 @@ constexpr int kThreads = 256;
 
 __global__ void prepare(const op::PrepareUpdate op) {
   await_inputs();
+  TrainState state = *op.state;  // In one trip to memory.
   double squares = 0;
   for (int i = 0; i < op.squares.cols; ++i) squares += *at<double>(op.squares, 0, i);
-  prepare_update(*op.state, squares, op.max_norm, op.dynamic_scale, op.adam);
+  prepare_update(state, squares, op.max_norm, op.dynamic_scale, op.adam);
+  *op.state = state;
 }
 
 /// Updates N weights from flat index `index` on.

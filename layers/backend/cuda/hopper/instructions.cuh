@@ -140,11 +140,6 @@ BATON_DEVICE void fence_device() {
   asm volatile("fence.acq_rel.gpu;" ::: "memory");
 }
 
-BATON_DEVICE float fast_exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 /// Two neighbouring elements in a word. Any NaN becomes 0x7fff.
 template <typename T>
 BATON_DEVICE unsigned pack(float first, float second) {

@@ -18,7 +18,6 @@ namespace {
 constexpr int kDepth = 128;
 constexpr int kRows = 128;
 constexpr int kStages = 5;
-constexpr float kLog2E = 1.44269504F;
 /// Probabilities are multiplied by two to this power, to keep small ones in fp16's range.
 constexpr int kHeadroom = 12;
 
