@@ -15,7 +15,7 @@ const Encoded& Encoders::run(std::span<const SentencePair> batch) {
     Arena sizes = Arena::measuring();
     encode(shape, sizes, true);
     memory.fit(sizes.used());
-    if (memory.moves() != moves_ || known_.size() >= kMaxShapes) forget();
+    if (memory.moves() != moves_ || known_.size() >= kMaxShapes) known_.clear();
     moves_ = memory.moves();
   }
   Known& known = known_[key];

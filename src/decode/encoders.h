@@ -17,15 +17,14 @@ struct Encoded {
   std::vector<std::vector<Tensor>> values;  ///< By member, and then by ValueId.
 };
 
-/// Runs the encoders of all members, and keeps a graph for each shape.
+/// Runs the encoders of all members, and keeps a graph for each shape until the workspace's
+/// memory moves.
 class Encoders {
  public:
   explicit Encoders(Workspace& workspace) : workspace_(workspace) {}
 
   /// Queues the work. The result holds until the next call.
   const Encoded& run(std::span<const SentencePair> batch);
-  /// Call it when the workspace gets another model.
-  void forget() { known_.clear(); }
 
  private:
   struct Known {

@@ -2,12 +2,16 @@
 
 namespace baton::decode {
 
-std::byte* Room::fit(std::size_t bytes) {
-  if (bytes <= bytes_) return get();
+void Room::release() {
   if (buffer_) stream_.synchronize();
   buffer_.reset();
   bytes_ = 0;
   ++moves_;
+}
+
+std::byte* Room::fit(std::size_t bytes) {
+  if (bytes <= bytes_) return get();
+  release();
   // Pinning host memory is slow, so that block is given room to spare.
   const std::size_t size = place_ == Place::kHost ? 2 * bytes : bytes;
   buffer_ = place_ == Place::kHost ? device_.allocate_host(size) : device_.allocate(size);

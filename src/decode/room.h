@@ -17,6 +17,7 @@ class Room {
       : device_(device), stream_(stream), place_(place) {}
 
   std::byte* fit(std::size_t bytes);
+  void release();
   std::byte* get() const { return buffer_.get(); }
   std::size_t bytes() const { return bytes_; }
   /// How often the block has been given up.

@@ -13,7 +13,7 @@ namespace {
 constexpr int kStepsPerLaunch = 2;
 constexpr std::size_t kMaxShapes = 256;
 /// Sources longer than this get fewer slots, so that they do not multiply the memory.
-constexpr int kPositionsPerSlot = 256;
+constexpr int kPositionsPerSlot = 160;
 /// Up to this many hypotheses, a step costs a GPU little more than one hypothesis would.
 constexpr int kCheapRows = 512;
 constexpr int kSlotMultiple = 8;
@@ -153,7 +153,8 @@ Searcher::Searcher(Workspace& workspace, std::function<void()> on_batch)
       reports_(workspace.device(), workspace.stream()) {}
 
 void Searcher::forget() {
-  encoders_.forget();
+  memory_.release();
+  workspace_.memory().release();
   known_.clear();
 }
 

@@ -22,7 +22,7 @@ class Searcher {
   /// The best `wanted` hypotheses for each request, in one list. The sentences of a batch are
   /// encoded together. None is empty, or longer than one before it.
   Results run(std::span<const Batch> batches, const SearchOptions& options, int wanted);
-  /// Call it when the workspace gets another model.
+  /// Gives up all layouts, and their memory on the device. Another model needs this.
   void forget();
 
  private:

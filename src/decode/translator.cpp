@@ -15,6 +15,7 @@ namespace {
 /// A batch ends early rather than pad to more positions than this for each sentence it may hold.
 /// That keeps a few very long lines from multiplying its memory.
 constexpr std::size_t kPositionsPerSentence = 64;
+constexpr int kMostBatchDivisor = 4;
 
 /// Indices in batches of similar length, the longest first, so that memory is claimed once.
 std::vector<std::vector<std::size_t>> batches_by_length(const std::vector<std::size_t>& lengths,
@@ -116,7 +117,7 @@ class Translator::Impl {
         search(std::vector(sentences, request), options, 1);
       }
     } catch (const OutOfMemory&) {
-      return;  // The real input may need less.
+      searcher_.forget();  // The real input may need less.
     }
   }
 
@@ -140,7 +141,11 @@ class Translator::Impl {
     }
 
     std::vector results(sources.size(), std::vector<Hypothesis>(options.results));
-    Searcher::Results found = search(requests, options, options.results / searches);
+    Searcher::Results found = within_memory(options.batch_size, [&](int batch_size) {
+      SearchOptions fitted = options;
+      fitted.batch_size = batch_size;
+      return search(requests, fitted, options.results / searches);
+    });
     for (std::size_t r = 0; r < found.size(); ++r) {
       const auto [source, n] = origins[r];
       std::ranges::move(found[r], results[source].begin() + n);
@@ -150,12 +155,34 @@ class Translator::Impl {
 
   std::vector<Judgement> judge(std::span<const SentencePair> pairs, int batch_size,
                                bool with_attention) {
+    return within_memory(
+        batch_size, [&](int fitted) { return judge_in_batches(pairs, fitted, with_attention); });
+  }
+
+ private:
+  /// Returns `work(batch size)`. What earlier work has kept, or a few long lines, may leave too
+  /// little room for the size that was asked for, so smaller ones are tried before that is an
+  /// error.
+  template <typename Work>
+  std::invoke_result_t<Work, int> within_memory(int batch_size, const Work& work) {
+    for (int divisor = 1;; divisor *= 2) {
+      try {
+        return work(std::max(batch_size / divisor, 1));
+      } catch (const OutOfMemory&) {
+        searcher_.forget();
+        if (divisor == kMostBatchDivisor) throw;
+      }
+    }
+  }
+
+  std::vector<Judgement> judge_in_batches(std::span<const SentencePair> pairs, int batch_size,
+                                          bool with_attention) {
     std::vector<std::size_t> lengths(pairs.size());
     std::ranges::transform(pairs, lengths.begin(), [](const SentencePair& pair) {
       return std::max(pair.source.size(), pair.target.size() + 1);
     });
     std::vector<Judgement> all(pairs.size());
-    for (const auto& members : batches_by_length(lengths, std::max(batch_size, 1))) {
+    for (const auto& members : batches_by_length(lengths, batch_size)) {
       std::vector<SentencePair> batch(members.size());
       std::ranges::transform(members, batch.begin(), [&](std::size_t i) { return pairs[i]; });
       std::vector<Judgement> judged = judge_batch(batch, with_attention);
@@ -165,7 +192,6 @@ class Translator::Impl {
     return all;
   }
 
- private:
   Searcher::Results search(const std::vector<Request>& requests, const SearchOptions& options,
                            int wanted) {
     std::vector<std::size_t> lengths(requests.size());

@@ -197,6 +197,25 @@ TEST_P(TranslatorTest, ASentenceInheritsNothingWithItsSlot) {
   }
 }
 
+TEST(TranslatorWithLittleMemory, TakesFewerSentencesAtATime) {
+  const auto sources = random_sources(std::vector(32, 40));
+  const SearchOptions options{.beam_width = 3, .max_length = 4};
+  const auto cpu = make_cpu_device(1);
+  Subject subject(families(30, 12)[1], *cpu);
+  const std::size_t weights = cpu->allocated_bytes();
+  const Results expected = Subject(families(30, 12)[1], *cpu).translate(sources, options);
+  const std::size_t work = cpu->peak_bytes() - 2 * weights;
+
+  cpu->limit_memory(weights + work / 10);
+  EXPECT_THROW(subject.translate(sources, options), OutOfMemory);
+  EXPECT_EQ(cpu->allocated_bytes(), weights);
+  cpu->limit_memory(weights + work / 3);
+  const Results found = subject.translate(sources, options);
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    EXPECT_EQ(found[i][0].words, expected[i][0].words);
+  }
+}
+
 TEST(TranslatorOnAGpu, ShortSentencesPassBesideALongOne) {
   MockGpu gpu(make_cpu_device(1));
   Subject subject(families(300, 12)[1], gpu);  // It seldom chooses </s>, so it runs to the cap.
