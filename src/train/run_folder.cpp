@@ -126,6 +126,11 @@ void adapt(store::Checkpoint& start, const Inputs& inputs) {
   }
 }
 
+bool lies_within(const fs::path& path, const fs::path& folder) {
+  const fs::path rest = fs::relative(path, folder);
+  return !rest.empty() && *rest.begin() != "..";
+}
+
 }  // namespace
 
 RunFolder::RunFolder(const fs::path& path) : ModelFolder(path) {
@@ -159,12 +164,14 @@ store::Record RunFolder::inherited_settings(const settings::Request& request) co
                     path().string()));
   }
   const auto* origin = saved.find<std::string>("init_from");
-  if (!settings.init_from.empty() && (origin == nullptr || origin->empty())) {
+  if (settings.init_from.empty() || (origin != nullptr && !origin->empty())) return saved;
+  if (!lies_within(settings.init_from, path())) {
     throw std::invalid_argument(
-        fmt::format("--init_from starts a new run, but {} already holds a model: fine-tune in "
-                    "another --out_dir",
+        fmt::format("--init_from starts a new run, but {} already holds another model: fine-tune "
+                    "in another --out_dir",
                     path().string()));
   }
+  report::notice("--init_from has no effect on a run that resumes: fine-tune in another --out_dir");
   return saved;
 }
 

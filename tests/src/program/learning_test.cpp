@@ -12,6 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 using ::testing::FloatNear;
+using ::testing::HasSubstr;
 using ::testing::Pointwise;
 
 train::LearningRate rate_of(const Arguments& flags) {
@@ -165,10 +166,12 @@ TEST_F(LearningOptions, EarlyStoppingKeepsTheModelOfTheBestCheck) {
 
 TEST_F(LearningOptions, FineTuningNeedsAFolderOfItsOwnAndTheModelsWords) {
   succeed(train());
-  const auto before = folder_state(model_);
+  succeed(task_.train("other"));
+  const auto before = folder_state(task_.path("other"));
   const Arguments tune = {"--init_from=" + model_, "--dev_prefix=" + task_.path("test")};
-  expect_failure(run_baton(train(tune)), 2, {"--init_from", "another --out_dir"});
-  EXPECT_EQ(folder_state(model_), before);
+  expect_failure(run_baton(task_.train("other") + tune), 2, {"--init_from", "another --out_dir"});
+  EXPECT_EQ(folder_state(task_.path("other")), before);
+  EXPECT_THAT(succeed(train({"--init_from=" + model_})).err, HasSubstr("has no effect"));
 
   task_.files().write("vocab.en", task_.read("vocab.en") + "ten\n");
   expect_failure(run_baton(task_.train("tuned") + tune), 1, {"an empty --vocab_prefix="});
