@@ -68,6 +68,10 @@ take_options() {
       refuse_usage "${flag%=} needs a value"
     fi
   done
+  # As in Baton itself, --out_dir=~/model is in the home folder, unless a folder is really named ~.
+  for name in "${!options[@]}"; do
+    if [[ ${options[$name]} == \~/* && ! -e \~ ]]; then options[$name]=$HOME${options[$name]:1}; fi
+  done
 }
 
 count_gpus() {

@@ -218,6 +218,14 @@ class WholeRecipeTest(CorpusTest):
         self.assertEqual(len(lines_of(model / "output_tst2012.en")), 5)
         self.assertFalse((model / "output_tst2013.en").exists())
 
+    def test_the_best_model_the_other_way_in_the_home_folder(self):
+        self.environment["HOME"] = str(self.folder / "home")
+        tiny = (*TINY, "--batch_tokens=256", "--sentencepiece_vocab_size=500")
+        options = ("--preset=best", "--direction=en-vi", "--out_dir=~/model")
+        output = self.run_recipe(RUN, *options, "--data", self.given(CORPUS), *tiny).stdout
+        settings = self.check(output, self.folder / "home/model", "en", "vi")
+        self.assertEqual(settings["length_penalty_weight"], 1.0)
+
     def test_gnmt_on_two_ranks(self):
         tiny = (*TINY, "--batch_tokens=256", "--ranks=2", "--strategy=pipeline")
         options = ("--direction=en-vi", "--data", self.given(CORPUS))
