@@ -24,6 +24,18 @@ install(
   DIRECTORY recipes DESTINATION ${CMAKE_INSTALL_DATADIR}/baton USE_SOURCE_PERMISSIONS
   REGEX "/recipes/(baseline|planner|scaling|setup\\.sh)$|\\.py$|/__pycache__$" EXCLUDE)
 
+# The manual and the recipes refer to each other as they lie in the source tree.
+function(install_link name from to)
+  cmake_path(ABSOLUTE_PATH from BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE base)
+  cmake_path(ABSOLUTE_PATH to BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+  cmake_path(RELATIVE_PATH to BASE_DIRECTORY ${base})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links)
+  file(CREATE_LINK ${to}/${name} ${PROJECT_BINARY_DIR}/links/${name} SYMBOLIC)
+  install(FILES ${PROJECT_BINARY_DIR}/links/${name} DESTINATION ${from})
+endfunction()
+install_link(recipes ${CMAKE_INSTALL_DOCDIR} ${CMAKE_INSTALL_DATADIR}/baton)
+install_link(docs ${CMAKE_INSTALL_DATADIR}/baton ${CMAKE_INSTALL_DOCDIR})
+
 # The library is the archives, in the order of linking, and the libraries that they link to.
 set(BATON_ARCHIVES baton_app baton_parallel baton_data baton_layers)
 set(BATON_NEEDS "")

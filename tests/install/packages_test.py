@@ -52,6 +52,8 @@ class InstalledTest(unittest.TestCase):
         self.assertEqual(set(prefix.rglob("*")), files)
         for recipe in ("iwslt15", "gnmt", "own-corpus"):
             self.call(prefix / "share/baton/recipes" / recipe / "run.sh", "--help")
+        for page in ("doc/baton/recipes/README.md", "baton/docs/planner.md"):
+            self.assertTrue((prefix / "share" / page).is_file(), page)
 
         sample = prefix / "share/baton/recipes/sample"
         self.call(
