@@ -53,7 +53,8 @@ def outcome(model):
     found = {str(file.relative_to(model)): file.read_bytes() for file in files}
     records = map(json.loads, (model / "metrics.jsonl").read_bytes().splitlines())
     found["metrics.jsonl"] = [(one["step"], one["loss"], one["grad_norm"]) for one in records]
-    found["unfinished files"] = list(model.rglob("*.tmp")) + list(model.rglob("*.damaged"))
+    for file in (*model.rglob("*.tmp"), *model.rglob("*.damaged")):
+        found[str(file.relative_to(model))] = "unfinished"
     return found
 
 
@@ -104,7 +105,7 @@ class Trial:
             require(latest == STEPS, f"the run ended at step {latest}")
             found, expected = outcome(self.model), outcome(self.unbroken)
             different = [key for key in found | expected if found.get(key) != expected.get(key)]
-            require(not different, f"the unbroken run has other {', '.join(different)}")
+            require(not different, f"the unbroken run differs in {', '.join(different)}")
             shutil.rmtree(self.model)
             self.counts["runs"] += 1
         else:

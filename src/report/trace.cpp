@@ -13,6 +13,8 @@
 namespace baton::report {
 namespace {
 
+constexpr const char* kTraceFile = "trace.json";
+
 using parallel::RankUsage;
 using parallel::Span;
 using parallel::Use;
@@ -94,7 +96,7 @@ void write_trace(const std::filesystem::path& folder, const parallel::Usage& usa
   for (const RankUsage& rank : usage.ranks) {
     if (!rank.spans.empty()) origin = std::min(origin, rank.spans.front().begin);
   }
-  const std::filesystem::path path = folder / "trace.json";
+  const std::filesystem::path path = folder / kTraceFile;
   store::replace_file(path, [&](store::File& file) {
     file.write(R"({"displayTimeUnit":"ms","traceEvents":[)"
                "\n"
@@ -119,6 +121,12 @@ void write_trace(const std::filesystem::path& folder, const parallel::Usage& usa
     file.write("\n]}\n");
   });
   say(fmt::format("The trace is in {}", path.string()));
+}
+
+void discard_unfinished_spans(const std::filesystem::path& folder) {
+  for (const char* name : {kTimelineFile, kTraceFile}) {
+    std::filesystem::remove((folder / name).concat(store::kUnfinishedSuffix));
+  }
 }
 
 }  // namespace baton::report

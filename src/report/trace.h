@@ -16,4 +16,7 @@ void write_timeline(const std::filesystem::path& folder, const parallel::Usage& 
 /// All spans, in Chrome's trace event format.
 void write_trace(const std::filesystem::path& folder, const parallel::Usage& usage);
 
+/// Removes what a killed run has half written of these two.
+void discard_unfinished_spans(const std::filesystem::path& folder);
+
 }  // namespace baton::report

@@ -178,6 +178,7 @@ void Supervisor::finish(const parallel::Usage& usage, const store::Progress& pro
       if (inputs_.settings.trace) report::write_trace(folder_.path(), usage);
     });
   }
+  report::discard_unfinished_spans(folder_.path());
   if (!is_finished(progress, inputs_.settings)) return;
   const std::string outcome = describe(results_);
   const bool early = progress.step < inputs_.settings.num_train_steps;

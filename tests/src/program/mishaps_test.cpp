@@ -85,6 +85,17 @@ TEST_F(Mishaps, AnEvaluationThatWasCutShortIsMadeUp) {
   EXPECT_EQ(logged(model_, "best_dev_bleu_step", "evaluations.jsonl").front(), 10);
 }
 
+TEST_F(Mishaps, ARunThatWasKilledAtItsVeryEndIsTidiedUp) {
+  succeed(train());
+  for (const char* name : {"timeline.json.tmp", "trace.json.tmp", "notes.tmp"}) {
+    task_.files().write(std::string("model/") + name, "{");
+  }
+  succeed(train());
+  EXPECT_FALSE(fs::exists(model_ + "/timeline.json.tmp"));
+  EXPECT_FALSE(fs::exists(model_ + "/trace.json.tmp"));
+  EXPECT_EQ(task_.read("model/notes.tmp"), "{");
+}
+
 TEST_F(Mishaps, RunningAFinishedModelAgainKeepsItsTimes) {
   succeed(train());
   const store::Record first = store::Record::read(model_ + "/summary.json");
