@@ -20,14 +20,17 @@ constexpr std::size_t kMostTrials = 5;
 /// What more devices, or more micro-batches, must gain.
 constexpr double kLeastGain = 0.02;
 
+std::pair<int, Strategy> kind_of(const Plan& plan) {
+  return {plan.ranks(), plan.strategy()};
+}
+
 }  // namespace
 
 std::vector<std::size_t> best_of_each_kind(const std::vector<Candidate>& candidates) {
   std::set<std::pair<int, Strategy>> kinds;
   std::vector<std::size_t> places;
   for (std::size_t place = 0; place < candidates.size(); ++place) {
-    const Plan& plan = candidates[place].plan;
-    if (kinds.emplace(plan.ranks(), plan.strategy()).second) places.push_back(place);
+    if (kinds.insert(kind_of(candidates[place].plan)).second) places.push_back(place);
   }
   return places;
 }
@@ -60,9 +63,8 @@ std::vector<std::size_t> close_candidates(const std::vector<Candidate>& candidat
       if (close.size() < most && !repeats && within(place, ratio)) close.insert(place);
     }
   };
-  add(kCloseRatio, kMostKindsTried, [](const Plan& a, const Plan& b) {
-    return a.ranks() == b.ranks() && a.strategy() == b.strategy();
-  });
+  add(kCloseRatio, kMostKindsTried,
+      [](const Plan& a, const Plan& b) { return kind_of(a) == kind_of(b); });
   const std::size_t plain = plainest(candidates);
   const bool in_doubt =
       within(plain, kOneDeviceRatio) || candidates[plain].prediction.step_seconds < kShortSeconds;
