@@ -51,8 +51,7 @@ PieceModel::PieceModel(std::string bytes, std::string_view name)
   if (!processor_->LoadFromSerializedProto(bytes_).ok()) {
     throw InputError(
         fmt::format("{}: is not a SentencePiece model, or is damaged; a model is the binary .model "
-                    "file, not the "
-                    ".vocab beside it",
+                    "file, not the .vocab beside it",
                     name));
   }
   kind_ = find_kind();

@@ -44,8 +44,7 @@ std::string compute_remedy(const Plan& plan, const Settings& settings, const Dev
            "words a second; at this size, more GPUs or a pipeline gain little or nothing.";
   }
   return "The GPU is kept busy. `baton plan --num_gpus=N` predicts what more of this machine's "
-         "GPUs "
-         "would gain, and `--cluster` does so for others.";
+         "GPUs would gain, and `--cluster` does so for others.";
 }
 
 const char* planner_remedy(const Settings& settings) {
