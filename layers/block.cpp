@@ -47,10 +47,6 @@ Tensor Pass::contiguous(const Tensor& tensor) const {
   return copy;
 }
 
-void Pass::copy_or_zero(const Tensor& from, const Tensor& to) const {
-  stream.run(filling(from, to));
-}
-
 void Pass::add_gradient(ValueId id, op::Copy copy) const {
   Tensor& sum = frame.gradients[id];
   copy.addend = sum;

@@ -46,7 +46,7 @@ struct Frame {
   std::vector<std::unique_ptr<Context>> contexts;  ///< By block.
 };
 
-/// `Pass::copy_or_zero` as an operation, for blocks that run several together.
+/// The operation that fills `to` with a value, or with zeros if that is absent.
 op::Any filling(const Tensor& from, const Tensor& to);
 
 /// All that a block works with during one pass.
@@ -70,8 +70,6 @@ struct Pass {
 
   /// The tensor, or a contiguous copy of it.
   Tensor contiguous(const Tensor& tensor) const;
-  /// Fills `to` with a value, or with zeros if that is absent.
-  void copy_or_zero(const Tensor& from, const Tensor& to) const;
   /// Adds the result of `copy`, whose `to` and `addend` are filled in here, to a value's gradient.
   void add_gradient(ValueId id, op::Copy copy) const;
   /// The same for a tensor that the block has finished with, which may be taken over.

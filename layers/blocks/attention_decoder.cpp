@@ -189,7 +189,7 @@ class Loop final : public Context {
     // A first context is only ever given while decoding, so it needs no dropout.
     const Tensor context = pass.value(wiring_.first_context);
     copies.push_back(filling(context, fed_context(0)));
-    if (wiring_.lagged) pass.copy_or_zero(context, at(contexts_, 0));
+    if (wiring_.lagged) copies.push_back(filling(context, at(contexts_, 0)));
     for (std::size_t l = 0; l < layers_.size(); ++l) {
       const State& first = wiring_.cells[l].first;
       copies.push_back(filling(pass.value(first.hidden), hidden_before(l, 0)));
