@@ -9,7 +9,6 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
 constexpr int kRows = 16;
-constexpr int kChunk = 8;  // Elements in 16 bytes.
 /// Along k, a thread takes one chunk out of every span, which serves two products.
 constexpr int kSpan = 4 * kChunk;
 
@@ -55,7 +54,7 @@ class Hypotheses {
     __syncthreads();
     for (int row = warp_; row < kRows; row += kWarps) normalize(row);
     __syncthreads();
-    for (int col = warp_ * Sums::kCols; col < op_.context.cols; col += kWarps * Sums::kCols) {
+    for (int col = warp_ * kWarpCols; col < op_.context.cols; col += kWarps * kWarpCols) {
       weigh(col);
     }
   }
@@ -192,7 +191,7 @@ bool fits_beams(const Queue& queue, const op::Attend& op) {
   const op::Memory& memory = op.memory;
   return has_tensor_cores(queue, op.query.type) && !memory.additive && !op.dropped &&
          op.query.rows > memory.batch() && op.query.rows > queue.multiprocessors &&
-         op.query.cols % kSpan == 0 && op.context.cols % 64 == 0 &&
+         op.query.cols % kSpan == 0 && op.context.cols % kWarpCols == 0 &&
          Layout(memory).bytes() <= queue.shared_bytes &&
          aligned(kChunk, {memory.keys, memory.values, memory.score_weights, op.query, op.addend,
                           op.context});

@@ -13,6 +13,8 @@ namespace baton::cuda {
 
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xffffffffU;
+/// The 16-bit elements in 16 bytes, which is the most that a thread moves at once.
+inline constexpr int kChunk = 8;
 
 /// Waits until the kernels in front have ended and their results can be seen.
 BATON_DEVICE void await_inputs() {

@@ -85,9 +85,9 @@ template <typename T>
 __global__ void __launch_bounds__(kWarp* kProductWarps)
     memory_products(const op::MemoryBackward op) {
   using Sums = WeightedRows<T>;
-  constexpr int N = Sums::kChunk;
+  constexpr int N = kChunk;
   const int sentence = blockIdx.x;
-  const int first_col = (blockIdx.y * kProductWarps + threadIdx.x / kWarp) * Sums::kCols;
+  const int first_col = (blockIdx.y * kProductWarps + threadIdx.x / kWarp) * kWarpCols;
   const bool keys = blockIdx.z == 1;
   const Tensor factors = keys ? op.d_scores : op.alignments;
   const Tensor vectors = keys ? op.queries : op.d_contexts;
@@ -191,13 +191,14 @@ __global__ void score_weights_backward(const op::ScoreWeightsBackward op) {
 void launch(const Queue& queue, const op::MemoryBackward& op) {
   const op::Memory& memory = op.memory;
   const std::int64_t cols = op.d_keys.cols > op.d_values.cols ? op.d_keys.cols : op.d_values.cols;
-  const bool products = has_tensor_cores(queue, op.queries.type) && op.d_keys.cols % 64 == 0 &&
-                        op.d_values.cols % 64 == 0 &&
-                        aligned(8, {memory.keys, memory.score_weights, op.queries, op.d_contexts,
-                                    op.d_keys, op.d_values, op.d_score_weights});
+  const bool products =
+      has_tensor_cores(queue, op.queries.type) && op.d_keys.cols % kWarpCols == 0 &&
+      op.d_values.cols % kWarpCols == 0 &&
+      aligned(kChunk, {memory.keys, memory.score_weights, op.queries, op.d_contexts, op.d_keys,
+                       op.d_values, op.d_score_weights});
   if (products) {
     with_half_type(op.queries.type, [&]<typename T>() {
-      const dim3 blocks(memory.batch(), blocks_for(cols, kProductWarps * WeightedRows<T>::kCols),
+      const dim3 blocks(memory.batch(), blocks_for(cols, kProductWarps * kWarpCols),
                         memory.additive ? 1 : 2);
       start(queue, memory_products<T>, {blocks, kWarp * kProductWarps}, op);
     });

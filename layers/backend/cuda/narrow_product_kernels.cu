@@ -13,7 +13,6 @@ namespace {
 constexpr int kThreads = 256;
 /// Of a block's tile of the result, and of what it takes of k at a time.
 constexpr int kSide = 64;
-constexpr int kChunk = 8;  // Elements in 16 bytes.
 /// Rows are spaced to avoid bank conflicts.
 constexpr int kStride = kSide + kChunk;
 constexpr int kStages = 4;

@@ -284,7 +284,7 @@ void with_layer(const op::LstmSequence& layer, const Body& body) {
 
 bool fits(const Queue& queue, const op::LstmSequence& layer) {
   return has_tensor_cores(queue, layer.input.type) && layer.units() <= kMostUnits &&
-         aligned(8, {recurrent_weights(layer)}) &&
+         aligned(kChunk, {recurrent_weights(layer)}) &&
          aligned(2, {layer.bias, layer.hidden, layer.first_cell});
 }
 

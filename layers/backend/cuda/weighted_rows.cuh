@@ -2,20 +2,20 @@
 
 // Sums of rows in global memory under 16 sets of factors at once, on the tensor cores.
 //
-// A warp takes 64 columns. A product pairs neighbours along k, which here are two rows. So a thread
-// reads chunk g of four rows, product j takes element j of each, and the thread ends up with chunks
-// 2q and 2q + 1 for two of the sets.
+// A warp takes kWarpCols columns. A product pairs neighbours along k, which here are two rows. So a
+// thread reads chunk g of four rows, product j takes element j of each, and the thread ends up with
+// chunks 2q and 2q + 1 for two of the sets.
 
 #include "layers/backend/cuda/tensor_cores.cuh"
 
 namespace baton::cuda {
 
+inline constexpr int kWarpCols = 64;
+
 template <typename T>
 class WeightedRows {
  public:
   static constexpr int kSets = 16;
-  static constexpr int kCols = 64;
-  static constexpr int kChunk = 8;  ///< Elements in 16 bytes.
   static constexpr int kParts = 4;  ///< The chunks of the result that a thread has.
 
   static BATON_DEVICE int set_of(int part) { return threadIdx.x % kWarp / 4 + part / 2 * 8; }

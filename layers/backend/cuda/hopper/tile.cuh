@@ -8,8 +8,6 @@ namespace baton::cuda::hopper {
 
 /// Every block here is two warpgroups.
 inline constexpr int kThreads = 2 * kWarpgroup;
-/// Elements in 16 bytes.
-inline constexpr int kChunk = 8;
 /// Elements along k in one product.
 inline constexpr int kStep = 16;
 
