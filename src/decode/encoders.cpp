@@ -1,11 +1,6 @@
 #include "src/decode/encoders.h"
 
 namespace baton::decode {
-namespace {
-
-constexpr std::size_t kMaxShapes = 256;
-
-}  // namespace
 
 const Encoded& Encoders::run(std::span<const SentencePair> batch) {
   const BatchShape shape = workspace_.pack(batch);

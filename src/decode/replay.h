@@ -8,6 +8,9 @@
 
 namespace baton::decode {
 
+/// A store of graphs by shape starts afresh once it has about this many.
+inline constexpr std::size_t kMaxShapes = 256;
+
 /// Work that is the same every time, which a GPU therefore replays as a graph. The first time runs
 /// directly, so that libraries can set up.
 class Replay {

@@ -42,6 +42,7 @@ class Search {
   std::size_t bytes() const { return step_end_; }
   std::size_t order_bytes() const { return order_.bytes(); }
   std::size_t report_bytes() const { return report_.bytes(); }
+  std::int32_t end_word() const { return advance_.end_word; }
 
   /// Queues the upload of what the next `admit` is to do, through `order_bytes` at `host`. With
   /// `afresh`, which the first call needs, all other slots become idle.

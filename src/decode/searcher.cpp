@@ -11,7 +11,6 @@ namespace {
 /// A GPU is given this many steps at a time. It is one launch ahead of what the host knows of the
 /// scores, so it never waits, and runs a few steps too many.
 constexpr int kStepsPerLaunch = 2;
-constexpr std::size_t kMaxShapes = 256;
 /// Sources longer than this get fewer slots, so that they do not multiply the memory.
 constexpr int kPositionsPerSlot = 160;
 /// Up to this many hypotheses, a step costs a GPU little more than one hypothesis would.
@@ -114,14 +113,13 @@ class Searcher::Session {
 
   void read_report(int launch) {
     std::byte* const report = searcher_.reports_.await(launch);
-    const std::int32_t end_word = workspace_.members().front().model->config().end_word;
     for (int slot = 0; slot < size_.slots; ++slot) {
       std::optional<Tenant>& tenant = slots_[slot];
       if (!tenant || tenant->first_launch > launch) continue;
       const Progress progress = known_.search.progress(slot, report);
       tenant->beam.record(progress);
       if (!tenant->beam.settled(progress)) continue;
-      results_[tenant->result] = tenant->beam.results(progress, end_word);
+      results_[tenant->result] = tenant->beam.results(progress, known_.search.end_word());
       tenant.reset();
       ++free_;
     }
