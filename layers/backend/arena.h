@@ -11,11 +11,15 @@ namespace baton {
 class Arena {
  public:
   Arena(void* memory, std::size_t capacity);
+  virtual ~Arena() = default;
+  Arena(const Arena&) = default;
+  Arena& operator=(const Arena&) = default;
 
   /// An arena without memory or limit, for finding sizes. Its addresses must never be followed.
   static Arena measuring();
 
-  void* take_bytes(std::size_t bytes);
+  /// Tests override this to show a memory checker where each piece ends.
+  virtual void* take_bytes(std::size_t bytes);
   Tensor take(DType type, std::int64_t rows, std::int64_t cols);
 
   /// Gives back everything that was taken after `used()` returned `mark`.

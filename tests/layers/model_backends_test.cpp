@@ -41,6 +41,7 @@ std::vector<Sentences::Lengths> lengths_of(int count, int seed, int longest_sour
     lengths.push_back(
         {1 + below(longest_source, noise_at(seed, 0, i)), below(6, noise_at(seed, 1, i))});
   }
+  if (count > 3) lengths.back() = lengths.front();  // Then the last row of a tensor is in use.
   std::swap(lengths[0], lengths[seed]);
   return lengths;
 }
@@ -64,10 +65,19 @@ class Models : public BackendTest {
   std::string faults_of(const Model& model, int sentences, const RunOptions& options) {
     const Parameters parameters = random_parameters(model, work());
     ModelRun expected(model, parameters, reference_station(), DType::kF64, options);
-    ModelRun actual(model, parameters, station(), work(), options);
     const Sentences batch(model.config(), lengths_of(sentences, 0, longest_source_));
-    std::string faults = differences(model, expected.run(batch.pairs()), actual.run(batch.pairs()),
-                                     tolerance_of(work()));
+    const Outcome wanted = expected.run(batch.pairs());
+    const auto faults_in = [&](ModelRun& run) {
+      return differences(model, wanted, run.run(batch.pairs()), tolerance_of(work()));
+    };
+    RunOptions apart = options;
+    apart.scattered = true;
+    ModelRun scattered(model, parameters, station(), work(), apart);
+    if (const std::string faults = faults_in(scattered); !faults.empty()) {
+      return ", scattered:" + faults;
+    }
+    ModelRun actual(model, parameters, station(), work(), options);
+    std::string faults = faults_in(actual);
     if (!faults.empty() || !options.few_shapes || !device().info().asynchronous) return faults;
 
     const auto graph = stream().capture([&] { actual.enqueue(); });

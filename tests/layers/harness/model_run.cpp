@@ -83,11 +83,12 @@ ModelRun::ModelRun(const Model& model, const Parameters& parameters, Station& st
       packer_(model, options.micro_batches, all_of(options.micro_batches), options.few_shapes),
       runner_(model, *station.device, *station.stream, work, true),
       views_(model.make_views()),
+      scattered_(station),
       memory_(station.memory.get(), Station::kMemoryBytes),
-      state_(static_cast<TrainState*>(memory_.take_bytes(sizeof(TrainState)))) {
+      state_(static_cast<TrainState*>(chosen(memory_).take_bytes(sizeof(TrainState)))) {
   for (ParameterId id = 0; id < std::ssize(parameters); ++id) {
     const ParameterSpec& spec = model.parameters()[id];
-    views_.weights[id] = memory_.take(work, spec.padded_rows, spec.cols);
+    views_.weights[id] = chosen(memory_).take(work, spec.padded_rows, spec.cols);
     set_parameter(id, parameters[id]);
   }
   batch_mark_ = memory_.used();
@@ -113,12 +114,12 @@ void ModelRun::load(std::span<const SentencePair> batch) {
   shape_ = packer_.pack(batch, step_, host_block_.data());
 
   memory_.rewind(batch_mark_);
-  block_ = memory_.take_bytes(packer_.bytes(shape_));
+  block_ = chosen(memory_).take_bytes(packer_.bytes(shape_));
   for (ParameterId id = 0; id < std::ssize(views_.gradients); ++id) {
     const ParameterSpec& spec = model_.parameters()[id];
     const std::int64_t rows =
         spec.table ? packer_.table_rows(shape_, block_, id).cols : spec.padded_rows;
-    views_.gradients[id] = memory_.take(wide_of(work_), rows, spec.cols);
+    views_.gradients[id] = chosen(memory_).take(wide_of(work_), rows, spec.cols);
   }
   DryStream dry;
   Runner measurer(model_, *station_.device, dry, work_, false);
@@ -126,9 +127,9 @@ void ModelRun::load(std::span<const SentencePair> batch) {
   enqueue(measurer, measured, options_.training);
   activations_ = Arena(memory_.take_bytes(measured.used()), measured.used());
 
-  std::vector<std::byte> image(memory_.used() - batch_mark_, std::byte{0xff});
-  std::copy_n(host_block_.begin(), packer_.bytes(shape_), image.begin());
-  station_.stream->copy_bytes(image.data(), block_, image.size());
+  const std::vector<std::byte> poison(memory_.used() - batch_mark_, kPoison);
+  station_.stream->copy_bytes(poison.data(), station_.memory.get() + batch_mark_, poison.size());
+  station_.stream->copy_bytes(host_block_.data(), block_, packer_.bytes(shape_));
   clear_state();
 }
 
@@ -167,7 +168,7 @@ double ModelRun::read_loss() {
 
 double ModelRun::loss() {
   clear_state();
-  enqueue(runner_, activations_, false);
+  enqueue(runner_, chosen(activations_), false);
   return read_loss();
 }
 

@@ -5,7 +5,7 @@
 
 #include "layers/batch_packer.h"
 #include "layers/runner.h"
-#include "tests/layers/harness/backends.h"
+#include "tests/layers/harness/scattered_arena.h"
 #include "tests/layers/reference/matrix.h"
 
 namespace baton::testing {
@@ -45,6 +45,7 @@ struct RunOptions {
   /// Weight gradients wait until every micro-batch has been through the other passes.
   bool defer_weights = false;
   float loss_scale = 1;
+  bool scattered = false;  ///< All tensors come from a ScatteredArena, so no graph can be captured.
 };
 
 struct Outcome {
@@ -69,10 +70,11 @@ class ModelRun {
 
   /// The three steps of `run`, for tests that capture the middle one.
   void load(std::span<const SentencePair> batch);
-  void enqueue() { enqueue(runner_, activations_, options_.training); }
+  void enqueue() { enqueue(runner_, chosen(activations_), options_.training); }
   Outcome collect();
 
  private:
+  Arena& chosen(Arena& usual) { return options_.scattered ? scattered_ : usual; }
   void enqueue(Runner& runner, Arena& arena, bool backward);
   void clear_state();
   double read_loss();
@@ -86,6 +88,7 @@ class ModelRun {
   BatchPacker packer_;
   Runner runner_;
   ParameterViews views_;
+  ScatteredArena scattered_;
   Arena memory_;
   TrainState* state_;
   std::size_t batch_mark_ = 0;

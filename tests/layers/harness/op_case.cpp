@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "tests/layers/reference/matrix.h"
 
 namespace baton::testing {
 namespace {
 
-/// NaN in every floating-point type, and -1 as an int.
-constexpr std::byte kPoison{0xff};
 /// Inputs are of size 1 or so, and so are the terms behind any result.
 constexpr double kSmallestNorm = 0.25;
 
@@ -22,8 +21,7 @@ bool any_is(const std::vector<op::Any>& operations) {
 }
 
 const char* name_of(Layout layout) {
-  if (layout == Layout::kDense) return "dense";
-  return layout == Layout::kPadded ? "padded" : "mixed";
+  return std::array{"dense", "padded", "mixed", "scattered"}.at(static_cast<int>(layout));
 }
 
 }  // namespace
@@ -40,6 +38,7 @@ std::vector<std::int32_t> ragged_lengths(std::int64_t batch, std::int64_t longes
   std::vector<std::int32_t> lengths{static_cast<std::int32_t>(longest), 1, 0};
   for (std::int64_t b = 3; b < batch; ++b) lengths.push_back(1 + below(longest, noise_at(7, 0, b)));
   lengths.resize(batch);
+  if (batch > 3) lengths.back() = lengths.front();
   return lengths;
 }
 
@@ -47,7 +46,8 @@ OpCase::OpCase(Scenario& scenario, Station& station, Layout layout)
     : scenario_(scenario),
       station_(station),
       layout_(layout),
-      arena_(station.memory.get(), Station::kMemoryBytes) {}
+      arena_(station.memory.get(), Station::kMemoryBytes),
+      scattered_(station) {}
 
 std::uint64_t OpCase::key_of(const std::string& name) const {
   std::uint64_t key = scenario_.variant;
@@ -63,21 +63,29 @@ bool OpCase::option(const std::string& name) {
 const OpCase::Slot& OpCase::add_slot(const std::string& name, const Shape& shape, Layout layout) {
   const bool float64 = &station_ == &reference_station() && shape.type != DType::kI32;
   const bool odd = layout == Layout::kMixed && key_of("@" + name) % 4 == 0;
-  Slot slot{name + part_, shape, float64 ? DType::kF64 : shape.type, shape.cols, arena_.used()};
-  if (layout != Layout::kDense && !shape.contiguous) {
+  Slot slot{name + part_, shape, float64 ? DType::kF64 : shape.type, shape.cols, before_.size()};
+  if ((layout == Layout::kPadded || layout == Layout::kMixed) && !shape.contiguous) {
     slot.stride = odd ? shape.cols + 3 : round_up<std::int64_t>(shape.cols, 8) + 8;
   }
   const std::size_t element = size_of(slot.stored);
-  slot.first = slot.begin + kAlignment + (odd ? element : 0);
-  arena_.take_bytes(2 * kAlignment + shape.rows * slot.stride * element);
-  slot.end = arena_.used();
-  before_.resize(slot.end, kPoison);
+  const bool scattered = layout_ == Layout::kScattered;
+  const std::size_t guard = scattered ? 0 : kAlignment;
+  const std::size_t bytes = 2 * guard + shape.rows * slot.stride * element;
+  slot.first = slot.begin + guard + (odd ? element : 0);
+  slot.end = slot.begin + (scattered ? bytes : round_up(bytes, kAlignment));
+  Arena& arena = scattered ? scattered_ : arena_;
+  slot.place = static_cast<std::byte*>(arena.take_bytes(bytes));
+  before_.resize(round_up(slot.end, kAlignment), kPoison);
   return slots_.emplace_back(slot);
 }
 
-Tensor OpCase::view(const Slot& slot, const std::byte* base) {
-  return {const_cast<std::byte*>(base) + slot.first, slot.stored, slot.shape.rows, slot.shape.cols,
-          slot.stride};
+Tensor OpCase::view(const Slot& slot, const std::byte* begin) {
+  return {const_cast<std::byte*>(begin) + (slot.first - slot.begin), slot.stored, slot.shape.rows,
+          slot.shape.cols, slot.stride};
+}
+
+Tensor OpCase::view(const Slot& slot, const std::vector<std::byte>& copy) {
+  return view(slot, copy.data() + slot.begin);
 }
 
 Tensor OpCase::fill_slot(const Slot& slot, const Fill& fill) {
@@ -87,7 +95,7 @@ Tensor OpCase::fill_slot(const Slot& slot, const Fill& fill) {
   std::vector<std::byte>& bytes = scenario_.inputs[slot.name];
   bytes.resize(shape.rows * row_bytes);
   const Tensor values = Tensor::dense(bytes.data(), shape.type, shape.rows, shape.cols);
-  const Tensor to = view(slot, before_.data());
+  const Tensor to = view(slot, before_);
   const std::uint64_t key = key_of(slot.name);
   for (std::int64_t r = 0; r < shape.rows; ++r) {
     for (std::int64_t c = 0; fresh && c < shape.cols; ++c) {
@@ -101,7 +109,7 @@ Tensor OpCase::fill_slot(const Slot& slot, const Fill& fill) {
       reference::set(to, r, c, reference::get(values, r, c));
     }
   }
-  return view(slot, station_.memory.get());
+  return view(slot, slot.place);
 }
 
 Tensor OpCase::given(const std::string& name, const Shape& shape, const Fill& fill) {
@@ -118,7 +126,8 @@ Tensor OpCase::given(const std::string& name, const std::vector<std::int32_t>& v
 }
 
 Tensor OpCase::output(const std::string& name, const Shape& shape) {
-  return view(add_slot(name, shape, layout_), station_.memory.get());
+  const Slot& slot = add_slot(name, shape, layout_);
+  return view(slot, slot.place);
 }
 
 Tensor OpCase::maybe_given(const std::string& name, const Shape& shape) {
@@ -159,7 +168,6 @@ void* OpCase::lstm_reserve(LstmShape shape) {
 
 void OpCase::finish(bool as_graph) {
   Stream& stream = *station_.stream;
-  std::byte* memory = station_.memory.get();
   const auto run_all = [&] {
     if (!part_.empty()) return stream.run_together(operations_);
     for (const op::Any& operation : operations_) stream.run(operation);
@@ -167,17 +175,22 @@ void OpCase::finish(bool as_graph) {
   after_.resize(before_.size());
   std::unique_ptr<Graph> graph;
   if (as_graph) {
-    stream.run(op::Zero{Tensor::dense(memory, DType::kI32, 1, std::ssize(before_) / 4)});
+    stream.run(
+        op::Zero{Tensor::dense(station_.memory.get(), DType::kI32, 1, std::ssize(before_) / 4)});
     stream.synchronize();
     graph = stream.capture(run_all);
   }
-  stream.copy_bytes(before_.data(), memory, before_.size());
+  for (const Slot& slot : slots_) {
+    stream.copy_bytes(before_.data() + slot.begin, slot.place, slot.end - slot.begin);
+  }
   if (graph) {
     stream.launch(*graph);
   } else {
     run_all();
   }
-  stream.copy_bytes(memory, after_.data(), after_.size());
+  for (const Slot& slot : slots_) {
+    stream.copy_bytes(slot.place, after_.data() + slot.begin, slot.end - slot.begin);
+  }
   stream.synchronize();
 }
 
@@ -207,7 +220,8 @@ bool OpCase::guards_intact(const Slot& slot) const {
 }
 
 bool OpCase::same_bits(const Slot& slot, const std::vector<std::byte>& other) const {
-  return std::memcmp(&after_[slot.begin], &other[slot.begin], slot.end - slot.begin) == 0;
+  return std::memcmp(after_.data() + slot.begin, other.data() + slot.begin,
+                     slot.end - slot.begin) == 0;
 }
 
 std::string OpCase::faults(const OpCase& reference) const {
@@ -219,8 +233,8 @@ std::string OpCase::faults(const OpCase& reference) const {
     const auto checked = [&](const Tensor& tensor) {
       return tensor.slice_cols(slot.shape.scratch_cols, tensor.cols - slot.shape.scratch_cols);
     };
-    const Tensor actual = view(slot, after_.data());
-    std::string fault = difference(checked(view(twin, reference.after_.data())), checked(actual),
+    const Tensor actual = view(slot, after_);
+    std::string fault = difference(checked(view(twin, reference.after_)), checked(actual),
                                    tolerance_for(slot), kSmallestNorm);
     if (!guards_intact(slot)) fault += " (memory beside it was written)";
     if (fault.empty()) continue;
@@ -234,9 +248,9 @@ std::string OpCase::changes(const OpCase& earlier) const {
   std::string text;
   for (const Slot& slot : slots_) {
     if (same_bits(slot, earlier.after_)) continue;
-    text += fmt::format(
-        "\n  repeated run: {} changed. {}", slot.name,
-        difference(view(slot, earlier.after_.data()), view(slot, after_.data()), 0, kSmallestNorm));
+    text +=
+        fmt::format("\n  repeated run: {} changed. {}", slot.name,
+                    difference(view(slot, earlier.after_), view(slot, after_), 0, kSmallestNorm));
   }
   return text;
 }
@@ -259,9 +273,10 @@ std::string OpTest::faults_of(Scenario& scenario, const std::function<void(OpCas
     const bool gpu = device().info().asynchronous;
     Station& again = gpu || first.multiplies() ? station() : cpu_station(3);
     text += play(again, Layout::kDense, gpu).changes(first);
-    // A fault of the dense run would only be printed twice more.
-    if (text.empty()) text += play(station(), Layout::kPadded).faults(expected);
-    if (text.empty()) text += play(station(), Layout::kMixed).faults(expected);
+    // A fault of the dense run would only be printed again.
+    for (const Layout layout : {Layout::kPadded, Layout::kMixed, Layout::kScattered}) {
+      if (text.empty()) text += play(station(), layout).faults(expected);
+    }
   } catch (const std::exception& error) {
     text += fmt::format("\n  {}: threw \"{}\"", stage, error.what());
   }

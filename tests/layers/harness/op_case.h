@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "layers/backend/arena.h"
-#include "tests/layers/harness/backends.h"
+#include "tests/layers/harness/scattered_arena.h"
 
 namespace baton::testing {
 
@@ -29,13 +28,15 @@ using Fill = std::function<double(std::int64_t row, std::int64_t col, double noi
 double noise_at(std::uint64_t key, std::int64_t row, std::int64_t col);
 /// A random integer below `count`, from noise between -1 and 1.
 std::int32_t below(std::int64_t count, double noise);
-/// Unequal lengths that begin with `longest`, 1 and 0, as far as the batch has room.
+/// Unequal lengths that begin with `longest`, 1 and 0, as far as the batch has room. They end with
+/// `longest` if it has more, so that the last row of a tensor is in use.
 std::vector<std::int32_t> ragged_lengths(std::int64_t batch, std::int64_t longest);
 
 enum class Layout : std::uint8_t {
   kDense,
-  kPadded,  ///< Slices whose rows start on multiples of 16 bytes.
-  kMixed,   ///< Likewise, but some tensors start and stride at odd places.
+  kPadded,     ///< Slices whose rows start on multiples of 16 bytes.
+  kMixed,      ///< Likewise, but some tensors start and stride at odd places.
+  kScattered,  ///< Dense, with no guards, for memory checkers (see ScatteredArena).
 };
 
 /// What all runs of one case share.
@@ -105,13 +106,15 @@ class OpCase {
     std::size_t begin = 0;  // Bytes. The tensor starts at `first`, with guards on both sides.
     std::size_t first = 0;
     std::size_t end = 0;
+    std::byte* place = nullptr;  // Where `begin` is on the device.
   };
 
   std::uint64_t key_of(const std::string& name) const;
   const Slot& add_slot(const std::string& name, const Shape& shape, Layout layout);
   Tensor fill_slot(const Slot& slot, const Fill& fill);
   void* place_object(const std::string& name, const std::vector<std::int32_t>& words);
-  static Tensor view(const Slot& slot, const std::byte* base);
+  static Tensor view(const Slot& slot, const std::byte* begin);
+  static Tensor view(const Slot& slot, const std::vector<std::byte>& copy);
   double tolerance_for(const Slot& slot) const;
   bool guards_intact(const Slot& slot) const;
   bool same_bits(const Slot& slot, const std::vector<std::byte>& other) const;
@@ -120,7 +123,8 @@ class OpCase {
   Station& station_;
   Layout layout_;
   Arena arena_;
-  std::vector<std::byte> before_;  // The host's copies of the arena.
+  ScatteredArena scattered_;
+  std::vector<std::byte> before_;  // The host's copies of all slots.
   std::vector<std::byte> after_;
   std::vector<Slot> slots_;
   std::vector<op::Any> operations_;
