@@ -167,10 +167,12 @@ TEST_F(Training, FindsTheWorstBatchBeforeTheFirstStep) {
 
 TEST_F(Training, EvaluatesElsewhereIfTheDeviceIsFull) {
   std::string line;
-  for (int i = 0; i < 300; ++i) line += "hai ";
+  for (int i = 0; i < 3000; ++i) line += "hai ";
   task_.files().write("dev.vi", task_.read("dev.vi") + line + "\n");
   task_.files().write("dev.en", task_.read("dev.en") + "two\n");
-  const Arguments flags = {"--attention=luong", "--beam_width=50", "--tgt_max_len_infer=9"};
+  // A larger batch would be halved until it fits, and products of other shapes round differently.
+  const Arguments flags = {"--attention=luong", "--beam_width=50", "--tgt_max_len_infer=9",
+                           "--infer_batch_size=1"};
   EXPECT_THAT(succeed(train(flags) + Arguments{"--memory_limit_mb=1"}).err,
               HasSubstr("evaluation does not fit"));
   succeed(task_.train("roomy") + flags);
