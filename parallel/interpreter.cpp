@@ -4,6 +4,12 @@
 
 namespace baton::parallel {
 
+// The driver deals the branches of all partitions' graphs round one card's hardware queues. With
+// more than two ranks they collide: an urgent branch waits behind another rank's late one.
+bool overlaps_passes(const DeviceInfo& device, int ranks) {
+  return device.asynchronous && (!device.partition || ranks <= 2);
+}
+
 Interpreter::Interpreter(const Assignment& assignment, Device& device, Stream& stream, bool overlap,
                          ParameterStore& store, void* block, const std::vector<Arena>& slots)
     : assignment_(assignment),

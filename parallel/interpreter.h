@@ -7,6 +7,9 @@
 
 namespace baton::parallel {
 
+/// Whether each of a plan's `ranks` runs independent passes side by side.
+bool overlaps_passes(const DeviceInfo& device, int ranks);
+
 /// Turns one rank's actions into operations on a stream, and finds the tensors of its transfers.
 ///
 /// What it does depends on the shape of the batch alone, and it never reads device memory. So the

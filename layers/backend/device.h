@@ -103,6 +103,7 @@ struct DeviceInfo {
   /// Streams run beside the host and each other, and can capture graphs.
   bool asynchronous = false;
   std::vector<DType> working_types;  ///< The default comes first.
+  bool partition = false;            ///< It is a share of a card's multiprocessors.
 };
 
 struct LstmShape {

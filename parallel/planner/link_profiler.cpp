@@ -254,7 +254,7 @@ Topology profile_topology(Rank& rank, const Workload& workload, std::size_t memo
       workload, rank.device, memory - std::min(memory, profiler.capacity()), micro_batches);
   if (ranges.empty()) return topology;
   const BlockRange blocks = ranges.back();
-  Rehearsal work(workload, rank.device, profiler.stream(), blocks, micro_batches);
+  Rehearsal work(workload, rank.device, profiler.stream(), blocks, micro_batches, rank.count);
   work.feed(workload.batches[workload.batches.size() / 2]);
   work.learn({{Action::Kind::kForward, blocks}, {Action::Kind::kBackward, blocks}});
   const double once = profiler.time_once(0, [&] { work.play(); });

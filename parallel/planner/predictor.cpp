@@ -97,10 +97,12 @@ const MemoryNeed& Predictor::stage_need(BlockRange blocks, int micro_batches) {
 
 Predictor::Split& Predictor::split(int micro_batches) {
   if (const auto known = splits_.find(micro_batches); known != splits_.end()) return known->second;
+  const SizeTimes times = profile_.times_at(workload_.sentences() / micro_batches);
   // A profile from elsewhere may be of longer or shorter sentences.
-  PassTimes passes(workload_.model, profile_.times_at(workload_.sentences() / micro_batches),
-                   workload_.positions() / profile_.positions);
-  Split fresh{std::move(passes), workload_.traffic(micro_batches, device_.info())};
+  const double scale = workload_.positions() / profile_.positions;
+  Split fresh{PassTimes(workload_.model, times, scale),
+              PassTimes(workload_.model, {.blocks = times.blocks}, scale),
+              workload_.traffic(micro_batches, device_.info())};
   return splits_.emplace(micro_batches, std::move(fresh)).first->second;
 }
 
@@ -137,7 +139,10 @@ Durations Predictor::durations_of(const Program& program, int micro_batches) {
 
 double Predictor::seconds_of(const Action& action, const Program& program, int rank,
                              const Split& parts) const {
-  if (action.micro_batch != kNone) return parts.passes.seconds(action.kind, action.blocks);
+  if (action.micro_batch != kNone) {
+    const bool overlap = overlaps_passes(device_.info(), static_cast<int>(program.ranks.size()));
+    return (overlap ? parts.passes : parts.serial_passes).seconds(action.kind, action.blocks);
+  }
   if (action.bucket != kNone) {
     const Bucket& bucket = program.buckets[action.bucket];
     if (!bucket.half) return 0;

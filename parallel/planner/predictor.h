@@ -64,6 +64,7 @@ class Predictor {
   /// The workload, cut into some number of micro-batches.
   struct Split {
     PassTimes passes;
+    PassTimes serial_passes;  ///< With one block after another.
     std::vector<Traffic> traffic;
     std::map<int, double> cut_bytes;
     std::map<std::pair<int, int>, MemoryNeed> needs;

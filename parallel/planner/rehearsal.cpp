@@ -71,7 +71,7 @@ std::vector<BlockRange> ranges_that_fit(const Workload& workload, Device& device
 }
 
 Rehearsal::Rehearsal(const Workload& workload, Device& device, Stream& stream, BlockRange blocks,
-                     int micro_batches)
+                     int micro_batches, int ranks)
     : workload_(workload),
       device_(device),
       stream_(stream),
@@ -85,8 +85,8 @@ Rehearsal::Rehearsal(const Workload& workload, Device& device, Stream& stream, B
       memory_(buffer_.get(), need_.total()),
       store_(assignment_, memory_),
       block_(memory_.take_bytes(need_.batch)),
-      interpreter_(assignment_, device, stream, device.info().asynchronous, store_, block_,
-                   {Arena(memory_.take_bytes(need_.slot), need_.slot)}) {
+      interpreter_(assignment_, device, stream, overlaps_passes(device.info(), ranks), store_,
+                   block_, {Arena(memory_.take_bytes(need_.slot), need_.slot)}) {
   store_.initialize(stream);
 }
 

@@ -22,8 +22,9 @@ std::vector<BlockRange> ranges_that_fit(const Workload& workload, Device& device
 /// through the interpreter, and from graphs where there are any. Zeros arrive at its cuts.
 class Rehearsal {
  public:
+  /// `ranks` is how many devices rehearse at once.
   Rehearsal(const Workload& workload, Device& device, Stream& stream, BlockRange blocks,
-            int micro_batches);
+            int micro_batches, int ranks = 1);
   ~Rehearsal();
   Rehearsal(const Rehearsal&) = delete;
   Rehearsal& operator=(const Rehearsal&) = delete;

@@ -178,6 +178,26 @@ TEST_F(MockGpuTest, StepsNeitherAllocateNorDrainAStream) {
   }
 }
 
+TEST_F(MockGpuTest, OnlyThreeOrMorePartitionsDoWithoutSideStreams) {
+  // The job always has four ranks, since it is the plan's that count.
+  const auto has_side_streams = [&](bool partition, const Plan& plan) {
+    recipe_.job.ranks = 4;
+    recipe_.job.make_device = [partition](int /*rank*/) {
+      return std::make_unique<MockGpu>(make_cpu_device(1), partition);
+    };
+    int streams = 0;
+    run_job(recipe_.job, [&](Rank& rank) {
+      const Executor executor(rank, model_, plan, recipe_.options);
+      if (rank.index == 0) streams = mock_of(rank).background_streams;
+    });
+    return streams > 0;
+  };
+  EXPECT_TRUE(has_side_streams(true, single_plan(model_)));
+  EXPECT_TRUE(has_side_streams(true, balanced(model_, Strategy::kData, 2)));
+  EXPECT_FALSE(has_side_streams(true, balanced(model_, Strategy::kData, 3)));
+  EXPECT_TRUE(has_side_streams(false, balanced(model_, Strategy::kData, 4)));
+}
+
 TEST_F(MockGpuTest, AnOverflowOnOneRankMakesAllSkip) {
   recipe_.options.optimizer = Optimizer::kAdam;
   for (const Plan& plan : parallel_plans(model_)) {

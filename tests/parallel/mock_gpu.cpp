@@ -147,14 +147,16 @@ class MockStream final : public Stream {
 
 }  // namespace
 
-MockGpu::MockGpu(std::unique_ptr<Device> arithmetic)
+MockGpu::MockGpu(std::unique_ptr<Device> arithmetic, bool partition)
     : arithmetic_(std::move(arithmetic)),
       stream_(arithmetic_->make_stream(Priority::kHigh)),
       info_{.name = "a mock GPU",
             .asynchronous = true,
-            .working_types = {DType::kF32, DType::kBF16, DType::kF16}} {}
+            .working_types = {DType::kF32, DType::kBF16, DType::kF16},
+            .partition = partition} {}
 
-std::unique_ptr<Stream> MockGpu::make_stream(Priority /*priority*/) {
+std::unique_ptr<Stream> MockGpu::make_stream(Priority priority) {
+  if (priority == Priority::kLow) ++background_streams;
   return std::make_unique<MockStream>(*this);
 }
 

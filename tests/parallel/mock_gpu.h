@@ -13,7 +13,7 @@ namespace baton::parallel::fixtures {
 /// replay the operations exactly as they were captured. Fresh memory is full of NaNs.
 class MockGpu final : public Device {
  public:
-  explicit MockGpu(std::unique_ptr<Device> arithmetic);
+  explicit MockGpu(std::unique_ptr<Device> arithmetic, bool partition = false);
 
   const DeviceInfo& info() const override { return info_; }
   void bind() override {}
@@ -27,6 +27,7 @@ class MockGpu final : public Device {
   void perform(const op::Any& operation);
 
   std::atomic<int> allocations = 0;
+  std::atomic<int> background_streams = 0;  ///< Made with a low priority.
   std::atomic<int> stream_synchronizations = 0;
   std::atomic<int> direct_operations = 0;  ///< Outside a graph, but for the batch's copy.
   std::atomic<int> captures = 0;

@@ -31,8 +31,9 @@ class CudaDevice final : public Device {
              .memory_bytes = card.totalGlobalMem,
              .compute_capability = 10 * card.major + card.minor,
              .native_code = card_.architecture / 10 == card.major,
-             .asynchronous = true};
-    if (context_->is_partition()) {
+             .asynchronous = true,
+             .partition = context_->is_partition()};
+    if (info_.partition) {
       info_.name += fmt::format(" ({} of {} SMs)", info_.cores, card.multiProcessorCount);
     }
     // Before Volta there are no tensor cores, and 16 bits gain nothing.

@@ -146,6 +146,22 @@ TEST_F(Profiling, PredictsTheTimeThatTheExecutorTakesOnAModelledCard) {
   }
 }
 
+TEST_F(Profiling, PredictsNoOverlapOnThreePartitions) {
+  workload_.options.graphs = false;
+  const Profile made = profile(*make_modelled_device(known_cards().front().card), {1, 2, 3});
+  Profile serial = made;
+  for (auto& size : serial.sizes) size.second.ranges.clear();
+  const Topology topology{.machines = std::vector<int>(3)};
+  const auto seconds = [&](const Profile& times, bool partition, int ranks) {
+    MockGpu gpu(make_cpu_device(1), partition);
+    Predictor predictor(workload_, gpu, times, topology);
+    return predictor.predict(balanced(model_, Strategy::kData, ranks)).step_seconds;
+  };
+  EXPECT_EQ(seconds(made, true, 2), seconds(made, false, 2));
+  EXPECT_GT(seconds(made, true, 3), seconds(made, false, 3));
+  EXPECT_EQ(seconds(made, true, 3), seconds(serial, false, 3));
+}
+
 TEST_F(Profiling, IsSavedAndReadBack) {
   MockGpu gpu(make_cpu_device(1));
   Profile made = profile(gpu, {1, 2});
