@@ -1,6 +1,8 @@
 baton_sources(sources *.cpp)
 add_library(baton_data STATIC ${sources})
+baton_precompile(baton_data)
 target_link_libraries(baton_data
   PUBLIC baton_options Threads::Threads
-  PRIVATE baton::sentencepiece baton::sentencepiece_train baton::utf8proc baton::xxhash fmt::fmt
+  PRIVATE baton::archive baton::csv baton::expat baton::icui18n baton::icuuc
+          nlohmann_json::nlohmann_json baton::sentencepiece baton::sentencepiece_train baton::utf8proc baton::xxhash fmt::fmt
           ZLIB::ZLIB)

@@ -1,6 +1,7 @@
 baton_sources(sources *.cpp *.cu)
 list(FILTER sources EXCLUDE REGEX "/hopper/")
 add_library(baton_layers STATIC ${sources})
+baton_precompile(baton_layers)
 target_link_libraries(baton_layers
   PUBLIC baton_options
   PRIVATE baton::dnnl fmt::fmt OpenMP::OpenMP_CXX)
@@ -20,5 +21,5 @@ endif()
 # GCC turns comparisons and square roots into vector code only if it may ignore errno and traps.
 # Neither flag changes a result.
 baton_sources(cpu_kernels backend/cpu/*.cpp)
-set_source_files_properties(${cpu_kernels} PROPERTIES
-  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
+set_source_files_properties(${cpu_kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS "$<$<CONFIG:Release,Quick>:-O3>;-fno-math-errno;-fno-trapping-math")

@@ -8,7 +8,7 @@ Tensor ValueSpec::take(Arena& arena, const BatchShape& shape, DType work) const 
   std::int64_t rows = shape.sentences;
   if (extent == Extent::kSource) rows *= shape.source_length;
   if (extent == Extent::kTarget) rows *= shape.target_length;
-  return arena.take(wide ? wide_of(work) : work, rows, cols);
+  return arena.take(fp32 ? accumulator_of(work) : work, rows, cols);
 }
 
 op::Any filling(const Tensor& from, const Tensor& to) {
@@ -20,8 +20,8 @@ Tensor Pass::take(std::int64_t rows, std::int64_t cols) const {
   return frame.arena->take(work, rows, cols);
 }
 
-Tensor Pass::take_wide(std::int64_t rows, std::int64_t cols) const {
-  return frame.arena->take(wide_of(work), rows, cols);
+Tensor Pass::take_fp32(std::int64_t rows, std::int64_t cols) const {
+  return frame.arena->take(accumulator_of(work), rows, cols);
 }
 
 Tensor Pass::value(ValueId id) const {
@@ -75,7 +75,7 @@ Pass::WeightGradient Pass::weight_gradient(ParameterId id) const {
 
 void Pass::add_product_gradient(ParameterId id, const Tensor& d_output, const Tensor& input) const {
   const WeightGradient sum = weight_gradient(id);
-  stream.run(op::Product{.a = d_output,
+  stream.run(op::Gemm{.a = d_output,
                          .b = input,
                          .c = sum.tensor,
                          .transpose_a = true,

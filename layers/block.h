@@ -21,7 +21,7 @@ struct ValueSpec {
   std::string name;
   Extent extent = Extent::kState;  ///< A row for each source or target position, or each sentence.
   std::int64_t cols = 0;
-  bool wide = false;
+  bool fp32 = false;
 
   /// Contiguous room for the value, or for its gradient.
   Tensor take(Arena& arena, const BatchShape& shape, DType work) const;
@@ -58,7 +58,7 @@ struct Pass {
   Frame& frame;
 
   Tensor take(std::int64_t rows, std::int64_t cols) const;
-  Tensor take_wide(std::int64_t rows, std::int64_t cols) const;
+  Tensor take_fp32(std::int64_t rows, std::int64_t cols) const;
 
   /// These three are absent for kNoId.
   Tensor value(ValueId id) const;

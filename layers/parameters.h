@@ -35,7 +35,7 @@ struct ParameterSpec {
 /// Where the blocks find parameters, by ParameterId. Those that a rank does not hold are absent.
 struct ParameterViews {
   std::vector<Tensor> weights;    ///< Working type, [padded_rows, cols].
-  std::vector<Tensor> gradients;  ///< Wide, likewise; [table_rows.size(), cols] for a table.
+  std::vector<Tensor> gradients;  ///< fp32, likewise; [table_rows.size(), cols] for a table.
   /// Cleared before each update. The first pass to reach a gradient overwrites it, and later ones
   /// add to it, so gradients are never zeroed.
   std::vector<bool> gradient_started;

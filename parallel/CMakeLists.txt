@@ -1,5 +1,6 @@
 baton_sources(sources *.cpp)
 add_library(baton_parallel STATIC ${sources})
+baton_precompile(baton_parallel)
 target_link_libraries(baton_parallel
   PUBLIC baton_layers Threads::Threads
   PRIVATE baton::gloo fmt::fmt nlohmann_json::nlohmann_json)

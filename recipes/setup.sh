@@ -5,6 +5,7 @@
 # baton. The target `all` adds the tests. -D options go to CMake, which remembers them.
 #
 #   -DBATON_CUDA=OFF                build for the CPU alone
+#   -DCMAKE_BUILD_TYPE=Quick        optimise only the back ends, for work on the code
 #   -DCMAKE_CUDA_ARCHITECTURES=90   build for these GPUs; by default, for those that are present
 #   -DCUDAToolkit_ROOT=DIR          the toolkit, if it is not on the PATH or in /usr/local/cuda
 #   -DCUDNN_ROOT=DIR, -DNCCL_ROOT=DIR
@@ -45,7 +46,8 @@ configure() {
 }
 
 install_packages g++:g++ cmake:cmake ninja-build:ninja ccache:ccache \
-  libboost-program-options-dev libdnnl-dev libfmt-dev libgloo-dev libsentencepiece-dev \
+  libarchive-dev libboost-program-options-dev libcsv-dev libdnnl-dev libexpat1-dev libfmt-dev \
+  libgloo-dev libicu-dev libsentencepiece-dev \
   libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
 
 # The build configures itself again when a file changes, but does not notice a new CUDA toolkit.

@@ -21,8 +21,8 @@ struct LoopLayer {
   Dropout dropout;  ///< Of the first H columns of `inputs`.
   /// [T B, 4H], as in op::Cell. The lower layer's start as the embedding's share of the sums.
   Tensor gates;
-  Tensor first_cell;  ///< Wide [B, H].
-  Tensor cells;       ///< Wide [T B, H]: c after each position.
+  Tensor first_cell;  ///< Fp32 [B, H].
+  Tensor cells;       ///< Fp32 [T B, H]: c after each position.
 };
 
 /// Two layers under multiplicative attention, where context = outputs state_weights^T + alignment
@@ -33,7 +33,7 @@ struct Loop {
   Tensor state_weights;  ///< [H, H]
   Tensor outputs;        ///< [T B, H]: the upper layer's h, which is also the query.
   Tensor contexts;       ///< [T B, H]
-  Tensor alignments;     ///< Wide [T B, S].
+  Tensor alignments;     ///< Fp32 [T B, S].
 };
 
 /// Turns each layer's gates into their gradient.
@@ -41,9 +41,9 @@ struct LoopBackward {
   Loop loop;
   Tensor d_outputs;                      ///< Optional [T B, H].
   Tensor d_contexts;                     ///< [T B, H]. The next position's share is added to it.
-  Tensor d_scores;                       ///< Out, wide [T B, S].
+  Tensor d_scores;                       ///< Out, fp32 [T B, S].
   std::array<Tensor, 2> d_first_hidden;  ///< Out [B, H].
-  std::array<Tensor, 2> d_first_cell;    ///< Out, wide [B, H].
+  std::array<Tensor, 2> d_first_cell;    ///< Out, fp32 [B, H].
 };
 
 /// op::CrossEntropy of input weights^T, and the input's gradient, with no logits in memory.
@@ -54,7 +54,7 @@ struct Softmax {
   Tensor labels;  ///< Int [1, N].
   const StepInputs* step = nullptr;
   const TrainState* state = nullptr;
-  Tensor losses;   ///< Out, wide [1, N].
+  Tensor losses;   ///< Out, fp32 [1, N].
   Tensor d_input;  ///< Out [N, H].
   Tensor scratch;  ///< Contiguous, as large as the logits, and kept for SoftmaxWeights.
 };
@@ -62,7 +62,7 @@ struct Softmax {
 /// Follows a Softmax that was accepted, and is then accepted too.
 struct SoftmaxWeights {
   Softmax softmax;
-  Tensor d_weights;  ///< Wide, shaped like the weights.
+  Tensor d_weights;  ///< Fp32, shaped like the weights.
   bool accumulate = false;
 };
 

@@ -41,8 +41,8 @@ class Checker {
     const std::int64_t batch = cell.gates.rows;
     const std::int64_t units = cell.after.cols;
     is("gates", cell.gates, cell.gates.type, batch, 4 * units);
-    is("the cell before", cell.before, wide_of(cell.gates.type), batch, units);
-    is("the cell after", cell.after, wide_of(cell.gates.type), batch, units);
+    is("the cell before", cell.before, accumulator_of(cell.gates.type), batch, units);
+    is("the cell after", cell.after, accumulator_of(cell.gates.type), batch, units);
     optional("lengths", cell.lengths, kInt, 1, batch);
   }
 
@@ -56,7 +56,7 @@ class Checker {
     is("bias", layer.bias, work, 1, 4 * units);
     is("hidden", layer.hidden, work, layer.input.rows + layer.batch, units);
     optional("lengths", layer.lengths, kInt, 1, layer.batch);
-    optional("first_cell", layer.first_cell, wide_of(work), layer.batch, units);
+    optional("first_cell", layer.first_cell, accumulator_of(work), layer.batch, units);
     that(layer.hidden.contiguous(), "hidden must be contiguous");
     that(layer.reserve != nullptr, "the reserve is missing");
   }
@@ -66,7 +66,7 @@ class Checker {
     that(memory.keys && memory.batch() > 0 && memory.keys.rows % memory.batch() == 0,
          "the keys must be a whole number of positions");
     is("values", memory.values, memory.keys.type, memory.keys.rows, memory.values.cols);
-    is("score_weights", memory.score_weights, wide_of(memory.keys.type), 1, memory.keys.cols);
+    is("score_weights", memory.score_weights, accumulator_of(memory.keys.type), 1, memory.keys.cols);
   }
 
   void logits(const Tensor& logits, std::int64_t vocabulary) const {
@@ -96,30 +96,30 @@ void check_one(const Copy& op) {
   }
 }
 
-void check_one(const Product& op) {
-  const Checker check("Product");
+void check_one(const Gemm& op) {
+  const Checker check("Gemm");
   check.that(op.a && op.c, "an operand is missing");
   const std::int64_t rows = op.transpose_a ? op.a.cols : op.a.rows;
   const std::int64_t depth = op.transpose_a ? op.a.rows : op.a.cols;
   check.is("b", op.b, op.a.type, op.transpose_b ? op.c.cols : depth,
            op.transpose_b ? depth : op.c.cols);
-  check.is("c", op.c, op.c.type == op.a.type ? op.a.type : wide_of(op.a.type), rows, op.c.cols);
+  check.is("c", op.c, op.c.type == op.a.type ? op.a.type : accumulator_of(op.a.type), rows, op.c.cols);
 }
 
 void check_one(const SumRows& op) {
-  Checker("SumRows").is("to", op.to, wide_of(op.from.type), 1, op.from.cols);
+  Checker("SumRows").is("to", op.to, accumulator_of(op.from.type), 1, op.from.cols);
 }
 
 void check_one(const SumGroups& op) {
   const Checker check("SumGroups");
   check.is("order", op.order, kInt, 1, op.from.rows);
   check.is("starts", op.starts, kInt, 1, op.to.rows + 1);
-  check.is("to", op.to, wide_of(op.from.type), op.to.rows, op.from.cols);
+  check.is("to", op.to, accumulator_of(op.from.type), op.to.rows, op.from.cols);
 }
 
 void check_one(const Total& op) {
   const Checker check("Total");
-  check.is("from", op.from, wide_of(op.from.type), op.from.rows, op.from.cols);
+  check.is("from", op.from, accumulator_of(op.from.type), op.from.rows, op.from.cols);
   check.that(op.from.contiguous(), "the input must be contiguous");
   check.that(op.total != nullptr, "the total is missing");
 }
@@ -155,14 +155,14 @@ void check_one(const LstmStepBackward& op) {
   check.optional("d_output", op.d_output, work, batch, units);
   check.optional("d_residual", op.d_residual, work, batch, units);
   check.optional("d_recurrent", op.d_recurrent, work, batch, units);
-  check.is("d_cell", op.d_cell, wide_of(work), batch, units);
+  check.is("d_cell", op.d_cell, accumulator_of(work), batch, units);
   check.dropout(op.dropout);
 }
 
 void check_one(const LstmForward& op) {
   const Checker check("LstmForward");
   check.layer(op.layer);
-  check.optional("last_cell", op.last_cell, wide_of(op.layer.input.type), op.layer.batch,
+  check.optional("last_cell", op.last_cell, accumulator_of(op.layer.input.type), op.layer.batch,
                  op.layer.units());
 }
 
@@ -176,17 +176,17 @@ void check_one(const LstmBackward& op) {
   check.is("d_input", op.d_input, work, layer.input.rows, layer.input.cols);
   check.that(op.d_hidden.contiguous() && op.d_input.contiguous(),
              "d_hidden and d_input must be contiguous");
-  check.optional("d_last_cell", op.d_last_cell, wide_of(work), layer.batch, layer.units());
+  check.optional("d_last_cell", op.d_last_cell, accumulator_of(work), layer.batch, layer.units());
   check.optional("d_first_hidden", op.d_first_hidden, work, layer.batch, layer.units());
-  check.optional("d_first_cell", op.d_first_cell, wide_of(work), layer.batch, layer.units());
+  check.optional("d_first_cell", op.d_first_cell, accumulator_of(work), layer.batch, layer.units());
 }
 
 void check_one(const LstmWeightGradient& op) {
   const Checker check("LstmWeightGradient");
   check.layer(op.layer);
   const Tensor& weights = op.layer.weights;
-  check.is("d_weights", op.d_weights, wide_of(weights.type), weights.rows, weights.cols);
-  check.is("d_bias", op.d_bias, wide_of(weights.type), 1, weights.rows);
+  check.is("d_weights", op.d_weights, accumulator_of(weights.type), weights.rows, weights.cols);
+  check.is("d_bias", op.d_bias, accumulator_of(weights.type), 1, weights.rows);
 }
 
 void check_one(const Attend& op) {
@@ -197,7 +197,7 @@ void check_one(const Attend& op) {
   const std::int64_t width = op.memory.values.cols;
   check.is("query", op.query, work, rows, op.memory.keys.cols);
   check.that(rows % op.memory.batch() == 0, "every sentence needs as many queries");
-  check.is("alignment", op.alignment, wide_of(work), rows, op.memory.length());
+  check.is("alignment", op.alignment, accumulator_of(work), rows, op.memory.length());
   check.optional("addend", op.addend, work, rows, width);
   check.is("context", op.context, work, rows, width);
   check.optional("dropped", op.dropped, work, rows, width);
@@ -211,10 +211,10 @@ void check_one(const AttendBackward& op) {
   const std::int64_t batch = op.memory.batch();
   const std::int64_t units = op.memory.keys.cols;
   check.is("query", op.query, work, batch, units);
-  check.is("alignment", op.alignment, wide_of(work), batch, op.memory.length());
+  check.is("alignment", op.alignment, accumulator_of(work), batch, op.memory.length());
   check.is("d_context", op.d_context, work, batch, op.memory.values.cols);
   check.optional("d_dropped", op.d_dropped, work, batch, op.memory.values.cols);
-  check.is("d_scores", op.d_scores, wide_of(work), batch, op.memory.length());
+  check.is("d_scores", op.d_scores, accumulator_of(work), batch, op.memory.length());
   check.optional("addend", op.addend, work, batch, units);
   check.is("d_query", op.d_query, work, batch, units);
   check.dropout(op.dropout);
@@ -227,12 +227,12 @@ void check_one(const MemoryBackward& op) {
   const std::int64_t rows = op.queries.rows;
   check.is("queries", op.queries, keys.type, rows, keys.cols);
   check.that(rows % op.memory.batch() == 0, "the queries must be a whole number of positions");
-  check.is("alignments", op.alignments, wide_of(keys.type), rows, op.memory.length());
-  check.is("d_scores", op.d_scores, wide_of(keys.type), rows, op.memory.length());
+  check.is("alignments", op.alignments, accumulator_of(keys.type), rows, op.memory.length());
+  check.is("d_scores", op.d_scores, accumulator_of(keys.type), rows, op.memory.length());
   check.is("d_contexts", op.d_contexts, keys.type, rows, op.memory.values.cols);
   check.is("d_keys", op.d_keys, keys.type, keys.rows, keys.cols);
   check.is("d_values", op.d_values, keys.type, keys.rows, op.memory.values.cols);
-  check.is("d_score_weights", op.d_score_weights, wide_of(keys.type), op.memory.batch(), keys.cols);
+  check.is("d_score_weights", op.d_score_weights, accumulator_of(keys.type), op.memory.batch(), keys.cols);
 }
 
 void check_factors(const Checker& check, const Tensor& direction, const Tensor& gain,
@@ -240,7 +240,7 @@ void check_factors(const Checker& check, const Tensor& direction, const Tensor& 
   const DType work = direction ? direction.type : gain ? gain.type : weights.type;
   check.optional("direction", direction, work, 1, weights.cols);
   check.optional("gain", gain, work, 1, 1);
-  check.is("weights", weights, wide_of(work), 1, weights.cols);
+  check.is("weights", weights, accumulator_of(work), 1, weights.cols);
 }
 
 void check_one(const ScoreWeights& op) {
@@ -250,16 +250,16 @@ void check_one(const ScoreWeights& op) {
 void check_one(const ScoreWeightsBackward& op) {
   const Checker check("ScoreWeightsBackward");
   check_factors(check, op.direction, op.gain, op.d_weights);
-  const DType wide = op.d_weights.type;
-  if (op.direction) check.is("d_direction", op.d_direction, wide, 1, op.direction.cols);
-  if (op.gain) check.is("d_gain", op.d_gain, wide, 1, 1);
+  const DType fp32 = op.d_weights.type;
+  if (op.direction) check.is("d_direction", op.d_direction, fp32, 1, op.direction.cols);
+  if (op.gain) check.is("d_gain", op.d_gain, fp32, 1, 1);
 }
 
 void check_one(const CrossEntropy& op) {
   const Checker check("CrossEntropy");
   check.logits(op.logits, op.vocabulary);
   check.is("labels", op.labels, kInt, 1, op.logits.rows);
-  check.is("losses", op.losses, wide_of(op.logits.type), 1, op.logits.rows);
+  check.is("losses", op.losses, accumulator_of(op.logits.type), 1, op.logits.rows);
   check.that(op.step == nullptr || op.state != nullptr, "the gradient needs the training state");
   check.that(op.label_smoothing >= 0 && op.label_smoothing < 1, "smoothing must lie in [0, 1)");
 }
@@ -273,7 +273,7 @@ void check_one(const PrepareUpdate& op) {
 void check_one(const Update& op) {
   const Checker check("Update");
   const Tensor& master = op.master;
-  check.is("master", master, wide_of(master.type), master.rows, master.cols);
+  check.is("master", master, accumulator_of(master.type), master.rows, master.cols);
   check.optional("weights", op.weights, op.weights.type, master.rows, master.cols);
   check.optional("rows", op.rows, kInt, 1, op.rows.cols);
   check.is("gradient", op.gradient, master.type, op.rows ? op.rows.cols : master.rows, master.cols);
@@ -291,14 +291,14 @@ void check_one(const Update& op) {
 
 void check_one(const Draw& op) {
   const Checker check("Draw");
-  check.is("to", op.to, wide_of(op.to.type), op.to.rows, op.to.cols);
+  check.is("to", op.to, accumulator_of(op.to.type), op.to.rows, op.to.cols);
   check.that(op.to.contiguous(), "the target must be contiguous");
 }
 
 void check_one(const MixWords& op) {
   const Checker check("MixWords");
   check.logits(op.logits, op.vocabulary);
-  check.is("mixture", op.mixture, wide_of(op.logits.type), op.logits.rows, op.logits.cols);
+  check.is("mixture", op.mixture, accumulator_of(op.logits.type), op.logits.rows, op.logits.cols);
   check.that(op.weight > 0, "the weight must be positive");
 }
 
@@ -307,7 +307,7 @@ void check_one(const TopWords& op) {
   check.logits(op.logits, op.vocabulary);
   const std::int64_t rows = op.logits.rows;
   check.is("words", op.words, kInt, rows, op.words.cols);
-  check.is("log_probs", op.log_probs, wide_of(op.logits.type), rows, op.words.cols);
+  check.is("log_probs", op.log_probs, accumulator_of(op.logits.type), rows, op.words.cols);
   check.that(op.temperature >= 0, "the temperature is negative");
   if (op.temperature > 0) {
     check.is("streams", op.streams, kInt, 1, rows);
@@ -319,18 +319,18 @@ void check_one(const AdvanceBeams& op) {
   const Checker check("AdvanceBeams");
   const std::int64_t rows = op.candidate_words.rows;
   const std::int64_t batch = op.caps.cols;
-  const DType wide = wide_of(op.log_probs.type);
+  const DType fp32 = accumulator_of(op.log_probs.type);
   check.is("caps", op.caps, kInt, 1, batch);
   check.that(batch > 0 && rows % batch == 0, "every sentence needs as many hypotheses");
   check.is("candidate_words", op.candidate_words, kInt, rows, op.candidate_words.cols);
-  check.is("candidate_log_probs", op.candidate_log_probs, wide, rows, op.candidate_words.cols);
+  check.is("candidate_log_probs", op.candidate_log_probs, fp32, rows, op.candidate_words.cols);
   if (op.coverage_penalty != 0) {
-    check.is("coverage", op.coverage, wide, rows, op.coverage.cols);
+    check.is("coverage", op.coverage, fp32, rows, op.coverage.cols);
     check.is("source_lengths", op.source_lengths, kInt, 1, batch);
   }
   check.is("positions", op.positions, kInt, 1, batch);
-  check.is("log_probs", op.log_probs, wide, 1, rows);
-  check.is("scores", op.scores, wide, 1, rows);
+  check.is("log_probs", op.log_probs, fp32, 1, rows);
+  check.is("scores", op.scores, fp32, 1, rows);
   check.is("lengths", op.lengths, kInt, 1, rows);
   check.is("finished", op.finished, kInt, 1, rows);
   check.is("words", op.words, kInt, 1, rows);

@@ -9,8 +9,8 @@
 /// Everything that a back end has to compute. An operation is a plain description of its
 /// arguments, which `Stream::run` checks and then hands to the device.
 ///
-/// Tensors have the working type (bf16, fp16 or fp32) unless marked `wide` (see `wide_of`) or
-/// `int`. Arithmetic is wide throughout. Any tensor may be a strided slice, and results are the
+/// Tensors have the working type (bf16, fp16 or fp32) unless marked `fp32` (see `accumulator_of`) or
+/// `int`. Arithmetic is fp32 throughout. Any tensor may be a strided slice, and results are the
 /// same from run to run. B is the batch, H the units, S the source length and T the time steps.
 namespace baton::op {
 
@@ -32,8 +32,8 @@ struct Copy {
   bool sparse = false;               ///< A negative entry of `rows` leaves to[r] as it is.
 };
 
-/// c = a b, or c += a b. `a` and `b` have the working type; `c` has that or the wide type.
-struct Product {
+/// c = a b, or c += a b. `a` and `b` have the working type; `c` has that or fp32.
+struct Gemm {
   Tensor a;
   Tensor b;
   Tensor c;
@@ -44,8 +44,8 @@ struct Product {
 
 /// to = the sum of the rows of `from`.
 struct SumRows {
-  Tensor from;  ///< Working or wide.
-  Tensor to;    ///< Wide [1, cols].
+  Tensor from;  ///< Working or fp32.
+  Tensor to;    ///< Fp32 [1, cols].
   bool accumulate = false;
 };
 
@@ -54,13 +54,13 @@ struct SumGroups {
   Tensor from;
   Tensor order;   ///< Int [1, from.rows].
   Tensor starts;  ///< Int [1, to.rows + 1].
-  Tensor to;      ///< Wide [groups, cols].
+  Tensor to;      ///< Fp32 [groups, cols].
   bool accumulate = false;
 };
 
 /// total = the sum of all elements, or of their squares.
 struct Total {
-  Tensor from;              ///< Wide, contiguous.
+  Tensor from;              ///< Fp32, contiguous.
   double* total = nullptr;  ///< On the device.
   bool squares = false;
   bool accumulate = false;
@@ -74,8 +74,8 @@ struct Total {
 /// What forward leaves behind for backward at one position.
 struct Cell {
   Tensor gates;    ///< [B, 4H], after their sigmoid or tanh. Zero past a sentence's length.
-  Tensor before;   ///< Wide [B, H]: c.
-  Tensor after;    ///< Wide [B, H]: c'. In forward it may be `before`.
+  Tensor before;   ///< Fp32 [B, H]: c.
+  Tensor after;    ///< Fp32 [B, H]: c'. In forward it may be `before`.
   Tensor lengths;  ///< Optional, int [1, B].
   std::int32_t position = 0;
 };
@@ -106,7 +106,7 @@ struct LstmStepBackward {
   Tensor d_residual;   ///< Optional out [B, H]: the first two terms. It may be `d_output`.
   Tensor d_recurrent;  ///< Optional [B, H]. It does not overlap `product`.
   Cell cell;
-  Tensor d_cell;  ///< Wide [B, H]: the gradient of c' on entry, and of c afterwards.
+  Tensor d_cell;  ///< Fp32 [B, H]: the gradient of c' on entry, and of c afterwards.
 };
 
 /// One layer over T positions. Its three passes take the same arguments.
@@ -118,7 +118,7 @@ struct LstmSequence {
   float forget_bias = 0;
   Tensor lengths;  ///< Optional, int [1, B].
   Tensor hidden;   ///< Contiguous [(T + 1) B, H]. The caller puts the first h in the first B rows.
-  Tensor first_cell;  ///< Optional, wide [B, H]. Zero if absent.
+  Tensor first_cell;  ///< Optional, fp32 [B, H]. Zero if absent.
   bool training = false;
   void* reserve = nullptr;  ///< `Device::lstm_reserve_bytes`, kept untouched between the passes.
 
@@ -129,23 +129,23 @@ struct LstmSequence {
 /// Fills the rest of `layer.hidden`.
 struct LstmForward {
   LstmSequence layer;
-  Tensor last_cell;  ///< Optional out, wide [B, H].
+  Tensor last_cell;  ///< Optional out, fp32 [B, H].
 };
 
 struct LstmBackward {
   LstmSequence layer;
   Tensor d_hidden;        ///< Contiguous [T B, H]. It must be zero past a sentence's length.
-  Tensor d_last_cell;     ///< Optional, wide [B, H].
+  Tensor d_last_cell;     ///< Optional, fp32 [B, H].
   Tensor d_input;         ///< Out, contiguous [T B, I].
   Tensor d_first_hidden;  ///< Optional out [B, H].
-  Tensor d_first_cell;    ///< Optional out, wide [B, H].
+  Tensor d_first_cell;    ///< Optional out, fp32 [B, H].
 };
 
 /// Follows LstmBackward.
 struct LstmWeightGradient {
   LstmSequence layer;
-  Tensor d_weights;  ///< Wide [4H, I + H].
-  Tensor d_bias;     ///< Wide [1, 4H].
+  Tensor d_weights;  ///< Fp32 [4H, I + H].
+  Tensor d_bias;     ///< Fp32 [1, 4H].
   bool accumulate = false;
 };
 
@@ -156,7 +156,7 @@ struct Memory {
   Tensor keys;           ///< [S B, H]
   Tensor values;         ///< [S B, W]
   Tensor lengths;        ///< Int [1, B]. A length of zero gives a context of zeros.
-  Tensor score_weights;  ///< Wide [1, H]: w.
+  Tensor score_weights;  ///< Fp32 [1, H]: w.
   bool additive = false;
 
   std::int64_t batch() const { return lengths.cols; }
@@ -167,7 +167,7 @@ struct Memory {
 struct Attend {
   Memory memory;
   Tensor query;      ///< [R, H]
-  Tensor alignment;  ///< Out, wide [R, S]: the softmax of the scores, zero past the length.
+  Tensor alignment;  ///< Out, fp32 [R, S]: the softmax of the scores, zero past the length.
   Tensor addend;     ///< Optional [R, W]. It may be `context`.
   Tensor context;    ///< Out [R, W]: addend + alignment values.
   Tensor dropped;    ///< Optional out [R, W]: dropout(context).
@@ -178,11 +178,11 @@ struct Attend {
 struct AttendBackward {
   Memory memory;
   Tensor query;      ///< [B, H]
-  Tensor alignment;  ///< Wide [B, S].
+  Tensor alignment;  ///< Fp32 [B, S].
   Tensor d_context;  ///< [B, W]. dropout(d_dropped) is added to it first.
   Tensor d_dropped;  ///< Optional [B, W].
   Dropout dropout;
-  Tensor d_scores;  ///< Out, wide [B, S], zero past the length.
+  Tensor d_scores;  ///< Out, fp32 [B, S], zero past the length.
   Tensor addend;    ///< Optional [B, H].
   Tensor d_query;   ///< Out [B, H]: addend + the query's gradient.
 };
@@ -191,27 +191,27 @@ struct AttendBackward {
 struct MemoryBackward {
   Memory memory;
   Tensor queries;          ///< [T B, H]
-  Tensor alignments;       ///< Wide [T B, S].
-  Tensor d_scores;         ///< Wide [T B, S].
+  Tensor alignments;       ///< Fp32 [T B, S].
+  Tensor d_scores;         ///< Fp32 [T B, S].
   Tensor d_contexts;       ///< [T B, W]
   Tensor d_keys;           ///< Out [S B, H], zero past the length.
   Tensor d_values;         ///< Out [S B, W], likewise.
-  Tensor d_score_weights;  ///< Out, wide [B, H]: each sentence's share.
+  Tensor d_score_weights;  ///< Out, fp32 [B, H]: each sentence's share.
 };
 
 /// w = gain direction, where an absent factor is 1. With both, w = gain direction / |direction|.
 struct ScoreWeights {
   Tensor direction;  ///< Optional [1, H].
   Tensor gain;       ///< Optional [1, 1].
-  Tensor weights;    ///< Out, wide [1, H].
+  Tensor weights;    ///< Out, fp32 [1, H].
 };
 
 struct ScoreWeightsBackward {
   Tensor direction;
   Tensor gain;
-  Tensor d_weights;    ///< Wide [1, H].
-  Tensor d_direction;  ///< Wide, present with `direction`.
-  Tensor d_gain;       ///< Wide, present with `gain`.
+  Tensor d_weights;    ///< Fp32 [1, H].
+  Tensor d_direction;  ///< Fp32, present with `direction`.
+  Tensor d_gain;       ///< Fp32, present with `gain`.
   bool accumulate = false;
 };
 
@@ -225,7 +225,7 @@ struct CrossEntropy {
   Tensor logits;  ///< [N, vocabulary + padding]
   std::int64_t vocabulary = 0;
   Tensor labels;                      ///< Int [1, N].
-  Tensor losses;                      ///< Out, wide [1, N].
+  Tensor losses;                      ///< Out, fp32 [1, N].
   const StepInputs* step = nullptr;   ///< Optional.
   const TrainState* state = nullptr;  ///< Present with `step`.
   float label_smoothing = 0;
@@ -248,9 +248,9 @@ struct PrepareUpdate {
 /// average). All tensors are contiguous.
 struct Update {
   Optimizer optimizer = Optimizer::kSgd;
-  Tensor master;    ///< Wide [rows, cols].
+  Tensor master;    ///< Fp32 [rows, cols].
   Tensor weights;   ///< Optional out: the rows of `master` that changed, in the working type.
-  Tensor gradient;  ///< Wide, shaped like `master`, or [n, cols] with `rows`.
+  Tensor gradient;  ///< Fp32, shaped like `master`, or [n, cols] with `rows`.
   /// Optional, int [1, n]: the row that each row of the gradient belongs to, ascending and then
   /// filled up with -1. The gradient of every other row is zero.
   Tensor rows;
@@ -270,7 +270,7 @@ struct Update {
 
 /// to[i] = scale x random::draw(distribution, key, first_index + i), multiplied in fp32.
 struct Draw {
-  Tensor to;  ///< Wide, contiguous.
+  Tensor to;  ///< Fp32, contiguous.
   random::Distribution distribution = random::Distribution::kConstant;
   float scale = 0;
   std::uint64_t key = 0;
@@ -285,7 +285,7 @@ struct MixWords {
   Tensor logits;  ///< [R, vocabulary + padding]
   std::int64_t vocabulary = 0;
   float weight = 1;
-  Tensor mixture;  ///< Wide, shaped like `logits`.
+  Tensor mixture;  ///< Fp32, shaped like `logits`.
   bool accumulate = false;
 };
 
@@ -295,10 +295,10 @@ struct MixWords {
 /// With a temperature, words are ranked by logit / temperature + random::gumbel(row key, word), so
 /// the first is a sample. The row key is derive(derive(key, streams[r]), positions[r]).
 struct TopWords {
-  Tensor logits;  ///< Working or wide [R, vocabulary + padding].
+  Tensor logits;  ///< Working or fp32 [R, vocabulary + padding].
   std::int64_t vocabulary = 0;
   Tensor words;      ///< Out, int [R, k].
-  Tensor log_probs;  ///< Out, wide [R, k], from the softmax of the plain logits.
+  Tensor log_probs;  ///< Out, fp32 [R, k], from the softmax of the plain logits.
   float temperature = 0;
   std::uint64_t key = 0;
   Tensor streams;    ///< With a temperature: int [1, R].
@@ -317,17 +317,17 @@ struct TopWords {
 /// become the rows themselves.
 struct AdvanceBeams {
   Tensor candidate_words;      ///< Int [R, k].
-  Tensor candidate_log_probs;  ///< Wide [R, k].
+  Tensor candidate_log_probs;  ///< Fp32 [R, k].
   Tensor caps;                 ///< Int [1, B].
   std::int32_t end_word = 0;
   float length_penalty = 0;
   float coverage_penalty = 0;
-  Tensor coverage;        ///< With that penalty: wide [R, S], attention summed up to this step.
+  Tensor coverage;        ///< With that penalty: fp32 [R, S], attention summed up to this step.
   Tensor source_lengths;  ///< With that penalty: int [1, B].
 
   Tensor positions;  ///< In and out, int [1, B]: steps taken. Goes up by one.
-  Tensor log_probs;  ///< In and out, wide [1, R]. Minus infinity marks an unused hypothesis.
-  Tensor scores;     ///< In and out, wide [1, R].
+  Tensor log_probs;  ///< In and out, fp32 [1, R]. Minus infinity marks an unused hypothesis.
+  Tensor scores;     ///< In and out, fp32 [1, R].
   Tensor lengths;    ///< In and out, int [1, R], counting `end_word`.
   Tensor finished;   ///< In and out, int [1, R]. An offer at minus infinity is finished too.
 
@@ -342,7 +342,7 @@ struct Delay {
   double seconds = 0;
 };
 
-using Any = std::variant<Zero, Copy, Product, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
+using Any = std::variant<Zero, Copy, Gemm, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
                          LstmForward, LstmBackward, LstmWeightGradient, Attend, AttendBackward,
                          MemoryBackward, ScoreWeights, ScoreWeightsBackward, CrossEntropy,
                          PrepareUpdate, Update, Draw, TopWords, AdvanceBeams, Delay, MixWords>;

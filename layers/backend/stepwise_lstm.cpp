@@ -13,8 +13,8 @@ struct Reserve {
 
   Reserve(Arena& arena, const LstmShape& shape)
       : gates(arena.take(shape.type, shape.time * shape.batch, 4 * shape.units)),
-        cells(arena.take(wide_of(shape.type), (shape.time + 1) * shape.batch, shape.units)),
-        d_cell(arena.take(wide_of(shape.type), shape.batch, shape.units)),
+        cells(arena.take(accumulator_of(shape.type), (shape.time + 1) * shape.batch, shape.units)),
+        d_cell(arena.take(accumulator_of(shape.type), shape.batch, shape.units)),
         product(arena.take(shape.type, shape.batch, shape.units)) {}
 };
 
@@ -85,7 +85,7 @@ void run_steps(Stream& stream, const op::LstmBackward& backward, const Reserve& 
     stream.run(step);
   }
   if (backward.d_first_hidden) {
-    stream.run(op::Product{
+    stream.run(op::Gemm{
         .a = reserve.gates.at_time(0, layer.batch), .b = recurrent, .c = backward.d_first_hidden});
   }
 }
@@ -110,7 +110,7 @@ std::size_t reserve_bytes(const LstmShape& shape) {
 void run(Stream& stream, const op::LstmForward& forward, const Recurrence& recurrence) {
   const op::LstmSequence& layer = forward.layer;
   const Reserve reserve = reserve_of(layer);
-  stream.run(op::Product{.a = layer.input,
+  stream.run(op::Gemm{.a = layer.input,
                          .b = input_part(layer, layer.weights),
                          .c = reserve.gates,
                          .transpose_b = true});
@@ -126,14 +126,14 @@ void run(Stream& stream, const op::LstmBackward& backward, const Recurrence& rec
   } else {
     run_steps(stream, backward, reserve);
   }
-  stream.run(op::Product{reserve.gates, input_part(layer, layer.weights), backward.d_input});
+  stream.run(op::Gemm{reserve.gates, input_part(layer, layer.weights), backward.d_input});
 }
 
 void run(Stream& stream, const op::LstmWeightGradient& gradient) {
   const op::LstmSequence& layer = gradient.layer;
   const Tensor d_gates = gates_of(layer);
   const auto add = [&](const Tensor& read, const Tensor& d_weights) {
-    stream.run(op::Product{.a = d_gates,
+    stream.run(op::Gemm{.a = d_gates,
                            .b = read,
                            .c = d_weights,
                            .transpose_a = true,

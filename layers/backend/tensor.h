@@ -18,7 +18,7 @@ const char* name_of(DType type);
 
 /// The type of sums, cell states, gradients of weights and master weights, when activations and
 /// working weights have the type `work`.
-constexpr DType wide_of(DType work) {
+constexpr DType accumulator_of(DType work) {
   return work == DType::kF64 ? DType::kF64 : DType::kF32;
 }
 

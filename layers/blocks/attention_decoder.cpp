@@ -26,9 +26,9 @@ struct LayerTensors {
 };
 
 /// One micro-batch's run through the loop, forward and back.
-class Loop final : public Context {
+class DecoderContext final : public Context {
  public:
-  Loop(const AttentionDecoder& wiring, const Pass& pass)
+  DecoderContext(const AttentionDecoder& wiring, const Pass& pass)
       : wiring_(wiring),
         batch_(pass.frame.batch.shape.sentences),
         rows_(pass.value(wiring.input).rows),
@@ -38,15 +38,15 @@ class Loop final : public Context {
         memory_{.keys = pass.value(wiring.keys),
                 .values = pass.value(wiring.values),
                 .lengths = pass.frame.batch.source_lengths,
-                .score_weights = pass.take_wide(1, units_),
+                .score_weights = pass.take_fp32(1, units_),
                 .additive = wiring.query_weights != kNoId},
         contexts_(pass.take(rows_ + batch_, width_)),
-        alignments_(pass.take_wide(rows_, memory_.length())) {
+        alignments_(pass.take_fp32(rows_, memory_.length())) {
     for (std::size_t l = 0; l < wiring.cells.size(); ++l) {
       const bool output_is_read = l + 1 == wiring.cells.size() || wiring.cells[l + 1].residual;
       layers_.push_back({.inputs = pass.take(rows_ + batch_, weights(pass, l).cols),
                          .gates = pass.take(rows_, 4 * units_),
-                         .cells = pass.take_wide(rows_ + batch_, units_),
+                         .cells = pass.take_fp32(rows_ + batch_, units_),
                          .outputs = output_is_read ? pass.take(rows_, units_) : Tensor{}});
     }
     queries_ = memory_.additive ? pass.take(rows_, units_) : top();
@@ -83,7 +83,7 @@ class Loop final : public Context {
     if (memory_.additive) pass.add_product_gradient(wiring_.query_weights, d_queries_, top());
     if (wiring_.direction == kNoId && wiring_.gain == kNoId) return;
 
-    const Tensor d_weights = pass.take_wide(1, units_);
+    const Tensor d_weights = pass.take_fp32(1, units_);
     pass.stream.run(op::SumRows{d_score_weights_, d_weights});
     const Pass::WeightGradient direction = pass.weight_gradient(wiring_.direction);
     const Pass::WeightGradient gain = pass.weight_gradient(wiring_.gain);
@@ -197,7 +197,7 @@ class Loop final : public Context {
     }
     pass.stream.run_together(copies);
     if (embedding_is_hoisted()) {
-      pass.stream.run(op::Product{.a = embedding,
+      pass.stream.run(op::Gemm{.a = embedding,
                                   .b = weights(pass, 0).slice_cols(0, units_),
                                   .c = layers_[0].gates,
                                   .transpose_b = true});
@@ -228,7 +228,7 @@ class Loop final : public Context {
   void attend(const Pass& pass, std::int64_t t) const {
     const auto project = [&](ParameterId id, const Tensor& to) {
       pass.stream.run(
-          op::Product{.a = at(top(), t), .b = pass.weights(id), .c = to, .transpose_b = true});
+          op::Gemm{.a = at(top(), t), .b = pass.weights(id), .c = to, .transpose_b = true});
     };
     const Tensor context = at(contexts_, t + 1);
     if (memory_.additive) project(wiring_.query_weights, at(queries_, t));
@@ -245,9 +245,9 @@ class Loop final : public Context {
   void start_backward(const Pass& pass) {
     for (std::size_t l = 0; l < layers_.size(); ++l) {
       layers_[l].d_loop = pass.take(batch_, (l == 0 ? width_ : units_) + units_);
-      layers_[l].d_cell = pass.take_wide(batch_, units_);
+      layers_[l].d_cell = pass.take_fp32(batch_, units_);
     }
-    d_scores_ = pass.take_wide(rows_, memory_.length());
+    d_scores_ = pass.take_fp32(rows_, memory_.length());
     d_output_ = pass.take(batch_, units_);
     product_ = pass.take(batch_, units_);
     if (memory_.additive) d_queries_ = pass.take(rows_, units_);
@@ -269,7 +269,7 @@ class Loop final : public Context {
   /// The gradients of the context and the h that the first layer read at position t.
   void back_through_first_layer(const Pass& pass, std::int64_t t) const {
     const LayerTensors& first = layers_[0];
-    pass.stream.run(op::Product{at(first.gates, t), last_cols(weights(pass, 0), first.d_loop.cols),
+    pass.stream.run(op::Gemm{at(first.gates, t), last_cols(weights(pass, 0), first.d_loop.cols),
                                 first.d_loop});
   }
 
@@ -295,7 +295,7 @@ class Loop final : public Context {
     }
     if (memory_.additive) {
       if (given) pass.stream.run(op::Copy{given, d_output_});
-      pass.stream.run(op::Product{.a = d_query,
+      pass.stream.run(op::Gemm{.a = d_query,
                                   .b = query_weights,
                                   .c = d_output_,
                                   .accumulate = static_cast<bool>(given)});
@@ -332,7 +332,7 @@ class Loop final : public Context {
                                     .d_contexts = d_contexts_,
                                     .d_keys = pass.take(memory_.keys.rows, units_),
                                     .d_values = pass.take(memory_.keys.rows, width_),
-                                    .d_score_weights = pass.take_wide(batch_, units_)};
+                                    .d_score_weights = pass.take_fp32(batch_, units_)};
     pass.stream.run(memory);
     d_score_weights_ = memory.d_score_weights;
     pass.give_gradient(wiring_.keys, memory.d_keys);
@@ -347,7 +347,7 @@ class Loop final : public Context {
 
     const Tensor d_embedding = pass.take(rows_, units_);
     pass.stream.run(
-        op::Product{layers_[0].gates, weights(pass, 0).slice_cols(0, units_), d_embedding});
+        op::Gemm{layers_[0].gates, weights(pass, 0).slice_cols(0, units_), d_embedding});
     pass.add_gradient(wiring_.input, {.from = d_embedding, .dropout = dropout(pass, 0)});
   }
 
@@ -391,17 +391,17 @@ class DecoderBlock final : public Block {
       : Block(declare(wiring)), wiring_(std::move(wiring)) {}
 
   std::unique_ptr<Context> forward(const Pass& pass) const override {
-    auto loop = std::make_unique<Loop>(wiring_, pass);
+    auto loop = std::make_unique<DecoderContext>(wiring_, pass);
     loop->forward(pass);
     return loop;
   }
 
   void backward_input(const Pass& pass, Context& context) const override {
-    static_cast<Loop&>(context).backward_input(pass);
+    static_cast<DecoderContext&>(context).backward_input(pass);
   }
 
   void backward_weights(const Pass& pass, Context& context) const override {
-    static_cast<Loop&>(context).backward_weights(pass);
+    static_cast<DecoderContext&>(context).backward_weights(pass);
   }
 
  private:

@@ -33,12 +33,12 @@ class MemoryBlock final : public Block {
     const Tensor d_values = pass.gradient(wiring_.values);
     const bool raw_values = d_values && !projects_values();
     const Tensor d_memory = raw_values ? d_values : pass.take(memory.rows, memory.cols);
-    pass.stream.run(op::Product{.a = pass.gradient(wiring_.keys),
+    pass.stream.run(op::Gemm{.a = pass.gradient(wiring_.keys),
                                 .b = pass.weights(wiring_.key_weights),
                                 .c = d_memory,
                                 .accumulate = raw_values});
     if (projects_values()) {
-      pass.stream.run(op::Product{.a = d_values,
+      pass.stream.run(op::Gemm{.a = d_values,
                                   .b = pass.weights(wiring_.value_weights),
                                   .c = d_memory,
                                   .accumulate = true});
@@ -82,7 +82,7 @@ class MemoryBlock final : public Block {
     const Tensor result = pass.take(memory.rows, pass.weights(weights).rows);
     if (bias != kNoId)
       pass.stream.run(op::Copy{pass.weights(bias).repeat_row(result.rows), result});
-    pass.stream.run(op::Product{.a = memory,
+    pass.stream.run(op::Gemm{.a = memory,
                                 .b = pass.weights(weights),
                                 .c = result,
                                 .transpose_b = true,

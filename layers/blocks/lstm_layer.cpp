@@ -28,7 +28,7 @@ class LstmBlock final : public Block {
     auto context = std::make_unique<LstmContext>();
     const op::LstmSequence& layer = context->layer = prepare(pass);
     const bool keeps_state = cell.last.hidden != kNoId && (is_source() || !pass.frame.training);
-    const Tensor last_cell = keeps_state ? pass.take_wide(layer.batch, layer.units()) : Tensor{};
+    const Tensor last_cell = keeps_state ? pass.take_fp32(layer.batch, layer.units()) : Tensor{};
     pass.stream.run(op::LstmForward{layer, last_cell});
 
     const Tensor hidden = layer.hidden.slice_rows(layer.batch, layer.input.rows);
@@ -57,7 +57,7 @@ class LstmBlock final : public Block {
                               .d_input = pass.take(layer.input.rows, layer.input.cols)};
     if (layer.first_cell) {
       backward.d_first_hidden = pass.take(layer.batch, layer.units());
-      backward.d_first_cell = pass.take_wide(layer.batch, layer.units());
+      backward.d_first_cell = pass.take_fp32(layer.batch, layer.units());
     }
     pass.stream.run(backward);
 

@@ -37,7 +37,7 @@ class SoftmaxBlock final : public Block {
                              .dropout = dropout(pass),
                              .mask_follows_source = true});
     context->d_logits = take_logits(pass, context->input);
-    const Tensor losses = pass.take_wide(1, tokens);
+    const Tensor losses = pass.take_fp32(1, tokens);
     if (frame.training) {
       context->d_input = pass.take(tokens, input.cols);
       if (wiring_.label_smoothing == 0) context->fused = try_fused(pass, *context, losses);
@@ -62,7 +62,7 @@ class SoftmaxBlock final : public Block {
   void backward_input(const Pass& pass, Context& context) const override {
     const auto& saved = static_cast<SoftmaxContext&>(context);
     if (!saved.fused) {
-      pass.stream.run(op::Product{saved.d_logits, pass.weights(wiring_.weights), saved.d_input});
+      pass.stream.run(op::Gemm{saved.d_logits, pass.weights(wiring_.weights), saved.d_input});
     }
     pass.add_gradient(
         wiring_.input,
@@ -89,7 +89,7 @@ class SoftmaxBlock final : public Block {
   }
 
   Tensor logits_of(const Pass& pass, const Tensor& input, const Tensor& logits) const {
-    pass.stream.run(op::Product{
+    pass.stream.run(op::Gemm{
         .a = input, .b = pass.weights(wiring_.weights), .c = logits, .transpose_b = true});
     return logits;
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "parallel/comm/job.h"
-#include "parallel/comm/vitals.h"
+#include "parallel/comm/liveness.h"
 #include "parallel/comm/wire.h"
 
 namespace baton::parallel {

@@ -28,14 +28,14 @@ std::string describe(const std::vector<Group>& groups) {
 
 }  // namespace
 
-CheckedCommunicator::CheckedCommunicator(std::unique_ptr<Carrier> carrier, Device& device,
-                                         Control& control, Vitals& vitals, double stall_seconds)
+CheckedCommunicator::CheckedCommunicator(std::unique_ptr<Transport> transport, Device& device,
+                                         Control& control, Liveness& liveness, double stall_seconds)
     : device_(device),
       control_(control),
-      vitals_(vitals),
+      liveness_(liveness),
       probe_seconds_(
-          std::max(std::min(stall_seconds, kLongestProbeSeconds), carrier->seconds_to_open())),
-      carrier_(std::move(carrier)) {}
+          std::max(std::min(stall_seconds, kLongestProbeSeconds), transport->seconds_to_open())),
+      transport_(std::move(transport)) {}
 
 CheckedCommunicator::~CheckedCommunicator() {
   abandon();
@@ -54,17 +54,17 @@ void CheckedCommunicator::connect(const std::vector<Group>& groups,
   for (const Group& group : groups) {
     if (group.size() == 1 || !groups_.insert(group).second) continue;
     in_time(group, [&] {
-      carrier_->open_group(group);
-      if (contains(group, vitals_.rank())) probe_group(group);
+      transport_->open_group(group);
+      if (contains(group, liveness_.rank())) probe_group(group);
     });
   }
   if (pairs_.empty() && !links.empty()) {
-    in_time(all_ranks(vitals_.count()), [&] { carrier_->open_pairs(); });
+    in_time(all_ranks(liveness_.count()), [&] { transport_->open_pairs(); });
   }
   for (const Group& link : links) {
     if (!pairs_.insert(link).second) continue;
     in_time(link, [&] {
-      if (!contains(link, vitals_.rank())) return;
+      if (!contains(link, liveness_.rank())) return;
       probe_pair(link[0], link[1]);
       probe_pair(link[1], link[0]);
     });
@@ -72,24 +72,24 @@ void CheckedCommunicator::connect(const std::vector<Group>& groups,
 }
 
 void CheckedCommunicator::check_group(const Group& group) const {
-  if (group.empty() || group.front() < 0 || group.back() >= vitals_.count() ||
+  if (group.empty() || group.front() < 0 || group.back() >= liveness_.count() ||
       std::adjacent_find(group.begin(), group.end(), std::greater_equal()) != group.end()) {
     throw std::invalid_argument(
         fmt::format("cannot connect {}: expected different ranks from 0 to {}, ascending",
-                    name_ranks(group), vitals_.count() - 1));
+                    name_ranks(group), liveness_.count() - 1));
   }
 }
 
 void CheckedCommunicator::in_time(const Group& ranks, const std::function<void()>& step) {
   {
-    const Vitals::Waiting waiting(vitals_, ranks);
+    const Liveness::Waiting waiting(liveness_, ranks);
     const std::jthread timer([&](const std::stop_token& done) {
       AwakeClock clock;
       while (clock.seconds() < probe_seconds_) {
         if (!sleep_a_tick(done)) return;
-        vitals_.progress();  // This limit says more than the stall time-out would.
+        liveness_.progress();  // This limit says more than the stall time-out would.
       }
-      vitals_.report_broken_link(
+      liveness_.report_broken_link(
           fmt::format("the start-up probe of the {} link between {} got no answer in {} s", name(),
                       name_ranks(ranks), probe_seconds_));
     });
@@ -110,7 +110,7 @@ void CheckedCommunicator::probe_group(const Group& group) {
 }
 
 void CheckedCommunicator::probe_pair(int sender, int receiver) {
-  const bool sending = vitals_.rank() == sender;
+  const bool sending = liveness_.rank() == sender;
   probe(pair_of(sender, receiver), {sending ? 1.0F : 0.0F}, {1.0F},
         [&](const Tensor& tensor, Stream& stream) {
           wait(start(sending ? Kind::kSend : Kind::kReceive, {&tensor, 1}, {sender, receiver},
@@ -123,7 +123,7 @@ void CheckedCommunicator::probe(const Group& ranks, std::vector<float> values,
                                 const std::vector<float>& expected,
                                 const std::function<void(const Tensor&, Stream&)>& transfer) {
   if (!probe_stream_) {
-    probe_memory_ = allocate_work_memory(device_, vitals_.count() * sizeof(float));
+    probe_memory_ = allocate_work_memory(device_, liveness_.count() * sizeof(float));
     probe_stream_ = device_.make_stream(Priority::kHigh);
   }
   const Tensor tensor = Tensor::dense(probe_memory_.get(), DType::kF32, 1, std::ssize(values));
@@ -132,7 +132,7 @@ void CheckedCommunicator::probe(const Group& ranks, std::vector<float> values,
   // A copy to ordinary host memory would wait inside the driver, where it can hold up an abort.
   probe_stream_->synchronize();
   download(device_, *probe_stream_, tensor, values.data());
-  vitals_.check();
+  liveness_.check();
   if (values != expected) {
     throw LinkError(
         fmt::format("the {} link between {} delivered wrong values in its start-up probe", name(),
@@ -141,11 +141,11 @@ void CheckedCommunicator::probe(const Group& ranks, std::vector<float> values,
 }
 
 Ticket CheckedCommunicator::send(std::span<const Tensor> tensors, int peer, Stream& after) {
-  return start(Kind::kSend, tensors, {vitals_.rank(), peer}, after);
+  return start(Kind::kSend, tensors, {liveness_.rank(), peer}, after);
 }
 
 Ticket CheckedCommunicator::receive(std::span<const Tensor> tensors, int peer, Stream& after) {
-  return start(Kind::kReceive, tensors, {peer, vitals_.rank()}, after);
+  return start(Kind::kReceive, tensors, {peer, liveness_.rank()}, after);
 }
 
 Ticket CheckedCommunicator::all_reduce(const Tensor& tensor, const Group& group, Stream& after) {
@@ -163,7 +163,7 @@ Ticket CheckedCommunicator::all_gather(const Tensor& tensor, const Group& group,
 
 Ticket CheckedCommunicator::start(Kind kind, std::span<const Tensor> tensors,
                                   const std::vector<int>& ranks, Stream& after) {
-  Transfer transfer{.kind = kind, .ranks = ranks, .position = position_in(ranks, vitals_.rank())};
+  Transfer transfer{.kind = kind, .ranks = ranks, .position = position_in(ranks, liveness_.rank())};
   for (const Tensor& tensor : tensors) {
     if (!tensor.contiguous()) {
       throw std::invalid_argument("cannot transfer " + tensor.describe() + ": it is strided");
@@ -171,10 +171,10 @@ Ticket CheckedCommunicator::start(Kind kind, std::span<const Tensor> tensors,
     transfer.tensors.push_back(Tensor::dense(tensor.data, tensor.type, 1, tensor.size()));
   }
   check(transfer);
-  vitals_.progress();
+  liveness_.progress();
   try {
-    vitals_.check();
-    Started started{ranks, ranks.size() == 1 ? nullptr : carrier_->start(transfer, after)};
+    liveness_.check();
+    Started started{ranks, ranks.size() == 1 ? nullptr : transport_->start(transfer, after)};
     started_.emplace(++last_ticket_, std::move(started));
   } catch (...) {
     break_off();
@@ -203,9 +203,9 @@ void CheckedCommunicator::check(const Transfer& transfer) const {
 void CheckedCommunicator::wait(Ticket ticket, Stream& stream) {
   auto node = started_.extract(ticket);
   if (!node) throw std::invalid_argument(fmt::format("transfer {} is not under way", ticket));
-  const Vitals::Waiting waiting(vitals_, std::move(node.mapped().ranks));
+  const Liveness::Waiting waiting(liveness_, std::move(node.mapped().ranks));
   try {
-    vitals_.check();
+    liveness_.check();
     if (node.mapped().completion) node.mapped().completion(stream);
   } catch (...) {
     break_off();
@@ -218,13 +218,13 @@ void CheckedCommunicator::abandon() noexcept {
 }
 
 void CheckedCommunicator::break_off() noexcept {
-  carrier_->halt();
+  transport_->halt();
   started_.clear();
 }
 
 void CheckedCommunicator::finish() {
   if (!started_.empty()) throw std::logic_error("a transfer was started and never waited for");
-  carrier_->drain();
+  transport_->drain();
 }
 
 }  // namespace baton::parallel

@@ -4,20 +4,20 @@
 #include <memory>
 #include <set>
 
-#include "parallel/comm/carrier.h"
-#include "parallel/comm/vitals.h"
+#include "parallel/comm/transport.h"
+#include "parallel/comm/liveness.h"
 
 namespace baton::parallel {
 
 /// The communicator of every transport. It checks arguments, keeps tickets and probes links, so
-/// that all transports refuse the same mistakes, and leaves the moving to a carrier.
+/// that all transports refuse the same mistakes, and leaves the moving to a transport.
 class CheckedCommunicator final : public Communicator {
  public:
-  CheckedCommunicator(std::unique_ptr<Carrier> carrier, Device& device, Control& control,
-                      Vitals& vitals, double stall_seconds);
+  CheckedCommunicator(std::unique_ptr<Transport> transport, Device& device, Control& control,
+                      Liveness& liveness, double stall_seconds);
   ~CheckedCommunicator() override;
 
-  std::string name() const override { return carrier_->name(); }
+  std::string name() const override { return transport_->name(); }
   void connect(const std::vector<Group>& groups,
                const std::vector<std::pair<int, int>>& pairs) override;
   Ticket send(std::span<const Tensor> tensors, int peer, Stream& after) override;
@@ -34,7 +34,7 @@ class CheckedCommunicator final : public Communicator {
  private:
   struct Started {
     Group ranks;
-    Carrier::Completion completion;  ///< Empty for a group of one.
+    Transport::Completion completion;  ///< Empty for a group of one.
   };
 
   Ticket start(Transfer::Kind kind, std::span<const Tensor> tensors, const std::vector<int>& ranks,
@@ -53,11 +53,11 @@ class CheckedCommunicator final : public Communicator {
 
   Device& device_;
   Control& control_;
-  Vitals& vitals_;
+  Liveness& liveness_;
   double probe_seconds_;
   std::unique_ptr<Stream> probe_stream_;
   Buffer probe_memory_;
-  std::unique_ptr<Carrier> carrier_;
+  std::unique_ptr<Transport> transport_;
   std::set<Group> groups_;
   std::set<Group> pairs_;
   std::map<Ticket, Started> started_;

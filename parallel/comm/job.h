@@ -11,7 +11,7 @@
 
 namespace baton::parallel {
 
-enum class Transport : std::uint8_t { kAuto, kNccl, kGloo, kLocal };
+enum class CommunicatorKind : std::uint8_t { kAuto, kNccl, kGloo, kLocal };
 
 /// Slows the local transport down to a link of this kind. Zero means no limit.
 struct EmulatedLink {
@@ -30,7 +30,7 @@ struct JobOptions {
 
   /// kAuto is NCCL between GPUs and Gloo between CPU ranks, each rank being a process. With kLocal
   /// the ranks are threads. Ranks beyond the number of cards share them.
-  Transport transport = Transport::kAuto;
+  CommunicatorKind transport = CommunicatorKind::kAuto;
   /// Cuts one card into this many partitions, of which each rank takes one. Implies kLocal.
   int gpu_partitions = 0;
   EmulatedLink link;  ///< Implies kLocal.

@@ -7,7 +7,7 @@
 #include <boost/program_options/parsers.hpp>
 #include <stdexcept>
 
-#include "data/text.h"
+#include "data/text/text.h"
 
 namespace baton::cli {
 namespace {

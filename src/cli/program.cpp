@@ -13,7 +13,7 @@
 #include "src/decode/commands.h"
 #include "src/metrics/command.h"
 #include "src/plan/commands.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/report/page/command.h"
 #include "src/train/average.h"
 #include "src/train/commands.h"

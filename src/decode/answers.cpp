@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "data/text.h"
-#include "src/store/json.h"
+#include "data/text/text.h"
+#include "src/base/json.h"
 
 namespace baton::decode {
 namespace {

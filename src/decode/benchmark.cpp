@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/report/console.h"
+#include "src/base/console.h"
 
 namespace baton::decode {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "data/line_reader.h"
+#include "data/io/line_reader.h"
 #include "src/decode/saved_model.h"
-#include "src/store/json.h"
+#include "src/base/json.h"
 
 namespace baton::decode {
 

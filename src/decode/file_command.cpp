@@ -6,13 +6,13 @@
 #include <charconv>
 #include <numeric>
 
-#include "data/line_reader.h"
-#include "data/moses.h"
+#include "data/io/line_reader.h"
+#include "data/text/moses.h"
 #include "src/decode/commands.h"
 #include "src/decode/saved_model.h"
 #include "src/metrics/training_metrics.h"
-#include "src/report/console.h"
-#include "src/store/file.h"
+#include "src/base/console.h"
+#include "src/base/file.h"
 
 namespace baton::decode {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <future>
 
-#include "data/moses.h"
-#include "src/report/console.h"
+#include "data/text/moses.h"
+#include "src/base/console.h"
 #include "src/settings/machine.h"
 
 namespace baton::decode {

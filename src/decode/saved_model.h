@@ -52,7 +52,7 @@ class SavedModel {
   std::optional<store::Vocabularies> vocabularies_;
   std::deque<Model> models_;
   std::unique_ptr<Device> device_;
-  std::optional<Translator> translator_;
+  std::optional<InferenceEngine> translator_;
   SearchOptions search_;
   Layout layout_;
   std::string method_;

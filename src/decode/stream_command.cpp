@@ -4,11 +4,11 @@
 #include <optional>
 #include <stdexcept>
 
-#include "data/line_reader.h"
+#include "data/io/line_reader.h"
 #include "src/decode/benchmark.h"
 #include "src/decode/commands.h"
 #include "src/decode/saved_model.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 
 namespace baton::decode {
 namespace {

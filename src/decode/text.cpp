@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "data/moses.h"
-#include "src/report/console.h"
+#include "data/text/moses.h"
+#include "src/base/console.h"
 
 namespace baton::decode {
 
@@ -83,7 +83,7 @@ SearchOptions suited_to(const data::Vocabulary& target, SearchOptions options) {
   return options;
 }
 
-std::vector<std::string> translate_to_text(Translator& translator, const data::Sentences& sources,
+std::vector<std::string> translate_to_text(InferenceEngine& translator, const data::Sentences& sources,
                                            const SearchOptions& options,
                                            const data::Vocabulary& vocabulary,
                                            data::Subwords subwords, std::int64_t first_index) {

@@ -6,13 +6,13 @@
 #include <string_view>
 #include <vector>
 
-#include "data/pieces.h"
-#include "data/sentences.h"
-#include "data/text.h"
-#include "data/vocabulary.h"
-#include "src/decode/translator.h"
+#include "data/subwords/pieces.h"
+#include "data/base/sentences.h"
+#include "data/text/text.h"
+#include "data/vocabulary/vocabulary.h"
+#include "src/search/inference_engine.h"
 
-// The text on either side of a Translator.
+// The text on either side of a InferenceEngine.
 
 namespace baton::decode {
 
@@ -65,7 +65,7 @@ std::vector<std::span<const std::int32_t>> views_of(const data::Sentences& sente
 SearchOptions suited_to(const data::Vocabulary& target, SearchOptions options);
 
 /// `options.results` lines for each source, with subwords joined.
-std::vector<std::string> translate_to_text(Translator& translator, const data::Sentences& sources,
+std::vector<std::string> translate_to_text(InferenceEngine& translator, const data::Sentences& sources,
                                            const SearchOptions& options,
                                            const data::Vocabulary& vocabulary,
                                            data::Subwords subwords, std::int64_t first_index = 0);

@@ -6,11 +6,11 @@
 #include <optional>
 #include <stdexcept>
 
-#include "data/line_reader.h"
-#include "data/utf8.h"
+#include "data/io/line_reader.h"
+#include "data/text/utf8.h"
 #include "src/cli/flags.h"
 #include "src/decode/saved_model.h"
-#include "src/train/background.h"
+#include "src/base/background.h"
 
 namespace baton {
 namespace {

@@ -51,14 +51,14 @@ double mean_of(std::span<const double> values) {
 // The generator is PCG64 (O'Neill 2014).
 NumpyChoices::NumpyChoices(std::uint64_t seed) {
   const std::array<std::uint64_t, 4> words = spread_seed(seed);
-  increment_ = (Wide{words[2]} << 64 | words[3]) << 1 | 1;
+  increment_ = (Uint128{words[2]} << 64 | words[3]) << 1 | 1;
   advance();
-  state_ += Wide{words[0]} << 64 | words[1];
+  state_ += Uint128{words[0]} << 64 | words[1];
   advance();
 }
 
 void NumpyChoices::advance() {
-  constexpr Wide kMultiplier = Wide{0x2360ED051FC65DA4} << 64 | 0x4385DF649FCCF645;
+  constexpr Uint128 kMultiplier = Uint128{0x2360ED051FC65DA4} << 64 | 0x4385DF649FCCF645;
   state_ = state_ * kMultiplier + increment_;
 }
 

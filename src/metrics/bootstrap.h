@@ -19,13 +19,13 @@ class NumpyChoices {
   std::uint32_t below(std::uint32_t bound);
 
  private:
-  __extension__ using Wide = unsigned __int128;
+  __extension__ using Uint128 = unsigned __int128;
 
   void advance();
   std::uint32_t next();
 
-  Wide state_ = 0;
-  Wide increment_ = 0;
+  Uint128 state_ = 0;
+  Uint128 increment_ = 0;
   std::uint32_t spare_ = 0;  // The other half of the last 64 bits.
   bool has_spare_ = false;
 };

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "data/text.h"
+#include "data/text/text.h"
 
 namespace baton::metrics {
 

@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "src/metrics/score.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 
 namespace baton::metrics {
 

@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "data/moses.h"
-#include "data/text.h"
+#include "data/text/moses.h"
+#include "data/text/text.h"
 #include "src/metrics/bleu.h"
 #include "src/metrics/choices.h"
 #include "src/metrics/chrf.h"

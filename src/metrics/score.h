@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "data/line_reader.h"
+#include "data/io/line_reader.h"
 #include "src/metrics/bootstrap.h"
 
 namespace baton::metrics {

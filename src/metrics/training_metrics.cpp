@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "data/moses.h"
-#include "data/text.h"
+#include "data/text/moses.h"
+#include "data/text/text.h"
 #include "src/metrics/bleu.h"
 #include "src/metrics/choices.h"
 #include "src/metrics/chrf.h"

@@ -9,9 +9,9 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "src/report/console.h"
-#include "src/store/file.h"
-#include "src/store/json.h"
+#include "src/base/console.h"
+#include "src/base/file.h"
+#include "src/base/json.h"
 
 namespace baton::plan {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "parallel/planner/profile.h"
+#include "parallel/planner/profiling/profile.h"
 
 namespace baton::plan {
 

@@ -6,9 +6,9 @@
 #include "src/plan/forecast.h"
 #include "src/plan/job_planner.h"
 #include "src/plan/output.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/settings/machine.h"
-#include "src/store/file.h"
+#include "src/base/file.h"
 #include "src/store/model_folder.h"
 
 namespace baton::plan {
@@ -82,18 +82,18 @@ std::vector<std::size_t> worth_comparing(const Planning& planning, int more) {
   return places;
 }
 
-parallel::Course course_of(const Settings& settings, const parallel::Workload& workload,
+parallel::TrialLength trial_length_of(const Settings& settings, const parallel::Workload& workload,
                            const DeviceInfo& device, const Planning& planning) {
-  parallel::Course course =
-      parallel::course_for(workload, device, planning.choice().prediction.step_seconds,
+  parallel::TrialLength trial_length =
+      parallel::trial_length_for(workload, device, planning.choice().prediction.step_seconds,
                            device.asynchronous ? kGpuSeconds : kCpuSeconds);
   if (settings.origins.contains("rounds")) {
-    course.sittings = std::gcd(course.sittings, settings.rounds);
-    course.rounds = settings.rounds / course.sittings;
+    trial_length.sittings = std::gcd(trial_length.sittings, settings.rounds);
+    trial_length.rounds = settings.rounds / trial_length.sittings;
   }
-  course.steps =
-      round_up<int>(settings.steps_per_round.value_or(course.steps), std::ssize(workload.batches));
-  return course;
+  trial_length.steps =
+      round_up<int>(settings.steps_per_round.value_or(trial_length.steps), std::ssize(workload.batches));
+  return trial_length;
 }
 
 }  // namespace
@@ -127,13 +127,13 @@ void compare_plans(const settings::Request& request, const std::vector<std::stri
                            const std::optional<Planning>& planning) {
     std::vector<std::size_t> places;
     std::vector<parallel::Plan> plans;
-    parallel::Course course;
+    parallel::TrialLength trial_length;
     if (planning) {
       places = worth_comparing(*planning, settings.more_plans);
       for (const std::size_t place : places) plans.push_back(planning->finalists[place].plan);
-      course = course_of(settings, workload, rank.device.info(), *planning);
+      trial_length = trial_length_of(settings, workload, rank.device.info(), *planning);
     }
-    const std::vector<parallel::Measurement> results = run_plans(rank, workload, plans, course);
+    const std::vector<parallel::Measurement> results = run_plans(rank, workload, plans, trial_length);
     if (!planning) return;
     std::vector<Compared> compared;
     for (std::size_t p = 0; p < places.size(); ++p) compared.push_back({places[p], results[p]});

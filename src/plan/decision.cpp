@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "parallel/planner/card.h"
+#include "parallel/planner/hardware/card.h"
 #include "src/plan/forecast.h"
 #include "src/plan/output.h"
 #include "src/plan/reason.h"
 #include "src/settings/machine.h"
-#include "src/store/file.h"
-#include "src/store/json.h"
+#include "src/base/file.h"
+#include "src/base/json.h"
 
 namespace baton::plan {
 namespace {

@@ -4,12 +4,12 @@
 
 #include <filesystem>
 
-#include "parallel/planner/cluster.h"
-#include "parallel/planner/profiler.h"
+#include "parallel/planner/hardware/cluster.h"
+#include "parallel/planner/profiling/profiler.h"
 #include "src/plan/job_planner.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/settings/machine.h"
-#include "src/store/json.h"
+#include "src/base/json.h"
 
 namespace baton::plan {
 namespace {
@@ -84,7 +84,7 @@ Planning forecast(const Task& task) {
   const parallel::Workload workload{
       task.model(), settings::training_options(settings, device->info(), task.limits()),
       task.batches()};
-  Study study(settings, workload, *device,
+  PlanSearch study(settings, workload, *device,
               constraints_of(settings, ranks, {parallel::usable_memory(device->info())}), true);
   if (settings.profile.empty()) {
     profile = modelled_profile(workload, *device, study.counts_to_profile());

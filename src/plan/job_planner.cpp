@@ -11,13 +11,13 @@
 #include "parallel/comm/adder.h"
 #include "parallel/comm/job.h"
 #include "parallel/comm/machines.h"
-#include "parallel/planner/profiler.h"
+#include "parallel/planner/profiling/profiler.h"
 #include "src/plan/cache.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/settings/machine.h"
 #include "src/settings/options.h"
-#include "src/store/file.h"
-#include "src/train/background.h"
+#include "src/base/file.h"
+#include "src/base/background.h"
 
 namespace baton::plan {
 namespace {
@@ -129,7 +129,7 @@ class JobPlanner {
     }
     run_trials();
     if (rank_.index > 0) return std::nullopt;
-    train::patiently(rank_.control, [&] { keep(); });
+    train::with_heartbeat(rank_.control, [&] { keep(); });
     return conclude();
   }
 
@@ -193,33 +193,33 @@ class JobPlanner {
     // Times compare only within one sitting, so if one is missing all are taken again.
     const auto known = [&](const Candidate* one) { return timings_.trials.contains(key_of(*one)); };
     std::vector<parallel::Plan> plans;
-    parallel::Course course;
+    parallel::TrialLength trial_length;
     if (!std::ranges::all_of(close, known)) {
-      if (const std::optional<parallel::Course> affordable = course_for(close)) {
-        course = *affordable;
+      if (const std::optional<parallel::TrialLength> affordable = trial_length_for(close)) {
+        trial_length = *affordable;
         for (const Candidate* candidate : close) plans.push_back(candidate->plan);
         timed_ = true;
       } else {
         close.clear();
       }
     }
-    const std::vector<parallel::Measurement> results = run_plans(rank_, workload_, plans, course);
+    const std::vector<parallel::Measurement> results = run_plans(rank_, workload_, plans, trial_length);
     for (std::size_t p = 0; p < plans.size(); ++p) {
       timings_.trials[key_of(*close[p])] = results[p].median();
     }
     for (Candidate* one : close) one->trial_seconds = timings_.trials.at(key_of(*one));
   }
 
-  std::optional<parallel::Course> course_for(const std::vector<Candidate*>& close) const {
+  std::optional<parallel::TrialLength> trial_length_for(const std::vector<Candidate*>& close) const {
     const DeviceInfo& device = rank_.device.info();
     const double step = close.front()->prediction.step_seconds;
     const double steps_each =
         std::min(kTrialShare * static_cast<double>(purpose_.steps), kMostTrialSeconds / step) /
         static_cast<double>(close.size());
     const double wanted = device.asynchronous ? kGpuTrialSeconds : kCpuTrialSeconds;
-    const parallel::Course course =
-        parallel::course_for(workload_, device, step, std::min(wanted, steps_each * step / 2));
-    return course.length() <= steps_each ? std::optional(course) : std::nullopt;
+    const parallel::TrialLength trial_length =
+        parallel::trial_length_for(workload_, device, step, std::min(wanted, steps_each * step / 2));
+    return trial_length.length() <= steps_each ? std::optional(trial_length) : std::nullopt;
   }
 
   void keep() const {
@@ -263,7 +263,7 @@ class JobPlanner {
   std::optional<Cache> cache_;
   Timings timings_;
   bool timed_ = false;
-  std::optional<Study> study_;
+  std::optional<PlanSearch> study_;
   Planning planning_;
 };
 
@@ -294,18 +294,18 @@ parallel::Plan share_plan(Rank& rank, const Model& model, const parallel::Plan& 
 
 std::vector<parallel::Measurement> run_plans(Rank& rank, const Workload& workload,
                                              const std::vector<parallel::Plan>& plans,
-                                             parallel::Course course) {
-  course = shared(rank, course);
+                                             parallel::TrialLength trial_length) {
+  trial_length = shared(rank, trial_length);
   parallel::TrainingOptions options = workload.options;
   options.traced_updates = 0;
   std::vector<parallel::Measurement> results(shared(rank, plans.size()));
-  for (int sitting = 0; sitting < course.sittings; ++sitting) {
+  for (int sitting = 0; sitting < trial_length.sittings; ++sitting) {
     for (std::size_t p = 0; p < results.size(); ++p) {
       const parallel::Plan plan =
           share_plan(rank, workload.model, rank.index == 0 ? plans[p] : parallel::Plan{});
       parallel::Executor executor(rank, workload.model, plan, options);
       const std::vector<double> earlier = std::move(results[p].step_seconds);
-      results[p] = parallel::time_updates(rank, executor, workload, course);
+      results[p] = parallel::time_updates(rank, executor, workload, trial_length);
       std::ranges::copy(earlier, std::back_inserter(results[p].step_seconds));
       std::ranges::sort(results[p].step_seconds);
     }

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "parallel/planner/trial.h"
+#include "parallel/planner/profiling/trial.h"
 #include "src/plan/planning.h"
 
 namespace baton::plan {
@@ -12,7 +12,7 @@ inline constexpr std::int64_t kEndless = std::numeric_limits<std::int32_t>::max(
 
 struct Purpose {
   std::int64_t steps = kEndless;  ///< Of the run. A short one is not worth trials.
-  bool thorough = false;          ///< See Study.
+  bool thorough = false;          ///< See PlanSearch.
   int more_finalists = 0;
 };
 
@@ -28,12 +28,12 @@ std::optional<Planning> plan_job(parallel::Rank& rank, const settings::Settings&
 /// Rank 0's.
 parallel::Plan share_plan(parallel::Rank& rank, const Model& model, const parallel::Plan& plan);
 
-/// Runs rank 0's plans in turn, each from the same weights and by rank 0's course. Every
+/// Runs rank 0's plans in turn, each from the same weights and by rank 0's trial length. Every
 /// rank calls it.
 std::vector<parallel::Measurement> run_plans(parallel::Rank& rank,
                                              const parallel::Workload& workload,
                                              const std::vector<parallel::Plan>& plans,
-                                             parallel::Course course);
+                                             parallel::TrialLength trial_length);
 
 /// Such as "GPU", for a job with these settings.
 std::string device_noun(const settings::Settings& settings, const DeviceInfo& device);

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "data/text.h"
-#include "parallel/planner/rehearsal.h"
+#include "data/text/text.h"
+#include "parallel/planner/profiling/stage_benchmark.h"
 #include "src/plan/reason.h"
 
 namespace baton::plan {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "parallel/planner/trial.h"
+#include "parallel/planner/profiling/trial.h"
 #include "src/plan/planning.h"
 
 // What `baton plan` and `baton compare` print. docs/planner.md has the keys of the JSON.

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/settings/machine.h"
-#include "src/store/json.h"
+#include "src/base/json.h"
 
 namespace baton::plan {
 namespace {
@@ -80,7 +80,7 @@ void require_same_subject(const parallel::Profile& profile, const std::string& f
       profile.subject, subject));
 }
 
-Study::Study(const settings::Settings& settings, const parallel::Workload& workload, Device& device,
+PlanSearch::PlanSearch(const settings::Settings& settings, const parallel::Workload& workload, Device& device,
              const Constraints& constraints, bool thorough)
     : settings_(settings),
       workload_(workload),
@@ -101,7 +101,7 @@ Study::Study(const settings::Settings& settings, const parallel::Workload& workl
   }
 }
 
-std::vector<int> Study::counts_to_profile() const {
+std::vector<int> PlanSearch::counts_to_profile() const {
   std::set<int> counts;
   const auto add = [&](const Constraints& constraints) {
     for (const int count : parallel::micro_batch_counts(workload_, device_, constraints)) {
@@ -117,7 +117,7 @@ std::vector<int> Study::counts_to_profile() const {
   return {counts.begin(), counts.end()};
 }
 
-void Study::search(const parallel::Profile& profile, const parallel::Topology& topology,
+void PlanSearch::search(const parallel::Profile& profile, const parallel::Topology& topology,
                    const std::function<void()>& progress) {
   const std::vector<int> counts = parallel::micro_batch_counts(workload_, device_, constraints_);
   if (profile.sizes.empty()) {
@@ -131,7 +131,7 @@ void Study::search(const parallel::Profile& profile, const parallel::Topology& t
                            [](const Candidate& one) { return one.prediction.step_seconds; });
 }
 
-void Study::conclude(Planning& planning, int more) {
+void PlanSearch::conclude(Planning& planning, int more) {
   const std::size_t chosen =
       given_ ? std::ranges::find(candidates_, *given_, &Candidate::plan) - candidates_.begin()
              : parallel::choose(candidates_);
@@ -158,11 +158,11 @@ void Study::conclude(Planning& planning, int more) {
   add_context(planning);
 }
 
-Finalist Study::finalist(const Candidate& candidate) {
+Finalist PlanSearch::finalist(const Candidate& candidate) {
   return {candidate, predictor_->break_down(candidate.plan)};
 }
 
-std::optional<Candidate> Study::best_under(const Constraints& constraints) {
+std::optional<Candidate> PlanSearch::best_under(const Constraints& constraints) {
   try {
     const std::vector<int> counts = parallel::micro_batch_counts(workload_, device_, constraints);
     return parallel::search(*predictor_, constraints, counts).front();
@@ -171,7 +171,7 @@ std::optional<Candidate> Study::best_under(const Constraints& constraints) {
   }
 }
 
-void Study::add_context(Planning& planning) {
+void PlanSearch::add_context(Planning& planning) {
   const bool searched = !constraints_.strategy || constraints_.ranks == 1 ||
                         constraints_.strategy == parallel::Strategy::kSingle;
   const auto lone = std::ranges::find(planning.finalists, 1,

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "parallel/planner/search.h"
+#include "parallel/planner/search/search.h"
 #include "src/settings/settings.h"
 
 namespace baton::plan {
@@ -69,10 +69,10 @@ void require_same_subject(const parallel::Profile& profile, const std::string& f
                           const parallel::Workload& workload);
 
 /// The search, from the flags to the findings. It runs on one rank, and times nothing itself.
-class Study {
+class PlanSearch {
  public:
   /// A `thorough` study also looks at what the flags rule out, for the sake of the reason.
-  Study(const settings::Settings& settings, const parallel::Workload& workload, Device& device,
+  PlanSearch(const settings::Settings& settings, const parallel::Workload& workload, Device& device,
         const parallel::Constraints& constraints, bool thorough);
 
   /// The numbers of micro-batches that the profile should cover.

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "data/batcher.h"
-#include "src/train/inputs.h"
-#include "src/train/vocabularies.h"
+#include "data/batches/batcher.h"
+#include "src/inputs/inputs.h"
+#include "src/inputs/vocabularies.h"
 
 namespace baton::plan {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "parallel/planner/workload.h"
+#include "parallel/planner/profiling/workload.h"
 #include "src/settings/settings.h"
 
 namespace baton::train {

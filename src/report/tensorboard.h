@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string_view>
 
-#include "src/store/file.h"
-#include "src/store/json.h"
+#include "src/base/file.h"
+#include "src/base/json.h"
 
 namespace baton::report {
 

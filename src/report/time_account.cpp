@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/report/uses.h"
 
 namespace baton::report {

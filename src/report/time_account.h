@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "parallel/usage.h"
+#include "parallel/metering/usage.h"
 #include "src/settings/settings.h"
-#include "src/store/json.h"
+#include "src/base/json.h"
 
 namespace baton::report {
 

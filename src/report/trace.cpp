@@ -6,9 +6,9 @@
 #include <limits>
 #include <map>
 
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/report/uses.h"
-#include "src/store/file.h"
+#include "src/base/file.h"
 
 namespace baton::report {
 namespace {

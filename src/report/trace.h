@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "parallel/usage.h"
+#include "parallel/metering/usage.h"
 
 // The spans of a run, as files in its folder. docs/reports.md describes both.
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "parallel/usage.h"
+#include "parallel/metering/usage.h"
 
 namespace baton::report {
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "data/input_error.h"
-#include "src/report/console.h"
+#include "data/base/input_error.h"
+#include "src/base/console.h"
+#include "src/base/json.h"
 #include "src/settings/update_rule.h"
-#include "src/store/json.h"
 
 namespace baton::settings {
 namespace {
@@ -72,7 +72,7 @@ parallel::JobOptions job_options(const Settings& settings, std::vector<std::stri
       .threads = settings.threads,
       .lstm = choice<LstmKernels>("lstm_kernels", settings.lstm_kernels),
       .memory_limit = memory_limit(settings),
-      .transport = choice<parallel::Transport>("communicator", settings.communicator),
+      .transport = choice<parallel::CommunicatorKind>("communicator", settings.communicator),
       .gpu_partitions = settings.gpu_partitions,
       .link = {settings.link_latency_us * 1e-6, settings.link_gb_per_s * 1e9},
       .stall_seconds = settings.stall_timeout,

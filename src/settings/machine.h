@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "parallel/comm/job.h"
-#include "parallel/executor.h"
+#include "parallel/runtime/executor.h"
 #include "src/settings/settings.h"
 
 // From what the settings ask for to what this machine will run. Each function reports where the

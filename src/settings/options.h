@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "src/settings/settings.h"
-#include "src/store/json.h"
+#include "src/base/json.h"
 
 namespace baton::settings {
 

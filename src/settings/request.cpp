@@ -6,7 +6,7 @@
 #include <optional>
 #include <stdexcept>
 
-#include "data/text.h"
+#include "data/text/text.h"
 
 namespace baton::settings {
 namespace {

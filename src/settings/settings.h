@@ -7,21 +7,24 @@
 #include <utility>
 #include <vector>
 
-#include "data/vocabulary.h"
+#include "data/vocabulary/vocabulary.h"
 #include "layers/backend/device.h"
 #include "layers/model_config.h"
-#include "src/decode/translator.h"
-#include "src/settings/tables/learning.h"
-#include "src/settings/tables/leftovers.h"
-#include "src/settings/tables/machine.h"
-#include "src/settings/tables/reports.h"
-#include "src/settings/tables/text.h"
+#include "src/search/search_options.h"
+#include "src/settings/values/learning.h"
+#include "src/settings/values/leftovers.h"
+#include "src/settings/values/machine.h"
+#include "src/settings/values/reports.h"
+#include "src/settings/values/data.h"
+#include "src/settings/values/decoding.h"
+#include "src/settings/values/scoring.h"
+#include "src/settings/values/parallelism.h"
 
 namespace baton::settings {
 
 /// The value of every option, under the name of its flag. `Request::resolve` makes one, and
 /// tables/ has each one's default, range and meaning.
-struct Settings : TextSettings,
+struct Settings : DataSettings, DecodingSettings, ScoringSettings, ParallelismSettings,
                   LearningSettings,
                   ReportSettings,
                   MachineSettings,
@@ -48,6 +51,8 @@ ModelConfig model_config(const Settings& settings, const data::Vocabulary& sourc
 
 /// Throws std::invalid_argument if the decoding flags contradict each other or the model.
 decode::SearchOptions search_options(const Settings& settings, DeviceKind device);
+/// The part of `notices` that is about those flags.
+std::vector<std::string> search_notices(const Settings& settings);
 
 /// Names and values on which the ranks of a job must agree.
 using Facts = std::vector<std::pair<std::string, std::string>>;

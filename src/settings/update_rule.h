@@ -1,6 +1,6 @@
 #pragma once
 
-#include "parallel/executor.h"
+#include "parallel/runtime/executor.h"
 #include "src/settings/settings.h"
 
 namespace baton::settings {

@@ -11,8 +11,8 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
-#include "src/store/file.h"
-#include "src/store/json.h"
+#include "src/base/file.h"
+#include "src/base/json.h"
 
 namespace baton::store {
 namespace {

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <string_view>
 
-#include "data/batcher.h"
-#include "data/input_error.h"
-#include "parallel/executor.h"
+#include "data/batches/batcher.h"
+#include "data/base/input_error.h"
+#include "parallel/runtime/executor.h"
 
 namespace baton::store {
 

@@ -6,9 +6,9 @@
 #include <bit>
 #include <charconv>
 
-#include "data/pieces.h"
-#include "src/report/console.h"
-#include "src/store/file.h"
+#include "data/subwords/pieces.h"
+#include "src/base/console.h"
+#include "src/base/file.h"
 
 namespace baton::store {
 namespace {

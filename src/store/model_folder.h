@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "data/vocabulary.h"
+#include "data/vocabulary/vocabulary.h"
 #include "layers/batch.h"
 #include "src/store/checkpoint.h"
-#include "src/store/json.h"
+#include "src/base/json.h"
 
 namespace baton::store {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "src/report/console.h"
+#include "src/base/console.h"
 
 namespace baton::train {
 namespace {

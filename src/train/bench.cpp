@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "parallel/comm/job.h"
-#include "parallel/planner/trial.h"
+#include "parallel/planner/profiling/trial.h"
 #include "src/plan/task.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/settings/machine.h"
 #include "src/train/commands.h"
 #include "src/train/engine.h"

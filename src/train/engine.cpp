@@ -6,9 +6,9 @@
 #include <cstring>
 #include <type_traits>
 
-#include "data/embeddings.h"
+#include "data/vocabulary/embeddings.h"
 #include "parallel/comm/job.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/settings/machine.h"
 
 namespace baton::train {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "parallel/comm/solo.h"
-#include "parallel/executor.h"
+#include "parallel/runtime/executor.h"
 #include "src/plan/decision.h"
 #include "src/settings/settings.h"
 #include "src/store/checkpoint.h"

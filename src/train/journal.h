@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "src/store/file.h"
-#include "src/store/json.h"
+#include "src/base/file.h"
+#include "src/base/json.h"
 
 namespace baton::train {
 

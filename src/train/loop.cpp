@@ -6,11 +6,11 @@
 #include <optional>
 #include <thread>
 
-#include "data/prefetcher.h"
-#include "src/train/divergence.h"
-#include "src/train/learning_rate.h"
-#include "src/train/plateau.h"
-#include "src/train/stop.h"
+#include "data/batches/prefetcher.h"
+#include "src/train/schedule/divergence.h"
+#include "src/train/schedule/learning_rate.h"
+#include "src/train/schedule/plateau.h"
+#include "src/train/schedule/stop.h"
 
 namespace baton::train {
 namespace {
@@ -26,21 +26,21 @@ std::function<data::Batch()> batch_source(const Inputs& inputs, data::BatchPosit
 }
 
 /// Between reports it only queues updates, so the host stays ahead of the device.
-class Loop {
+class TrainingLoop {
  public:
-  Loop(parallel::Rank& rank, parallel::Executor& executor, const Inputs& inputs,
-       const store::Progress& progress, Supervisor* supervisor)
+  TrainingLoop(parallel::Rank& rank, parallel::Executor& executor, const Inputs& inputs,
+       const store::Progress& progress, RunMonitor* monitor)
       : rank_(rank),
         executor_(executor),
         settings_(inputs.settings),
-        supervisor_(supervisor),
+        monitor_(monitor),
         progress_(progress),
         rate_(settings_),
         batches_(batch_source(inputs, progress.position)),
         vote_(rank, progress.step) {}
 
   std::int64_t run() {
-    pause_for(Use::kHost, [&](Supervisor& supervisor) { supervisor.begin(progress_); });
+    pause_for(Use::kHost, [&](RunMonitor& monitor) { monitor.begin(progress_); });
     if (finished() || lacks_review()) review(*review_due(false), false);
     stopwatch_.restart();
     for (bool stopping = false; !finished() && !stopping;) {
@@ -56,9 +56,9 @@ class Loop {
       if (finished() && !logs) end_period();
       stopwatch_.restart();
     }
-    pause_for(Use::kSaving, [](Supervisor& supervisor) { supervisor.await_files(0); });
+    pause_for(Use::kSaving, [](RunMonitor& monitor) { monitor.await_files(0); });
     const parallel::Usage usage = executor_.usage();
-    if (supervisor_ != nullptr) supervisor_->finish(usage, progress_);
+    if (monitor_ != nullptr) monitor_->finish(usage, progress_);
     return finished() ? std::max<std::int64_t>(progress_.step, settings_.num_train_steps)
                       : progress_.step;
   }
@@ -78,7 +78,7 @@ class Loop {
   /// A checkpoint is written while its step is being evaluated, so a run may have ended in between.
   bool lacks_review() const {
     if (!review_due(false)) return false;
-    const bool lacks = supervisor_ != nullptr && !supervisor_->has_evaluated(progress_.step);
+    const bool lacks = monitor_ != nullptr && !monitor_->has_evaluated(progress_.step);
     return !rank_.control.broadcast(lacks ? "lacks" : "").empty();
   }
 
@@ -99,11 +99,11 @@ class Loop {
     progress_.period.target_words += target_words;
     ++pace_.steps;
     pace_.words += batch.source.tokens() + target_words;
-    if (supervisor_ != nullptr) supervisor_->stepped(progress_.step);
+    if (monitor_ != nullptr) monitor_->stepped(progress_.step);
   }
 
   void take_totals() {
-    const parallel::Totals totals = executor_.take_totals();
+    const parallel::StepTotals totals = executor_.take_totals();
     pace_.seconds += stopwatch_.seconds();
     store::Period& period = progress_.period;
     period.loss += totals.loss;
@@ -111,13 +111,13 @@ class Loop {
     period.skipped += totals.skipped;
     loss_scale_ = totals.loss_scale;
     // Rank 0 ends the job alone, so that there is one message.
-    if (supervisor_ == nullptr) return;
+    if (monitor_ == nullptr) return;
     check_perplexity(std::exp(period.loss / period.target_words), "training", progress_.step);
     check_skipped(totals, progress_.step);
   }
 
   void end_period() {
-    if (supervisor_ != nullptr) supervisor_->log(progress_, pace_, latest_rate_, loss_scale_);
+    if (monitor_ != nullptr) monitor_->log(progress_, pace_, latest_rate_, loss_scale_);
     progress_.period = {};
     pace_ = {};
   }
@@ -125,19 +125,19 @@ class Loop {
   void review(Review depth, bool checks) {
     // If the disk is slower than training, copies of the model must not pile up. The last file of
     // the review before, and its record, may still be on their way.
-    pause_for(Use::kSaving, [](Supervisor& supervisor) { supervisor.await_files(2); });
+    pause_for(Use::kSaving, [](RunMonitor& monitor) { monitor.await_files(2); });
     const parallel::PendingSnapshot snapshot = executor_.start_snapshot();
-    pause_for(Use::kEvaluation, [&](Supervisor& supervisor) {
-      supervisor.review({snapshot, executor_.resident_weights()}, progress_, depth, checks);
+    pause_for(Use::kEvaluation, [&](RunMonitor& monitor) {
+      monitor.review({snapshot, executor_.resident_weights()}, progress_, depth, checks);
     });
     executor_.turn_to(Use::kHost);
   }
 
   /// The other ranks wait here for rank 0. In the next update it would pass for communication.
   /// They also learn what it has made of the dev score.
-  void pause_for(Use use, const std::function<void(Supervisor&)>& work) {
+  void pause_for(Use use, const std::function<void(RunMonitor&)>& work) {
     executor_.turn_to(use);
-    if (supervisor_ != nullptr) work(*supervisor_);
+    if (monitor_ != nullptr) work(*monitor_);
     store::Plateau& plateau = progress_.plateau;
     const std::string own(reinterpret_cast<const char*>(&plateau), sizeof plateau);
     std::memcpy(&plateau, rank_.control.all_gather(own).front().data(), sizeof plateau);
@@ -146,7 +146,7 @@ class Loop {
   parallel::Rank& rank_;
   parallel::Executor& executor_;
   const settings::Settings& settings_;
-  Supervisor* supervisor_;
+  RunMonitor* monitor_;
   store::Progress progress_;
   LearningRate rate_;
   data::Prefetcher batches_;
@@ -162,8 +162,8 @@ class Loop {
 }  // namespace
 
 std::int64_t run_loop(parallel::Rank& rank, parallel::Executor& executor, const Inputs& inputs,
-                      const store::Progress& progress, Supervisor* supervisor) {
-  return Loop(rank, executor, inputs, progress, supervisor).run();
+                      const store::Progress& progress, RunMonitor* monitor) {
+  return TrainingLoop(rank, executor, inputs, progress, monitor).run();
 }
 
 }  // namespace baton::train

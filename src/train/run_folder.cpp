@@ -7,8 +7,8 @@
 #include <ctime>
 #include <random>
 
-#include "data/embeddings.h"
-#include "src/report/console.h"
+#include "data/vocabulary/embeddings.h"
+#include "src/base/console.h"
 
 namespace baton::train {
 namespace {

@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "src/settings/request.h"
-#include "src/store/file.h"
+#include "src/base/file.h"
 #include "src/store/model_folder.h"
-#include "src/train/inputs.h"
+#include "src/inputs/inputs.h"
 
 namespace baton::train {
 

@@ -6,15 +6,15 @@
 
 #include "parallel/comm/job.h"
 #include "src/plan/task.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/settings/machine.h"
-#include "src/train/background.h"
+#include "src/base/background.h"
 #include "src/train/commands.h"
-#include "src/train/divergence.h"
+#include "src/train/schedule/divergence.h"
 #include "src/train/engine.h"
 #include "src/train/loop.h"
 #include "src/train/run_folder.h"
-#include "src/train/stop.h"
+#include "src/train/schedule/stop.h"
 
 namespace baton::train {
 namespace {
@@ -87,7 +87,7 @@ class Process {
 
   void lead(parallel::Rank& rank, Engine& engine) {
     const store::Progress progress = engine.start_from(std::move(start_));
-    patiently(rank.control, [&] {
+    with_heartbeat(rank.control, [&] {
       folder_->claim(*inputs_, progress.step);
       engine.decision().save(folder_->path());
     });
@@ -98,9 +98,9 @@ class Process {
       report::notice("the model has had all its steps; raise --num_train_steps to train further");
     }
     try {
-      Supervisor supervisor(*inputs_, *held_out_, *folder_, rank, engine.precision(),
+      RunMonitor monitor(*inputs_, *held_out_, *folder_, rank, engine.precision(),
                             progress.step);
-      reached_ = run_loop(rank, engine.executor(), *inputs_, progress, &supervisor);
+      reached_ = run_loop(rank, engine.executor(), *inputs_, progress, &monitor);
     } catch (const Diverged& symptom) {
       throw Diverged(advice(symptom.what(), engine.precision()));
     }

@@ -1,4 +1,4 @@
-"""The check of the direction of includes, on small made-up trees."""
+"""The check of folders and includes, on small made-up trees."""
 
 import subprocess
 import sys
@@ -11,11 +11,17 @@ FOLDERS = ["data", "include", "layers", "layers/backend", "parallel", "src", "te
 
 
 def check(file, line):
+    return check_files({file: line})
+
+
+def check_files(lines):
     with tempfile.TemporaryDirectory() as scratch:
         for folder in FOLDERS:
             Path(scratch, folder).mkdir()
             Path(scratch, folder, "a.h").touch()
-        Path(scratch, file).write_text(f"#include <vector>\n{line}\n")
+        for file, line in lines.items():
+            Path(scratch, file).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, file).write_text(f"#include <vector>\n{line}\n")
         return subprocess.run([sys.executable, CHECK, scratch], capture_output=True, text=True)
 
 
@@ -46,6 +52,22 @@ class IncludesTest(unittest.TestCase):
                 result = check(file, line)
                 self.assertEqual(result.returncode, 1)
                 self.assertTrue(result.stderr.startswith(f"{file}:2: "), result.stderr)
+
+    def test_a_cycle_of_subfolders_fails_with_each_of_its_includes(self):
+        chain = {"src/x/a.h": '#include "src/y/a.h"', "src/y/a.h": '#include "src/y/z/a.h"'}
+        self.assertEqual(check_files(chain | {"src/y/z/a.h": ""}).returncode, 0)
+        result = check_files(chain | {"src/y/z/a.h": '#include "src/x/a.h"'})
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("src/x/a.h:2 includes src/y/a.h", result.stderr)
+        self.assertIn("src/y/a.h:2 includes src/y/z/a.h", result.stderr)
+        self.assertIn("src/y/z/a.h:2 includes src/x/a.h", result.stderr)
+
+    def test_a_folder_may_have_thirty_files(self):
+        files = {f"src/x/{number}.cpp": "" for number in range(30)}
+        self.assertEqual(check_files(files).returncode, 0)
+        result = check_files(files | {"src/x/more.h": ""})
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("src/x/ has 31 source files", result.stderr)
 
     def test_a_folder_without_sources_fails(self):
         with tempfile.TemporaryDirectory() as scratch:

@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <string>
 
-#include "data/input_error.h"
+#include "data/base/input_error.h"
 
 namespace baton::testing {
 

@@ -148,7 +148,7 @@ void expect_same(const Snapshot& actual, const Snapshot& expected, double tolera
 void expect_same(const Outcome& actual, const Outcome& expected, double tolerance) {
   ASSERT_EQ(actual.totals.size(), expected.totals.size());
   for (std::size_t i = 0; i < actual.totals.size(); ++i) {
-    const Totals& want = expected.totals[i];
+    const StepTotals& want = expected.totals[i];
     ASSERT_GT(want.loss, 0);
     ASSERT_NEAR(actual.totals[i].loss, want.loss, tolerance * want.loss) << "period " << i;
     ASSERT_NEAR(actual.totals[i].gradient_norm, want.gradient_norm, tolerance * want.gradient_norm)

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "parallel/comm/job.h"
-#include "parallel/executor.h"
+#include "parallel/runtime/executor.h"
 
 /// Small models, batches and training runs for the tests of plans and the executor.
 namespace baton::parallel::fixtures {
@@ -46,7 +46,7 @@ class Batch {
 struct Recipe {
   TrainingOptions options{.seed = 7, .limits = kLimits};
   /// It gets at least the plan's ranks.
-  JobOptions job{.threads = 1, .transport = Transport::kLocal, .stall_seconds = 60};
+  JobOptions job{.threads = 1, .transport = CommunicatorKind::kLocal, .stall_seconds = 60};
   int first_step = 0;
   int steps = 20;
   int steps_per_totals = 1;
@@ -57,7 +57,7 @@ struct Recipe {
 };
 
 struct Outcome {
-  std::vector<Totals> totals;
+  std::vector<StepTotals> totals;
   Snapshot snapshot;
 };
 

@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "layers/backend/cpu/crowding.h"
-#include "layers/backend/cpu/kernels.h"
-#include "layers/backend/cpu/pages.h"
-#include "layers/backend/cpu/product/multipliers.h"
-#include "layers/backend/cpu/threads.h"
+#include "layers/backend/cpu/kernels/kernels.h"
+#include "layers/backend/cpu/runtime/pages.h"
+#include "layers/backend/cpu/gemm/multipliers.h"
+#include "layers/backend/cpu/runtime/threads.h"
 #include "layers/backend/devices.h"
 #include "layers/backend/host_stream.h"
 #include "layers/backend/stepwise_lstm.h"

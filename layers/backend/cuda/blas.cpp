@@ -31,7 +31,7 @@ cublasOperation_t operation(bool transposed) {
 
 }  // namespace
 
-void Blas::run(const Queue& queue, void* workspace, const op::Product& product) {
+void Blas::run(const Queue& queue, void* workspace, const op::Gemm& product) {
   const std::lock_guard lock(mutex_);
   if (!handle_) {
     cublasHandle_t handle = nullptr;

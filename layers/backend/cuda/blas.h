@@ -4,8 +4,8 @@
 
 #include <mutex>
 
-#include "layers/backend/cuda/kernels.h"
-#include "layers/backend/cuda/status.h"
+#include "layers/backend/cuda/kernels/kernels.h"
+#include "layers/backend/cuda/driver/status.h"
 
 namespace baton::cuda {
 
@@ -15,7 +15,7 @@ class Blas {
   /// Each stream needs this much of its own, so that products can run side by side.
   static constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
 
-  void run(const Queue& queue, void* workspace, const op::Product& product);
+  void run(const Queue& queue, void* workspace, const op::Gemm& product);
 
  private:
   std::mutex mutex_;

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "layers/backend/cuda/context.h"
+#include "layers/backend/cuda/driver/context.h"
 #include "layers/backend/cuda/cuda_stream.h"
 #include "layers/backend/devices.h"
 
@@ -15,9 +15,9 @@ constexpr std::size_t kStaticSharedBytes = 1024;
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(std::unique_ptr<Context> context, LstmKernels lstm)
+  CudaDevice(std::unique_ptr<CudaContext> context, LstmKernels lstm)
       : context_(std::move(context)), lstm_(lstm) {
-    const Context::Scope scope(*context_);
+    const CudaContext::Scope scope(*context_);
     cudaDeviceProp card{};
     check(cudaGetDeviceProperties(&card, context_->ordinal()), "cudaGetDeviceProperties");
     card_ = {.architecture = compiled_architecture(),
@@ -46,17 +46,17 @@ class CudaDevice final : public Device {
   void bind() override { context_->bind(); }
 
   std::unique_ptr<Stream> make_stream(Priority priority) override {
-    const Context::Scope scope(*context_);
+    const CudaContext::Scope scope(*context_);
     return std::make_unique<CudaStream>(card_, priority, blas_, lstm_);
   }
 
   std::unique_ptr<Event> make_event(bool timed) override {
-    const Context::Scope scope(*context_);
+    const CudaContext::Scope scope(*context_);
     return cuda::make_event(timed);
   }
 
   Buffer allocate_host(std::size_t bytes) override {
-    const Context::Scope scope(*context_);
+    const CudaContext::Scope scope(*context_);
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, std::max<std::size_t>(bytes, 1), cudaHostAllocPortable),
           "cudaHostAlloc");
@@ -64,14 +64,14 @@ class CudaDevice final : public Device {
   }
 
   std::size_t lstm_reserve_bytes(const LstmShape& shape) override {
-    const Context::Scope scope(*context_);
+    const CudaContext::Scope scope(*context_);
     if (!sizer_) sizer_ = std::make_unique<CudaStream>(card_, Priority::kLow, blas_, lstm_);
     return sizer_->lstm_reserve_bytes(shape);
   }
 
  private:
   std::byte* acquire(std::size_t bytes) override {
-    const Context::Scope scope(*context_);
+    const CudaContext::Scope scope(*context_);
     void* memory = nullptr;
     const cudaError_t status = cudaMalloc(&memory, std::max<std::size_t>(bytes, 1));
     if (status == cudaErrorMemoryAllocation) {
@@ -84,7 +84,7 @@ class CudaDevice final : public Device {
 
   void release(std::byte* memory) override { Destroyer<cudaFree>()(memory); }
 
-  std::unique_ptr<Context> context_;
+  std::unique_ptr<CudaContext> context_;
   LstmKernels lstm_;
   Queue card_;
   DeviceInfo info_;
@@ -114,14 +114,14 @@ GpuCensus find_gpus() {
 }
 
 std::unique_ptr<Device> make_gpu_device(const GpuOptions& options) {
-  return std::make_unique<cuda::CudaDevice>(std::make_unique<cuda::Context>(options.ordinal),
+  return std::make_unique<cuda::CudaDevice>(std::make_unique<cuda::CudaContext>(options.ordinal),
                                             options.lstm);
 }
 
 std::vector<std::unique_ptr<Device>> make_gpu_partitions(const GpuOptions& options, int parts,
                                                          int count) {
   std::vector<std::unique_ptr<Device>> devices;
-  for (auto& context : cuda::Context::split(options.ordinal, parts, count)) {
+  for (auto& context : cuda::CudaContext::split(options.ordinal, parts, count)) {
     devices.push_back(std::make_unique<cuda::CudaDevice>(std::move(context), options.lstm));
   }
   return devices;

@@ -189,13 +189,13 @@ void CudaStream::submit(const op::LstmWeightGradient& op) {
   launch_narrow(queue_, op, stepwise::gates_of(op.layer), workspace());
 }
 
-void CudaStream::submit(const op::Product& op) {
+void CudaStream::submit(const op::Gemm& op) {
   if (fits_narrow(queue_, op)) return launch_narrow(queue_, op);
   blas_.run(queue_, workspace(), op);
 }
 
 void CudaStream::submit(const op::LstmStep& op) {
-  submit(op::Product{.a = op.input,
+  submit(op::Gemm{.a = op.input,
                      .b = op.weights,
                      .c = op.cell.gates,
                      .transpose_b = true,
@@ -204,7 +204,7 @@ void CudaStream::submit(const op::LstmStep& op) {
 }
 
 void CudaStream::submit(const op::LstmStepBackward& op) {
-  if (op.above) submit(op::Product{op.above, op.weights, op.product});
+  if (op.above) submit(op::Gemm{op.above, op.weights, op.product});
   launch_cell(queue_, op);
 }
 

@@ -36,7 +36,7 @@ class CudaStream final : public Stream {
   template <typename Op>
   void submit_layer(const Op& op);
   void submit(const op::Attend& op);
-  void submit(const op::Product& op);
+  void submit(const op::Gemm& op);
   void submit(const op::LstmStep& op);
   void submit(const op::LstmStepBackward& op);
   void submit(const op::LstmForward& op);

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "layers/backend/arena.h"
-#include "layers/backend/cuda/status.h"
+#include "layers/backend/cuda/driver/status.h"
 #include "layers/backend/stepwise_lstm.h"
 
 namespace baton::cuda {
@@ -128,11 +128,11 @@ struct Weights {
 
   Weights(Arena& arena, const Description& layer) : all(arena.take_bytes(layer.weight_bytes)) {
     const LstmShape& shape = layer.shape;
-    const Tensor wide = Tensor::dense(all, shape.type, 4 * shape.units, layer.width);
-    input = wide.slice_cols(0, shape.inputs);
-    features = wide.slice_cols(shape.inputs, layer.width - shape.inputs);
+    const Tensor padded = Tensor::dense(all, shape.type, 4 * shape.units, layer.width);
+    input = padded.slice_cols(0, shape.inputs);
+    features = padded.slice_cols(shape.inputs, layer.width - shape.inputs);
     recurrent =
-        Tensor::dense(wide.as<std::byte>() + wide.bytes(), shape.type, wide.rows, shape.units);
+        Tensor::dense(padded.as<std::byte>() + padded.bytes(), shape.type, padded.rows, shape.units);
   }
 };
 

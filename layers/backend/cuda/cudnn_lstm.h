@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "layers/backend/cuda/kernels.h"
+#include "layers/backend/cuda/kernels/kernels.h"
 #include "layers/backend/device.h"
 
 namespace baton::cuda {

@@ -11,24 +11,24 @@ constexpr std::size_t kPieceBytes = 16 << 20;
 
 class GlooControl final : public Control {
  public:
-  GlooControl(Mesh& mesh, Vitals& vitals) : mesh_(mesh), vitals_(vitals) {}
+  GlooControl(Mesh& mesh, Liveness& liveness) : mesh_(mesh), liveness_(liveness) {}
 
   std::string broadcast(std::string bytes) override {
-    if (vitals_.rank() != 0) return receive(0);
-    Group others = all_ranks(vitals_.count());
+    if (liveness_.rank() != 0) return receive(0);
+    Group others = all_ranks(liveness_.count());
     others.erase(others.begin());
     send(bytes, others);
     return bytes;
   }
 
   std::vector<std::string> gather(std::string bytes) override {
-    if (vitals_.rank() != 0) {
+    if (liveness_.rank() != 0) {
       send(bytes, {0});
       return {};
     }
     std::vector<std::string> all;
     all.push_back(std::move(bytes));
-    for (int rank = 1; rank < vitals_.count(); ++rank) all.push_back(receive(rank));
+    for (int rank = 1; rank < liveness_.count(); ++rank) all.push_back(receive(rank));
     return all;
   }
 
@@ -36,12 +36,12 @@ class GlooControl final : public Control {
     return unpack(broadcast(pack(gather(std::move(bytes)))));
   }
 
-  void progress() override { vitals_.progress(); }
+  void progress() override { liveness_.progress(); }
 
  private:
   void send(const std::string& bytes, const Group& peers) {
-    vitals_.check();
-    const Vitals::Waiting waiting(vitals_, peers);
+    liveness_.check();
+    const Liveness::Waiting waiting(liveness_, peers);
     const std::uint64_t size = bytes.size();
     std::vector<Message> messages;
     for (const int peer : peers) {
@@ -55,8 +55,8 @@ class GlooControl final : public Control {
   }
 
   std::string receive(int peer) {
-    vitals_.check();
-    const Vitals::Waiting waiting(vitals_, {peer});
+    liveness_.check();
+    const Liveness::Waiting waiting(liveness_, {peer});
     std::uint64_t size = 0;
     finish(mesh_.receive(peer, {}, &size, sizeof size));
     std::string bytes;
@@ -69,18 +69,18 @@ class GlooControl final : public Control {
   }
 
   void finish(Message message) {
-    message.wait(vitals_.failure());
-    vitals_.progress();
+    message.wait(liveness_.failure());
+    liveness_.progress();
   }
 
   Mesh& mesh_;
-  Vitals& vitals_;
+  Liveness& liveness_;
 };
 
 }  // namespace
 
-std::unique_ptr<Control> make_gloo_control(Mesh& mesh, Vitals& vitals) {
-  return std::make_unique<GlooControl>(mesh, vitals);
+std::unique_ptr<Control> make_gloo_control(Mesh& mesh, Liveness& liveness) {
+  return std::make_unique<GlooControl>(mesh, liveness);
 }
 
 }  // namespace baton::parallel

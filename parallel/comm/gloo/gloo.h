@@ -2,14 +2,14 @@
 
 #include <memory>
 
-#include "parallel/comm/carrier.h"
+#include "parallel/comm/transport.h"
 #include "parallel/comm/gloo/mesh.h"
 
 namespace baton::parallel {
 
-std::unique_ptr<Control> make_gloo_control(Mesh& mesh, Vitals& vitals);
+std::unique_ptr<Control> make_gloo_control(Mesh& mesh, Liveness& liveness);
 
 /// Moves the tensors of a CPU device between processes.
-std::unique_ptr<Carrier> make_gloo_carrier(Mesh& mesh, Device& device, Vitals& vitals);
+std::unique_ptr<Transport> make_gloo_transport(Mesh& mesh, Device& device, Liveness& liveness);
 
 }  // namespace baton::parallel

@@ -56,14 +56,14 @@ void Message::wait(const std::stop_token& stop) {
   if (!done) throw LinkError("a transfer was broken off");
 }
 
-Mesh::Mesh(Store& store, Vitals& vitals, const std::string& ip) {
-  const Vitals::Waiting waiting(vitals);
+Mesh::Mesh(Store& store, Liveness& liveness, const std::string& ip) {
+  const Liveness::Waiting waiting(liveness);
   try {
     gloo::transport::tcp::attr attributes;
     attributes.hostname = ip;
     std::shared_ptr<gloo::transport::Device> device =
         gloo::transport::tcp::CreateDevice(attributes);
-    auto context = std::make_shared<gloo::rendezvous::Context>(vitals.rank(), vitals.count());
+    auto context = std::make_shared<gloo::rendezvous::Context>(liveness.rank(), liveness.count());
     context->setTimeout(kNever);
     GlooStore gloo_store(store);
     context->connectFullMesh(gloo_store, device);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "parallel/comm/store.h"
-#include "parallel/comm/vitals.h"
+#include "parallel/comm/liveness.h"
 
 namespace gloo {
 class Context;
@@ -51,7 +51,7 @@ class Message {
 class Mesh {
  public:
   /// Every rank makes one at the same time. It listens only at `ip`.
-  Mesh(Store& store, Vitals& vitals, const std::string& ip);
+  Mesh(Store& store, Liveness& liveness, const std::string& ip);
 
   Message send(int peer, Label label, const void* data, std::size_t bytes);
   Message receive(int peer, Label label, void* data, std::size_t bytes);

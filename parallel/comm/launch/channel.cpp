@@ -16,16 +16,16 @@ constexpr std::size_t kLongestNote = 1 << 20;
 
 }  // namespace
 
-Note to_note(const Pulse& pulse) {
-  Note fields = {note::kPulse, std::to_string(pulse.steps)};
-  for (const int rank : pulse.awaited) fields.push_back(std::to_string(rank));
+Note to_note(const Heartbeat& heartbeat) {
+  Note fields = {note::kHeartbeat, std::to_string(heartbeat.steps)};
+  for (const int rank : heartbeat.awaited) fields.push_back(std::to_string(rank));
   return fields;
 }
 
-Pulse pulse_of(const Note& note) {
-  Pulse pulse{.steps = std::stoull(note.at(1))};
-  for (std::size_t i = 2; i < note.size(); ++i) pulse.awaited.push_back(std::stoi(note[i]));
-  return pulse;
+Heartbeat heartbeat_of(const Note& note) {
+  Heartbeat heartbeat{.steps = std::stoull(note.at(1))};
+  for (std::size_t i = 2; i < note.size(); ++i) heartbeat.awaited.push_back(std::stoi(note[i]));
+  return heartbeat;
 }
 
 Note to_note(const Fault& fault) {

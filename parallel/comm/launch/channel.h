@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "parallel/comm/launch/socket.h"
-#include "parallel/comm/vitals.h"
+#include "parallel/comm/liveness.h"
 
 namespace baton::parallel {
 
@@ -17,16 +17,16 @@ using Note = std::vector<std::string>;
 namespace note {
 inline constexpr const char* kHello = "baton 1";  ///< Token, rank, count. It names the protocol.
 inline constexpr const char* kAnswer = "answer";  ///< To that: why it is refused, or empty.
-inline constexpr const char* kPulse = "pulse";
+inline constexpr const char* kHeartbeat = "heartbeat";
 inline constexpr const char* kEntry = "entry";  ///< Key and value, for the store.
 inline constexpr const char* kFault = "fault";
 inline constexpr const char* kFailed = "failed";  ///< The job has, and someone has told the user.
 }  // namespace note
 
-Note to_note(const Pulse& pulse);
+Note to_note(const Heartbeat& heartbeat);
 Note to_note(const Fault& fault);
 /// These throw std::logic_error on a malformed note.
-Pulse pulse_of(const Note& note);
+Heartbeat heartbeat_of(const Note& note);
 Fault fault_of(const Note& note);
 
 /// Carries notes over a socket, and never blocks. Any thread may send; one thread receives.

@@ -5,10 +5,11 @@
 #include <cstdlib>
 #include <thread>
 
+#include "parallel/comm/network/interfaces.h"
 #include "parallel/comm/launch/channel.h"
 #include "parallel/comm/launch/children.h"
 #include "parallel/comm/launch/supervisor.h"
-#include "parallel/comm/referee.h"
+#include "parallel/comm/fault_reporter.h"
 
 namespace baton::parallel {
 namespace {
@@ -42,14 +43,14 @@ class Follower final : public Supervisor {
       : launch_(launch),
         stall_seconds_(options.stall_seconds),
         channel_(reach_rank_0(launch, patience(stall_seconds_))),
-        vitals_(launch.place.rank, launch.place.count, failure_.get_token(),
+        liveness_(launch.place.rank, launch.place.count, failure_.get_token(),
                 [this](const Fault& fault) { channel_.send(to_note(fault)); }) {
     say_hello();
     outlive_parent_.emplace();
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   }
 
-  Vitals& vitals() override { return vitals_; }
+  Liveness& liveness() override { return liveness_; }
 
   std::string join() override {
     const std::string leader = fetch(kAddressKey);
@@ -69,7 +70,7 @@ class Follower final : public Supervisor {
 
   [[noreturn]] void fail(const std::exception_ptr& error) override {
     channel_.send(to_note(Fault::thrown(launch_.place.rank, error)));
-    const Vitals::Waiting waiting(vitals_);
+    const Liveness::Waiting waiting(liveness_);
     thread_.join();  // It ends the process, unless the job has just finished.
     std::_Exit(EXIT_FAILURE);
   }
@@ -98,7 +99,7 @@ class Follower final : public Supervisor {
   void run(const std::stop_token& stop) {
     AwakeClock clock;
     double heard = 0;
-    double next_pulse = 0;
+    double next_heartbeat = 0;
     while (!stop.stop_requested()) {
       const double now = clock.seconds();
       while (const std::optional<Note> note = channel_.receive()) {
@@ -114,9 +115,9 @@ class Follower final : public Supervisor {
         if (launch_.place.rank == kDeputy) on_stall_of_rank_0();
         if (now - heard > stall_seconds_ + kGraceSeconds) std::_Exit(EXIT_FAILURE);
       }
-      if (now >= next_pulse) {
-        next_pulse = now + std::chrono::duration<double>(kTick).count();
-        channel_.send_if_idle(to_note(vitals_.pulse()));
+      if (now >= next_heartbeat) {
+        next_heartbeat = now + std::chrono::duration<double>(kTick).count();
+        channel_.send_if_idle(to_note(liveness_.heartbeat()));
         if (const std::optional<Fault> fault = check_launcher(launch_))
           channel_.send(to_note(*fault));
       }
@@ -167,7 +168,7 @@ class Follower final : public Supervisor {
   double stall_seconds_;
   Channel channel_;
   std::stop_source failure_;
-  Vitals vitals_;
+  Liveness liveness_;
   std::optional<OutliveParent> outlive_parent_;
   std::jthread thread_;
 };

@@ -5,10 +5,11 @@
 #include <deque>
 #include <thread>
 
+#include "parallel/comm/network/interfaces.h"
 #include "parallel/comm/launch/channel.h"
 #include "parallel/comm/launch/children.h"
 #include "parallel/comm/launch/supervisor.h"
-#include "parallel/comm/referee.h"
+#include "parallel/comm/fault_reporter.h"
 
 namespace baton::parallel {
 namespace {
@@ -25,16 +26,16 @@ class Leader final : public Supervisor {
   Leader(const Launch& launch, const JobOptions& options)
       : launch_(launch),
         patience_(patience(options.stall_seconds)),
-        referee_(launch.place.count, options.stall_seconds,
+        fault_reporter_(launch.place.count, options.stall_seconds,
                  launch.place.by_launcher ? kLauncherGraceSeconds : kGraceSeconds),
-        vitals_(0, launch.place.count, referee_.failure(),
-                [this](const Fault& fault) { referee_.report(fault); }),
+        liveness_(0, launch.place.count, fault_reporter_.failure(),
+                [this](const Fault& fault) { fault_reporter_.report(fault); }),
         listener_(listen_for_ranks(launch)) {
     if (!launch.place.by_launcher) children_.start(launch, options.command);
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   }
 
-  Vitals& vitals() override { return vitals_; }
+  Liveness& liveness() override { return liveness_; }
   std::string join() override { return fetch(kAddressKey); }
 
   void publish(const std::string& key, const std::string& value) override {
@@ -45,7 +46,7 @@ class Leader final : public Supervisor {
   void finish() override {
     for (int rank = 1; rank < launch_.place.count; ++rank) fetch(done_key(rank));
     const std::lock_guard lock(judging_);
-    vitals_.check();
+    liveness_.check();
     finished_ = true;
     publish(kFinishedKey, "");
   }
@@ -64,9 +65,9 @@ class Leader final : public Supervisor {
   }
 
   [[noreturn]] void fail(const std::exception_ptr& error) override {
-    referee_.report(Fault::thrown(0, error));
+    fault_reporter_.report(Fault::thrown(0, error));
     try {
-      referee_.throw_verdict(error);
+      fault_reporter_.throw_verdict(error);
     } catch (...) {
       tell_all({note::kFailed});
       children_.kill_all();
@@ -77,7 +78,7 @@ class Leader final : public Supervisor {
  private:
   void run(const std::stop_token& stop) {
     AwakeClock clock;
-    double next_pulse = 0;
+    double next_heartbeat = 0;
     while (!stop.stop_requested()) {
       try {
         await_input(open_sockets());
@@ -85,12 +86,12 @@ class Leader final : public Supervisor {
         if (listener_) admit_ranks(now);
         const std::lock_guard lock(judging_);
         for (const auto& [rank, channel] : members_) hear(rank, *channel);
-        if (now >= next_pulse) {
-          next_pulse = now + std::chrono::duration<double>(kTick).count();
-          for (const auto& [rank, channel] : members_) channel->send_if_idle({note::kPulse});
+        if (now >= next_heartbeat) {
+          next_heartbeat = now + std::chrono::duration<double>(kTick).count();
+          for (const auto& [rank, channel] : members_) channel->send_if_idle({note::kHeartbeat});
         }
       } catch (const std::exception& error) {
-        referee_.report({.thrower = 0, .text = error.what()});
+        fault_reporter_.report({.thrower = 0, .text = error.what()});
       }
       judge();
     }
@@ -120,7 +121,7 @@ class Leader final : public Supervisor {
       strangers_.clear();
       publish(kAddressKey, own_ip());
     } else if (now > patience_) {
-      referee_.report(
+      fault_reporter_.report(
           {.text = fmt::format("{} did not join the job at {} within {} s", name_ranks(missing),
                                describe_meeting_place(launch_), patience_)});
     } else if (launch_.place.by_launcher && now > kQuietJoiningSeconds &&
@@ -143,7 +144,7 @@ class Leader final : public Supervisor {
     if (!refusal.empty()) return;
     const std::lock_guard lock(members_mutex_);
     members_.emplace(rank, std::move(taken));
-    referee_.observe(rank, {.awaited = {0}});
+    fault_reporter_.observe(rank, {.awaited = {0}});
     ++connected_;
   }
 
@@ -170,9 +171,9 @@ class Leader final : public Supervisor {
     if (channel.closed()) return;
     while (const std::optional<Note> heard = channel.receive()) {
       const std::string& kind = heard->at(0);
-      if (kind == note::kPulse) referee_.observe(rank, pulse_of(*heard));
+      if (kind == note::kHeartbeat) fault_reporter_.observe(rank, heartbeat_of(*heard));
       if (kind == note::kEntry) publish(heard->at(1), heard->at(2));
-      if (kind == note::kFault && !finished_) referee_.report(fault_of(*heard));
+      if (kind == note::kFault && !finished_) fault_reporter_.report(fault_of(*heard));
       // This process was stopped for too long, and rank 1 has said so.
       if (kind == note::kFailed) end_process();
     }
@@ -180,18 +181,18 @@ class Leader final : public Supervisor {
     --connected_;
     if (finished_) return;
     // The exit status of a child, which is about to come, says more.
-    referee_.report({launch_.place.by_launcher ? Fault::Weight::kCause : Fault::Weight::kSilence,
+    fault_reporter_.report({launch_.place.by_launcher ? Fault::Weight::kCause : Fault::Weight::kSilence,
                      -1, fmt::format("rank {} died, or its machine cannot be reached", rank)});
   }
 
   void judge() {
     const std::lock_guard lock(judging_);
     if (finished_) return;
-    for (const Children::Exit& exit : children_.reap()) referee_.report({.text = exit.message});
-    if (const std::optional<Fault> fault = check_launcher(launch_)) referee_.report(*fault);
-    referee_.observe(0, vitals_.pulse());
-    const std::optional<std::string> overdue = referee_.tick();
-    if (referee_.failure().stop_requested() && !std::exchange(told_of_failure_, true)) {
+    for (const Children::Exit& exit : children_.reap()) fault_reporter_.report({.text = exit.message});
+    if (const std::optional<Fault> fault = check_launcher(launch_)) fault_reporter_.report(*fault);
+    fault_reporter_.observe(0, liveness_.heartbeat());
+    const std::optional<std::string> overdue = fault_reporter_.tick();
+    if (fault_reporter_.failure().stop_requested() && !std::exchange(told_of_failure_, true)) {
       tell_all({note::kFailed});
     }
     if (!overdue) return;
@@ -213,8 +214,8 @@ class Leader final : public Supervisor {
   Launch launch_;
   double patience_;
   OutliveParent outlive_parent_;
-  Referee referee_;
-  Vitals vitals_;
+  FaultReporter fault_reporter_;
+  Liveness liveness_;
   Socket listener_;
   std::deque<std::unique_ptr<Channel>> strangers_;
   std::mutex members_mutex_;  ///< Only the supervising thread changes `members_`.

@@ -10,7 +10,7 @@
 #include "parallel/comm/gloo/gloo.h"
 #include "parallel/comm/launch/supervisor.h"
 #include "parallel/comm/machines.h"
-#include "parallel/comm/nccl/carrier.h"
+#include "parallel/comm/nccl/transport.h"
 #include "parallel/comm/rank_devices.h"
 
 namespace baton::parallel {
@@ -57,10 +57,10 @@ Launch plan_launch(const JobOptions& options, const std::optional<Launch>& joine
 class Member {
  public:
   void set_up(const JobOptions& options, const Launch& launch, Supervisor& supervisor) {
-    Vitals& vitals = supervisor.vitals();
+    Liveness& liveness = supervisor.liveness();
     const std::string ip = supervisor.join();
-    mesh_ = std::make_unique<Mesh>(supervisor, vitals, ip);
-    control_ = make_gloo_control(*mesh_, vitals);
+    mesh_ = std::make_unique<Mesh>(supervisor, liveness, ip);
+    control_ = make_gloo_control(*mesh_, liveness);
     require_agreement(*control_,
                       {{"the device", options.device == DeviceKind::kCuda ? "cuda" : "cpu"}});
 
@@ -71,22 +71,22 @@ class Member {
     device_ = make_rank_device(options, place_, std::count(hosts.begin(), hosts.end(), *own));
     device_->bind();
 
-    communicator_ = std::make_unique<CheckedCommunicator>(make_carrier(vitals, ip, *own), *device_,
-                                                          *control_, vitals, options.stall_seconds);
+    communicator_ = std::make_unique<CheckedCommunicator>(make_transport(liveness, ip, *own), *device_,
+                                                          *control_, liveness, options.stall_seconds);
   }
 
   Rank rank() { return {place_.rank, place_.count, *device_, *communicator_, *control_}; }
   void finish() { communicator_->finish(); }
 
  private:
-  std::unique_ptr<Carrier> make_carrier(Vitals& vitals, [[maybe_unused]] const std::string& ip,
+  std::unique_ptr<Transport> make_transport(Liveness& liveness, [[maybe_unused]] const std::string& ip,
                                         [[maybe_unused]] const std::string& host) {
 #ifdef BATON_HAS_CUDA
     if (device_->info().kind == DeviceKind::kCuda) {
-      return make_nccl_carrier(*device_, *control_, vitals, ip, host);
+      return make_nccl_transport(*device_, *control_, liveness, ip, host);
     }
 #endif
-    return make_gloo_carrier(*mesh_, *device_, vitals);
+    return make_gloo_transport(*mesh_, *device_, liveness);
   }
 
   Placement place_;

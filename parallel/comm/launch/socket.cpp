@@ -1,7 +1,6 @@
 #include "parallel/comm/launch/socket.h"
 
 #include <fmt/core.h>
-#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -16,6 +15,8 @@
 #include <memory>
 #include <system_error>
 #include <vector>
+
+#include "parallel/comm/network/interfaces.h"
 
 namespace baton::parallel {
 namespace {
@@ -40,18 +41,6 @@ void check(int status, const char* call) {
 template <typename Value>
 void set_option(const Socket& socket, int level, int name, const Value& value) {
   check(setsockopt(socket.descriptor(), level, name, &value, sizeof value), "setsockopt");
-}
-
-/// Empty for what is not an IP address.
-std::string ip_of(const sockaddr* address) {
-  if (address == nullptr || (address->sa_family != AF_INET && address->sa_family != AF_INET6)) {
-    return "";
-  }
-  const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-  std::array<char, NI_MAXHOST> ip{};
-  return getnameinfo(address, size, ip.data(), ip.size(), nullptr, 0, NI_NUMERICHOST) == 0
-             ? ip.data()
-             : "";
 }
 
 Address own_address(const Socket& socket) {
@@ -165,20 +154,6 @@ Socket connect_to_rank_0(const Launch& launch) {
 std::string describe_meeting_place(const Launch& launch) {
   return launch.one_machine ? "the job's local socket"
                             : fmt::format("{}:{}", launch.host, launch.port);
-}
-
-bool is_loopback(const std::string& ip) {
-  return ip.starts_with("127.") || ip == "::1";
-}
-
-std::string interface_of(const std::string& ip) {
-  ifaddrs* first = nullptr;
-  check(getifaddrs(&first), "getifaddrs");
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if (ip_of(entry->ifa_addr) == ip) return entry->ifa_name;
-  }
-  return "";
 }
 
 }  // namespace baton::parallel

@@ -43,8 +43,4 @@ Socket connect_to_rank_0(const Launch& launch);
 /// Such as "node7:29501", for messages.
 std::string describe_meeting_place(const Launch& launch);
 
-bool is_loopback(const std::string& ip);
-/// The name of the network interface that has this address. Empty if none has.
-std::string interface_of(const std::string& ip);
-
 }  // namespace baton::parallel

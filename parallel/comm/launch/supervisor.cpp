@@ -5,10 +5,10 @@
 namespace baton::parallel {
 
 std::string Supervisor::fetch(const std::string& key) {
-  const Vitals::Waiting waiting(vitals());
+  const Liveness::Waiting waiting(liveness());
   std::unique_lock lock(entries_mutex_);
-  if (!entry_added_.wait(lock, vitals().failure(), [&] { return entries_.contains(key); })) {
-    vitals().check();
+  if (!entry_added_.wait(lock, liveness().failure(), [&] { return entries_.contains(key); })) {
+    liveness().check();
   }
   return entries_.at(key);
 }

@@ -10,15 +10,15 @@
 
 #include "parallel/comm/launch/environment.h"
 #include "parallel/comm/store.h"
-#include "parallel/comm/vitals.h"
+#include "parallel/comm/liveness.h"
 
 namespace baton::parallel {
 
 /// Ties a process to its job, by one connection from each rank to rank 0. A thread of its own sends
-/// and hears pulses and faults, so it works whatever the rank's thread is blocked in.
+/// and hears heartbeats and faults, so it works whatever the rank's thread is blocked in.
 class Supervisor : public Store {
  public:
-  virtual Vitals& vitals() = 0;
+  virtual Liveness& liveness() = 0;
 
   /// Waits for all ranks. Returns the IP address at which they can reach this one.
   virtual std::string join() = 0;

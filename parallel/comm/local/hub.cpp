@@ -51,25 +51,25 @@ struct Hub::Meeting {
   bool carried() const { return errands_left == 0; }
 };
 
-class Hub::Port final : public Carrier {
+class Hub::Port final : public Transport {
  public:
-  Port(Hub& hub, Vitals& vitals) : hub_(hub), vitals_(vitals) {}
+  Port(Hub& hub, Liveness& liveness) : hub_(hub), liveness_(liveness) {}
 
   std::string name() const override { return "local"; }
   void open_group(const Group& group) override {
-    if (contains(group, vitals_.rank())) hub_.open(vitals_, true);
+    if (contains(group, liveness_.rank())) hub_.open(liveness_, true);
   }
-  void open_pairs() override { hub_.open(vitals_, false); }
+  void open_pairs() override { hub_.open(liveness_, false); }
   Completion start(const Transfer& transfer, Stream& after) override {
     return [this, meeting = hub_.arrive(transfer, after)](Stream& stream) {
-      hub_.await(*meeting, vitals_, stream);
+      hub_.await(*meeting, liveness_, stream);
     };
   }
   void halt() noexcept override { hub_.halt(); }
 
  private:
   Hub& hub_;
-  Vitals& vitals_;
+  Liveness& liveness_;
 };
 
 Hub::Hub(const std::vector<std::unique_ptr<Device>>& devices, const EmulatedLink& link)
@@ -91,8 +91,8 @@ Hub::~Hub() {
   }
 }
 
-std::unique_ptr<Carrier> Hub::make_carrier(Vitals& vitals) {
-  return std::make_unique<Port>(*this, vitals);
+std::unique_ptr<Transport> Hub::make_transport(Liveness& liveness) {
+  return std::make_unique<Port>(*this, liveness);
 }
 
 void Hub::halt() noexcept {
@@ -105,13 +105,13 @@ void Hub::halt() noexcept {
   courier_left_.wait(lock, [&] { return couriers_ == 0; });
 }
 
-void Hub::open(Vitals& vitals, bool sums) {
-  Station& station = stations_[vitals.rank()];
+void Hub::open(Liveness& liveness, bool sums) {
+  Station& station = stations_[liveness.rank()];
   if (sums && !station.adder)
     station.adder = std::make_unique<Adder>(station.device, several_cards_);
   const std::lock_guard lock(mutex_);
   if (station.courier.joinable()) return;
-  station.courier = std::thread([this, &station, &vitals] { run_courier(station, vitals); });
+  station.courier = std::thread([this, &station, &liveness] { run_courier(station, liveness); });
   ++couriers_;
 }
 
@@ -187,27 +187,27 @@ void Hub::dispatch(const MeetingPtr& meeting) {
   }
 }
 
-void Hub::await(const Meeting& meeting, const Vitals& vitals, Stream& stream) {
+void Hub::await(const Meeting& meeting, const Liveness& liveness, Stream& stream) {
   {
     std::unique_lock lock(mutex_);
-    stations_[vitals.rank()].rank_wake.wait(lock, vitals.failure(),
+    stations_[liveness.rank()].rank_wake.wait(lock, liveness.failure(),
                                             [&] { return halted_ || meeting.carried(); });
     if (!meeting.carried()) throw LinkError("a transfer was broken off");
   }
   for (const Mark& mark : meeting.finished) stream.wait(*mark);
-  if (Clock::now() < meeting.not_before && !sleep_until(meeting.not_before, vitals.failure())) {
-    vitals.check();
+  if (Clock::now() < meeting.not_before && !sleep_until(meeting.not_before, liveness.failure())) {
+    liveness.check();
   }
 }
 
-void Hub::run_courier(Station& station, const Vitals& vitals) {
+void Hub::run_courier(Station& station, const Liveness& liveness) {
   try {
     station.device.bind();
     while (run_errand(station)) {
     }
     for (const auto& entry : station.streams) entry.second->synchronize();
   } catch (const std::exception& error) {
-    vitals.report_broken_link(error.what());
+    liveness.report_broken_link(error.what());
   }
   station.streams.clear();
   const std::lock_guard lock(mutex_);

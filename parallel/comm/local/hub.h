@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "parallel/comm/adder.h"
-#include "parallel/comm/carrier.h"
+#include "parallel/comm/transport.h"
 #include "parallel/comm/event_pool.h"
 #include "parallel/comm/job.h"
 #include "parallel/comm/timing.h"
-#include "parallel/comm/vitals.h"
+#include "parallel/comm/liveness.h"
 
 namespace baton::parallel {
 
@@ -29,8 +29,8 @@ class Hub {
   Hub(const std::vector<std::unique_ptr<Device>>& devices, const EmulatedLink& link);
   ~Hub();
 
-  /// For the rank that `vitals` belongs to. It must not outlive the hub.
-  std::unique_ptr<Carrier> make_carrier(Vitals& vitals);
+  /// For the rank that `liveness` belongs to. It must not outlive the hub.
+  std::unique_ptr<Transport> make_transport(Liveness& liveness);
 
   /// Stops the couriers, and waits until their work is done.
   void halt() noexcept;
@@ -61,13 +61,13 @@ class Hub {
     Lane in;
   };
 
-  void open(Vitals& vitals, bool sums);
+  void open(Liveness& liveness, bool sums);
   MeetingPtr arrive(const Transfer& transfer, Stream& after);
-  void await(const Meeting& meeting, const Vitals& vitals, Stream& stream);
+  void await(const Meeting& meeting, const Liveness& liveness, Stream& stream);
 
   std::vector<Lane*> lanes_of(const Transfer& transfer);
   void dispatch(const MeetingPtr& meeting);
-  void run_courier(Station& station, const Vitals& vitals);
+  void run_courier(Station& station, const Liveness& liveness);
   bool run_errand(Station& station);
   Mark carry(Station& station, const Meeting& meeting, int position);
 

@@ -7,7 +7,7 @@
 #include "parallel/comm/checked_communicator.h"
 #include "parallel/comm/local/hub.h"
 #include "parallel/comm/rank_devices.h"
-#include "parallel/comm/referee.h"
+#include "parallel/comm/fault_reporter.h"
 
 namespace baton::parallel {
 namespace {
@@ -18,19 +18,19 @@ class Table {
   using Round = std::shared_ptr<std::vector<std::string>>;
 
   /// Waits for all ranks, and returns what each has brought.
-  Round meet(Vitals& vitals, std::string bytes) {
-    vitals.check();
-    const Vitals::Waiting waiting(vitals);
+  Round meet(Liveness& liveness, std::string bytes) {
+    liveness.check();
+    const Liveness::Waiting waiting(liveness);
     std::unique_lock lock(mutex_);
-    if (!round_) round_ = std::make_shared<std::vector<std::string>>(vitals.count());
+    if (!round_) round_ = std::make_shared<std::vector<std::string>>(liveness.count());
     Round round = round_;
-    (*round)[vitals.rank()] = std::move(bytes);
-    if (++present_ == vitals.count()) {
+    (*round)[liveness.rank()] = std::move(bytes);
+    if (++present_ == liveness.count()) {
       present_ = 0;
       round_ = nullptr;
       complete_.notify_all();
     }
-    if (!complete_.wait(lock, vitals.failure(), [&] { return round_ != round; })) vitals.check();
+    if (!complete_.wait(lock, liveness.failure(), [&] { return round_ != round; })) liveness.check();
     return round;
   }
 
@@ -43,23 +43,23 @@ class Table {
 
 class LocalControl final : public Control {
  public:
-  LocalControl(Table& table, Vitals& vitals) : table_(table), vitals_(vitals) {}
+  LocalControl(Table& table, Liveness& liveness) : table_(table), liveness_(liveness) {}
 
   std::string broadcast(std::string bytes) override {
-    return table_.meet(vitals_, std::move(bytes))->front();
+    return table_.meet(liveness_, std::move(bytes))->front();
   }
   std::vector<std::string> gather(std::string bytes) override {
-    const Table::Round round = table_.meet(vitals_, std::move(bytes));
-    return vitals_.rank() == 0 ? std::move(*round) : std::vector<std::string>();
+    const Table::Round round = table_.meet(liveness_, std::move(bytes));
+    return liveness_.rank() == 0 ? std::move(*round) : std::vector<std::string>();
   }
   std::vector<std::string> all_gather(std::string bytes) override {
-    return *table_.meet(vitals_, std::move(bytes));
+    return *table_.meet(liveness_, std::move(bytes));
   }
-  void progress() override { vitals_.progress(); }
+  void progress() override { liveness_.progress(); }
 
  private:
   Table& table_;
-  Vitals& vitals_;
+  Liveness& liveness_;
 };
 
 class ThreadJob {
@@ -68,11 +68,11 @@ class ThreadJob {
       : options_(options),
         body_(body),
         devices_(make_thread_devices(options)),
-        referee_(options.ranks, options.stall_seconds, kGraceSeconds),
+        fault_reporter_(options.ranks, options.stall_seconds, kGraceSeconds),
         hub_(devices_, options.link) {
     for (int rank = 0; rank < options.ranks; ++rank) {
-      vitals_.emplace_back(rank, options.ranks, referee_.failure(),
-                           [this](const Fault& fault) { referee_.report(fault); });
+      liveness_.emplace_back(rank, options.ranks, fault_reporter_.failure(),
+                           [this](const Fault& fault) { fault_reporter_.report(fault); });
     }
   }
 
@@ -91,18 +91,18 @@ class ThreadJob {
         }
         own = run_rank(0);
       } catch (const std::system_error& error) {
-        referee_.report({.text = std::string("cannot start a thread for a rank: ") + error.what()});
+        fault_reporter_.report({.text = std::string("cannot start a thread for a rank: ") + error.what()});
       }
     }
-    if (own || referee_.failure().stop_requested()) referee_.throw_verdict(own);
+    if (own || fault_reporter_.failure().stop_requested()) fault_reporter_.throw_verdict(own);
   }
 
  private:
   std::exception_ptr run_rank(int index) {
-    Vitals& vitals = vitals_[index];
+    Liveness& liveness = liveness_[index];
     Device& device = *devices_[index];
-    LocalControl control(table_, vitals);
-    CheckedCommunicator communicator(hub_.make_carrier(vitals), device, control, vitals,
+    LocalControl control(table_, liveness);
+    CheckedCommunicator communicator(hub_.make_transport(liveness), device, control, liveness,
                                      options_.stall_seconds);
     std::exception_ptr error;
     try {
@@ -110,10 +110,10 @@ class ThreadJob {
       Rank rank{index, options_.ranks, device, communicator, control};
       body_(rank);
       communicator.finish();
-      finish_line_.meet(vitals, {});
+      finish_line_.meet(liveness, {});
     } catch (...) {
       error = std::current_exception();
-      referee_.report(Fault::thrown(index, error));
+      fault_reporter_.report(Fault::thrown(index, error));
     }
     hub_.halt();
     return error;
@@ -121,9 +121,9 @@ class ThreadJob {
 
   void watch(const std::stop_token& done) {
     while (sleep_a_tick(done)) {
-      for (const Vitals& vitals : vitals_) referee_.observe(vitals.rank(), vitals.pulse());
+      for (const Liveness& liveness : liveness_) fault_reporter_.observe(liveness.rank(), liveness.heartbeat());
       // A thread that does not come back can be ended only with its process.
-      if (const std::optional<std::string> message = referee_.tick()) {
+      if (const std::optional<std::string> message = fault_reporter_.tick()) {
         print_failure(*message);
         std::_Exit(EXIT_FAILURE);
       }
@@ -133,8 +133,8 @@ class ThreadJob {
   const JobOptions& options_;
   const std::function<void(Rank&)>& body_;
   std::vector<std::unique_ptr<Device>> devices_;
-  Referee referee_;
-  std::deque<Vitals> vitals_;
+  FaultReporter fault_reporter_;
+  std::deque<Liveness> liveness_;
   Table table_;
   Table finish_line_;
   Hub hub_;

@@ -7,11 +7,11 @@
 
 #include "src/plan/forecast.h"
 #include "src/plan/output.h"
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/report/page/html.h"
 #include "src/report/page/sections.h"
 #include "src/report/trace.h"
-#include "src/store/file.h"
+#include "src/base/file.h"
 #include "src/store/model_folder.h"
 
 namespace baton::report {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "data/utf8.h"
+#include "data/text/utf8.h"
 
 namespace baton::report {
 namespace {

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "data/input_error.h"
+#include "data/base/input_error.h"
 #include "src/report/uses.h"
 
 namespace baton::report {

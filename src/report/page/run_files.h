@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "parallel/usage.h"
-#include "src/store/json.h"
+#include "parallel/metering/usage.h"
+#include "src/base/json.h"
 
 // What the page is drawn from. Readers throw data::InputError, naming a file that is not as
 // expected.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "src/report/console.h"
+#include "src/base/console.h"
 #include "src/report/page/charts.h"
 #include "src/report/page/html.h"
 #include "src/report/uses.h"

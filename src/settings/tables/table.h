@@ -37,6 +37,7 @@ void add_training(Table& table);
 void add_reports(Table& table);
 void add_decoding(Table& table);
 void add_machine(Table& table);
+void add_parallelism(Table& table);
 void add_bench(Table& table);
 void add_score(Table& table);
 void add_leftovers(Table& table);

@@ -119,7 +119,7 @@ void ModelRun::load(std::span<const SentencePair> batch) {
     const ParameterSpec& spec = model_.parameters()[id];
     const std::int64_t rows =
         spec.table ? packer_.table_rows(shape_, block_, id).cols : spec.padded_rows;
-    views_.gradients[id] = chosen(memory_).take(wide_of(work_), rows, spec.cols);
+    views_.gradients[id] = chosen(memory_).take(accumulator_of(work_), rows, spec.cols);
   }
   DryStream dry;
   Runner measurer(model_, *station_.device, dry, work_, false);

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "layers/batch_packer.h"
-#include "layers/runner.h"
+#include "layers/model/batch_packer.h"
+#include "layers/model/runner.h"
 #include "tests/layers/harness/scattered_arena.h"
 #include "tests/layers/reference/matrix.h"
 

@@ -195,7 +195,7 @@ void OpCase::finish(bool as_graph) {
 }
 
 bool OpCase::multiplies() const {
-  return any_is<op::Product, op::LstmStep, op::LstmStepBackward, op::LstmForward>(operations_);
+  return any_is<op::Gemm, op::LstmStep, op::LstmStepBackward, op::LstmForward>(operations_);
 }
 
 double OpCase::tolerance_for(const Slot& slot) const {

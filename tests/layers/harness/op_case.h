@@ -56,7 +56,7 @@ class OpCase {
   OpCase(Scenario& scenario, Station& station, Layout layout);
 
   Shape work(std::int64_t rows, std::int64_t cols) const { return {scenario_.work, rows, cols}; }
-  static Shape wide(std::int64_t rows, std::int64_t cols) { return {DType::kF32, rows, cols}; }
+  static Shape fp32(std::int64_t rows, std::int64_t cols) { return {DType::kF32, rows, cols}; }
   static Shape ints(std::int64_t rows, std::int64_t cols) { return {DType::kI32, rows, cols}; }
 
   bool option(const std::string& name);

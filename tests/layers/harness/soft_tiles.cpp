@@ -3,8 +3,8 @@
 #include <array>
 #include <bit>
 
-#include "layers/backend/cpu/product/blocks.h"
-#include "layers/backend/cpu/product/tile_kernel.h"
+#include "layers/backend/cpu/gemm/blocks.h"
+#include "layers/backend/cpu/gemm/tile_kernel.h"
 
 namespace baton::testing {
 namespace {

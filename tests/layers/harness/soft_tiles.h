@@ -1,6 +1,6 @@
 #pragma once
 
-#include "layers/backend/cpu/product/multipliers.h"
+#include "layers/backend/cpu/gemm/multipliers.h"
 
 namespace baton::testing {
 

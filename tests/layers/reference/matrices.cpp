@@ -20,7 +20,7 @@ void run(const op::Copy& copy) {
   }
 }
 
-void run(const op::Product& product) {
+void run(const op::Gemm& product) {
   times_transposed(Matrix(product.a, product.transpose_a), Matrix(product.b, !product.transpose_b))
       .store(product.c, product.accumulate);
 }

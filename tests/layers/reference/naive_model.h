@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "layers/batch.h"
-#include "layers/model.h"
+#include "layers/model/model.h"
 #include "tests/layers/reference/matrix.h"
 
 namespace baton::reference {

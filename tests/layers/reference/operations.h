@@ -7,7 +7,7 @@ namespace baton::reference {
 // matrices.cpp
 void run(const op::Zero& zero);
 void run(const op::Copy& copy);
-void run(const op::Product& product);
+void run(const op::Gemm& product);
 void run(const op::SumRows& sum);
 void run(const op::SumGroups& sum);
 void run(const op::Total& total);

@@ -27,7 +27,8 @@ inline parallel::JobOptions job_options(const std::string& setup, int ranks) {
   parallel::JobOptions options{.ranks = ranks, .threads = 1, .stall_seconds = 60};
   options.command = this_test_alone();
   if (setup.starts_with("cuda")) options.device = DeviceKind::kCuda;
-  if (setup != "gloo" && setup != "cuda_nccl") options.transport = parallel::Transport::kLocal;
+  if (setup != "gloo" && setup != "cuda_nccl")
+    options.transport = parallel::CommunicatorKind::kLocal;
   if (setup == "cuda_partitions") options.gpu_partitions = 4;
   if (setup == "queued") options.make_device = [](int) { return make_queued_device(0); };
   if (setup == "queued_cards") options.make_device = make_queued_device;

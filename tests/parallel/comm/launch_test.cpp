@@ -10,7 +10,8 @@
 #include <thread>
 
 #include "parallel/comm/launch/channel.h"
-#include "parallel/comm/nccl_settings.h"
+#include "parallel/comm/network/interfaces.h"
+#include "parallel/comm/network/nccl_settings.h"
 #include "parallel/comm/timing.h"
 #include "tests/parallel/comm/jobs.h"
 #include "tests/parallel/comm/subject.h"
@@ -160,8 +161,8 @@ TEST(Job, OfOneRankStartsNoThreadAndNoSocket) {
 TEST(Job, RefusesOptionsThatDoNotFitTogether) {
   for (const JobOptions& options : std::vector<JobOptions>{
            {.ranks = 0},
-           {.ranks = 2, .transport = Transport::kNccl},
-           {.ranks = 2, .transport = Transport::kGloo, .link = {.latency_seconds = 1}},
+           {.ranks = 2, .transport = CommunicatorKind::kNccl},
+           {.ranks = 2, .transport = CommunicatorKind::kGloo, .link = {.latency_seconds = 1}},
            {.ranks = 2, .gpu_partitions = 2},
            {.ranks = 3, .device = DeviceKind::kCuda, .gpu_partitions = 2},
            {.stall_seconds = 0}}) {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <optional>
 
-#include "data/utf8.h"
+#include "data/text/utf8.h"
 #include "src/metrics/bleu.h"
 #include "src/metrics/chrf.h"
 #include "src/metrics/tokenizer.h"

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "data/moses.h"
-#include "data/text.h"
+#include "data/text/moses.h"
+#include "data/text/text.h"
 #include "src/metrics/training_metrics.h"
 #include "tests/data/expect_error.h"
 #include "tests/support/files.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "src/cli/flags.h"
-#include "src/train/learning_rate.h"
+#include "src/train/schedule/learning_rate.h"
 #include "tests/src/program/runs.h"
 
 namespace baton::testing {

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "data/text.h"
-#include "data/utf8.h"
+#include "data/text/text.h"
+#include "data/text/utf8.h"
 #include "tests/src/program/runs.h"
 
 namespace baton::testing {

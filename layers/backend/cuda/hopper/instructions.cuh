@@ -4,7 +4,7 @@
 
 #include <type_traits>
 
-#include "layers/backend/cuda/device_math.cuh"
+#include "layers/backend/cuda/kernels/device_math.cuh"
 
 namespace baton::cuda::hopper {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "layers/backend/cuda/kernels.h"
+#include "layers/backend/cuda/kernels/kernels.h"
 #include "layers/backend/fused.h"
 
 /// Kernels for compute capability 9.0 alone. `fits` says whether one takes these sizes on this

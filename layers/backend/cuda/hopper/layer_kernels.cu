@@ -6,7 +6,7 @@
 
 #include "layers/backend/cuda/hopper/kernels.h"
 #include "layers/backend/cuda/hopper/team.cuh"
-#include "layers/backend/cuda/tensor_cores.cuh"
+#include "layers/backend/cuda/kernels/tensor_cores.cuh"
 
 namespace baton::cuda::hopper {
 namespace {
@@ -150,8 +150,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksEach<kDepth>)
       unsigned d_output = 0;
       if (slab.present) {
         saved.gates.read(gates, row, seat.unit);
-        saved.before = wide_pair_at(cells, row, seat.unit);
-        saved.after = wide_pair_at(cells, row + batch, seat.unit);
+        saved.before = fp32_pair_at(cells, row, seat.unit);
+        saved.after = fp32_pair_at(cells, row + batch, seat.unit);
         d_output = word_at(op.d_hidden, row, seat.unit);
       }
       Floats<2> d_hidden;
@@ -166,7 +166,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksEach<kDepth>)
       saved.gates.write(gates, row, seat.unit);
       if (t == 0) return;
       prefetch_gates(gates, row - batch);
-      prefetch_to_l2(&wide_pair_at(cells, row - batch, seat.unit));
+      prefetch_to_l2(&fp32_pair_at(cells, row - batch, seat.unit));
       prefetch_to_l2(&word_at(op.d_hidden, row - batch, seat.unit));
     });
     if (t == 0 && op.d_first_hidden.data == nullptr) break;

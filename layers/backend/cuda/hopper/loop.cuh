@@ -9,7 +9,7 @@
 
 #include "layers/backend/cuda/hopper/kernels.h"
 #include "layers/backend/cuda/hopper/team.cuh"
-#include "layers/backend/cuda/tensor_cores.cuh"
+#include "layers/backend/cuda/kernels/tensor_cores.cuh"
 
 namespace baton::cuda::hopper {
 

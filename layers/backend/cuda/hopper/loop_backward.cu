@@ -131,9 +131,9 @@ class Backward : LoopThread<kSheets> {
     SavedCells saved;
     if (present()) {
       saved.gates.read(layer.gates, row, seat_.unit);
-      saved.before = t > 0 ? wide_pair_at(layer.cells, row - batch(), seat_.unit)
-                           : wide_pair_at(layer.first_cell, row, seat_.unit);
-      saved.after = wide_pair_at(layer.cells, row, seat_.unit);
+      saved.before = t > 0 ? fp32_pair_at(layer.cells, row - batch(), seat_.unit)
+                           : fp32_pair_at(layer.first_cell, row, seat_.unit);
+      saved.after = fp32_pair_at(layer.cells, row, seat_.unit);
     }
     // These were posted long ago, so they are asked for now, and only looked at afterwards.
     unsigned shares[kGates] = {};

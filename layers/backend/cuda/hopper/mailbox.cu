@@ -1,5 +1,5 @@
 #include "layers/backend/cuda/hopper/mailbox.cuh"
-#include "layers/backend/cuda/launch.cuh"
+#include "layers/backend/cuda/kernels/launch.cuh"
 
 namespace baton::cuda::hopper {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "layers/backend/cuda/hopper/kernels.h"
 #include "layers/backend/cuda/hopper/tile_ring.cuh"
-#include "layers/backend/cuda/tensor_cores.cuh"
+#include "layers/backend/cuda/kernels/tensor_cores.cuh"
 
 namespace baton::cuda::hopper {
 namespace {

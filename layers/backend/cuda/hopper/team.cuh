@@ -12,7 +12,7 @@
 
 #include <climits>
 
-#include "layers/backend/cuda/cell.cuh"
+#include "layers/backend/cuda/kernels/cell.cuh"
 #include "layers/backend/cuda/hopper/mailbox.cuh"
 
 namespace baton::cuda::hopper {
@@ -43,7 +43,7 @@ BATON_DEVICE unsigned& word_at(const Tensor& tensor, int row, int col) {
   return *reinterpret_cast<unsigned*>(near<std::uint16_t>(tensor, row, col));
 }
 
-BATON_DEVICE Packed<float, 2>& wide_pair_at(const Tensor& tensor, int row, int col) {
+BATON_DEVICE Packed<float, 2>& fp32_pair_at(const Tensor& tensor, int row, int col) {
   return *reinterpret_cast<Packed<float, 2>*>(near<float>(tensor, row, col));
 }
 

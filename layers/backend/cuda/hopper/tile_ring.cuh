@@ -4,7 +4,7 @@
 
 #include <cuda.h>
 
-#include "layers/backend/cuda/driver_call.h"
+#include "layers/backend/cuda/driver/driver_call.h"
 #include "layers/backend/cuda/hopper/tile.cuh"
 
 namespace baton::cuda::hopper {

@@ -1,0 +1,181 @@
+#include "data/corpus/corpus.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <future>
+#include <utility>
+
+#include "data/base/fingerprint.h"
+#include "data/corpus/pair_reader.h"
+#include "data/subwords/pieces.h"
+#include "data/base/shares.h"
+
+namespace baton::data {
+namespace {
+
+constexpr std::size_t kChunkPairs = 1 << 14;
+
+/// A line in one language, and what becomes of it.
+struct Line {
+  std::string text;
+  std::vector<std::int32_t> ids;
+
+  void add_to(CorpusSide& side, int max_length) const {
+    std::span<const std::int32_t> kept = ids;
+    if (max_length > 0 && kept.size() > static_cast<std::size_t>(max_length)) {
+      kept = kept.first(max_length);
+      ++side.truncated;
+    }
+    side.unknown += std::count(kept.begin(), kept.end(), kUnknownId);
+    side.sentences.push_back(kept);
+  }
+};
+
+struct Pair {
+  Line source;
+  Line target;
+  std::uint64_t hash = 0;  ///< Of the text, if duplicates are looked for.
+
+  bool has_both_sides() const { return !source.ids.empty() && !target.ids.empty(); }
+};
+
+std::uint64_t hash_of(const Pair& pair) {
+  std::uint64_t hash = 0;
+  for (const Line* line : {&pair.source, &pair.target}) {
+    hash = extend_fingerprint<char>(hash, join_subwords(line->text, Subwords::kNone));
+  }
+  return hash;
+}
+
+/// A set of hashes, at a quarter of the memory that a `std::unordered_set` takes.
+class HashSet {
+ public:
+  /// Returns whether `hash` is new.
+  bool insert(std::uint64_t hash) {
+    if (4 * size_ >= 3 * slots_.size()) {
+      for (const std::uint64_t old :
+           std::exchange(slots_, std::vector<std::uint64_t>(2 * slots_.size()))) {
+        if (old != 0) slot_of(old) = old;
+      }
+    }
+    hash = std::max<std::uint64_t>(hash, 1);
+    if (std::exchange(slot_of(hash), hash) == hash) return false;
+    ++size_;
+    return true;
+  }
+
+ private:
+  std::uint64_t& slot_of(std::uint64_t hash) {
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t at = hash & mask;
+    while (slots_[at] != hash && slots_[at] != 0) at = (at + 1) & mask;
+    return slots_[at];
+  }
+
+  std::vector<std::uint64_t> slots_ = std::vector<std::uint64_t>(16);
+  std::size_t size_ = 0;
+};
+
+/// Calls `use(pair)` for each pair in order. Threads encode one chunk while the next is read.
+template <typename Use>
+void for_each_pair(PairReader& reader, const CorpusOptions& options,
+                   const Vocabulary& source_vocabulary, const Vocabulary& target_vocabulary,
+                   const Use& use) {
+  const auto read = [&](std::vector<Pair>& chunk) {
+    std::size_t size = 0;
+    for (; size < kChunkPairs; ++size) {
+      if (size == chunk.size()) chunk.emplace_back();
+      if (!reader.next(chunk[size].source.text, chunk[size].target.text)) break;
+    }
+    chunk.resize(size);
+  };
+  std::vector<std::array<PieceCache, 2>> caches(options.threads);
+  std::vector<Pair> chunk;
+  std::vector<Pair> following;
+  for (read(chunk); !chunk.empty(); chunk.swap(following)) {
+    auto reading = std::async(options.threads > 1 ? std::launch::async : std::launch::deferred,
+                              read, std::ref(following));
+    in_shares(chunk.size(), options.threads, [&](std::size_t thread, auto begin, auto end) {
+      for (Pair& pair : std::span(chunk).subspan(begin, end - begin)) {
+        source_vocabulary.encode(pair.source.text, pair.source.ids, &caches[thread].front());
+        target_vocabulary.encode(pair.target.text, pair.target.ids, &caches[thread].back());
+        if (options.filters.duplicates) pair.hash = hash_of(pair);
+      }
+    });
+    std::ranges::for_each(chunk, use);
+    reading.get();
+  }
+}
+
+/// The count that a pair adds to if it is left out, or null if it is kept.
+std::int64_t* reason_to_drop(const Pair& pair, const Filters& filters, HashSet& seen,
+                             ParallelCorpus& corpus) {
+  if (!pair.has_both_sides()) return &corpus.dropped_empty;
+  const auto [shorter, longer] =
+      std::minmax({std::ssize(pair.source.ids), std::ssize(pair.target.ids)});
+  if (filters.max_length > 0 && longer > filters.max_length) return &corpus.dropped_long;
+  const double ratio = static_cast<double>(longer) / static_cast<double>(shorter);
+  if (filters.length_ratio > 0 && ratio > filters.length_ratio) return &corpus.dropped_uneven;
+  if (filters.duplicates && !seen.insert(pair.hash)) return &corpus.dropped_duplicates;
+  return nullptr;
+}
+
+}  // namespace
+
+double CorpusSide::unknown_share() const {
+  if (sentences.tokens() == 0) return 0;
+  return static_cast<double>(unknown) / static_cast<double>(sentences.tokens());
+}
+
+std::uint64_t ParallelCorpus::fingerprint() const {
+  std::uint64_t hash = 0;
+  for (const CorpusSide* side : {&source, &target}) {
+    hash = extend_fingerprint(hash, side->sentences.ids());
+    hash = extend_fingerprint(hash, side->sentences.ends());
+  }
+  return hash;
+}
+
+ParallelCorpus load_corpus(const CorpusOptions& options, const Vocabulary& source_vocabulary,
+                           const Vocabulary& target_vocabulary) {
+  PairReader reader(options);
+  ParallelCorpus corpus{.source = {.name = reader.source_name()},
+                        .target = {.name = reader.target_name()}};
+  HashSet seen;
+  for_each_pair(reader, options, source_vocabulary, target_vocabulary, [&](const Pair& pair) {
+    if (std::int64_t* const dropped = reason_to_drop(pair, options.filters, seen, corpus)) {
+      ++*dropped;
+      return;
+    }
+    pair.source.add_to(corpus.source, options.src_max_len);
+    pair.target.add_to(corpus.target, options.tgt_max_len);
+  });
+  if (corpus.size() > 0) return corpus;
+  if (corpus.dropped_long + corpus.dropped_uneven == 0) reader.fail_without_pairs();
+  throw InputError(fmt::format(
+      "{} and {}: no pair is left; --filter_max_len removed {}, and --filter_length_ratio {}",
+      corpus.source.name, corpus.target.name, corpus.dropped_long, corpus.dropped_uneven));
+}
+
+EvaluationSet load_evaluation_set(const CorpusOptions& options, const Vocabulary& source_vocabulary,
+                                  const Vocabulary& target_vocabulary, Subwords subwords) {
+  PairReader reader(options);
+  EvaluationSet set{.source = {.name = reader.source_name()},
+                    .target = {.name = reader.target_name()}};
+  bool usable = false;
+  for (Pair pair; reader.next(pair.source.text, pair.target.text);) {
+    set.references.push_back(join_subwords(pair.target.text, subwords));
+    normalize_nfc(set.references.back());
+    source_vocabulary.encode(pair.source.text, pair.source.ids);
+    target_vocabulary.encode(pair.target.text, pair.target.ids);
+    usable = usable || pair.has_both_sides();
+    pair.source.add_to(set.source, options.src_max_len);
+    pair.target.add_to(set.target, options.tgt_max_len);
+  }
+  if (!usable) reader.fail_without_pairs();
+  return set;
+}
+
+}  // namespace baton::data

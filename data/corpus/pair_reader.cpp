@@ -1,0 +1,109 @@
+#include "data/corpus/pair_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <stdexcept>
+
+#include "data/base/fingerprint.h"
+
+namespace baton::data {
+namespace {
+
+constexpr std::uint64_t kNeverHeldOut = std::numeric_limits<std::uint64_t>::max();
+
+std::uint64_t split_key(std::string source, std::string_view target) {
+  constexpr std::size_t kLongestBytes = 1000;
+  normalize_nfc(source);
+  if (source.size() > kLongestBytes || target.size() > 3 * kLongestBytes) return kNeverHeldOut;
+  const std::string words = join_subwords(source, Subwords::kNone);
+  if (words.empty() || take_token(target).empty()) return kNeverHeldOut;
+  return extend_fingerprint<char>(0, words);
+}
+
+}  // namespace
+
+Split find_split(const CorpusOptions& options, int pairs) {
+  require_rereadable(options, "--dev_pairs");
+  PairReader reader(options);
+  std::set<std::uint64_t> lowest = {kNeverHeldOut};
+  const auto enough = 2 * static_cast<std::size_t>(pairs) + 1;
+  for (std::string source, target; reader.next(source, target);) {
+    const std::uint64_t key = split_key(source, target);
+    if (lowest.size() < enough || key < *lowest.rbegin()) lowest.insert(key);
+    if (lowest.size() > enough) lowest.erase(*lowest.rbegin());
+  }
+  if (lowest.size() == 1) reader.fail_without_pairs();
+  if (lowest.size() < enough) {
+    throw std::invalid_argument(
+        fmt::format("--dev_pairs={} is more than half of the {} different sentences in {}", pairs,
+                    lowest.size() - 1, reader.source_name()));
+  }
+  return {*std::next(lowest.begin(), pairs)};
+}
+
+PairReader::PairReader(const CorpusOptions& options)
+    : options_(options), files_(find_file_pairs(options)) {
+  if (options.src_max_len < 0 || options.tgt_max_len < 0) {
+    throw std::invalid_argument("a limit on sentence length cannot be negative");
+  }
+  if (files_.front().tab_separated) {
+    const std::string file = files_.size() == 1 ? files_.front().source.string() : options.prefix;
+    names_ = {fmt::format("{} ({})", file, options.src), fmt::format("{} ({})", file, options.tgt)};
+  } else {
+    names_ = {options.prefix + "." + options.src, options.prefix + "." + options.tgt};
+  }
+}
+
+bool PairReader::next(std::string& source, std::string& target) {
+  const Split& split = options_.split;
+  while (next_of_any(source, target)) {
+    const std::uint64_t key = split.bound > 0 ? split_key(source, target) : kNeverHeldOut;
+    const bool wanted =
+        split.held_out ? key < split.bound && held_out_.insert(key).second : key >= split.bound;
+    if (wanted) return true;
+  }
+  return false;
+}
+
+bool PairReader::next_of_any(std::string& source, std::string& target) {
+  while (!next_of_open(source, target)) {
+    if (opened_ == files_.size()) return false;
+    const FilePair& files = files_[opened_++];
+    if (files.tab_separated) {
+      table_.emplace(files.source, options_);
+    } else {
+      sources_.emplace(files.source);
+      targets_.emplace(files.target);
+    }
+  }
+  return true;
+}
+
+void PairReader::fail_without_pairs() const {
+  throw InputError(fmt::format("{} and {}: no line has text in both", names_[0], names_[1]));
+}
+
+bool PairReader::next_of_open(std::string& source, std::string& target) {
+  if (table_) return table_->next(source, target);
+  if (!sources_ || !targets_) return false;
+  if (sources_->next(source) && targets_->next(target)) {
+    only_returns_ = sources_->line_number() == 1 && std::ranges::count(source, '\r') > 1;
+    return true;
+  }
+  // The longer file is read to its end, for the count in the message.
+  while (sources_->next(source) || targets_->next(target)) continue;
+  require_equal_lines(sources_->name(), sources_->line_number(), targets_->name(),
+                      targets_->line_number());
+  // An editor or sort adds a final LF to an old Mac's file, which gets it past the line reader.
+  if (only_returns_) {
+    sources_->fail(
+        "is the only line, and has carriage returns inside; convert the line ends of both files "
+        "with tr '\\r' '\\n'");
+  }
+  return false;
+}
+
+}  // namespace baton::data

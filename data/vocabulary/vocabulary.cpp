@@ -1,0 +1,312 @@
+#include "data/vocabulary/vocabulary.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <stdexcept>
+#include <unordered_set>
+#include <utility>
+
+#include "data/base/eight_bytes.h"
+#include "data/base/fingerprint.h"
+#include "data/io/line_reader.h"
+#include "data/text/moses.h"
+#include "data/subwords/pieces.h"
+#include "data/text/text.h"
+#include "data/text/utf8.h"
+#include "data/text/vietnamese.h"
+
+namespace baton::data {
+namespace {
+
+constexpr std::int32_t kSpecialCount = 3;
+
+using Specials = std::array<std::string, kSpecialCount>;
+
+std::string normalized(std::string text) {
+  normalize_nfc(text);
+  return text;
+}
+
+std::string unfolded(std::string_view word) {
+  std::string text(word);
+  unfold_vietnamese_tones(text);
+  return text;
+}
+
+std::string boundary_token(std::string_view flag, const std::string& token) {
+  std::string_view rest = token;
+  if (token.empty() || take_token(rest) != token || token == kUnknownToken) {
+    throw std::invalid_argument(fmt::format("{} must be one token other than {}, not {}", flag,
+                                            kUnknownToken, quote(token)));
+  }
+  return normalized(token);
+}
+
+/// Leaves each entry as its one token, and drops blank entries from the end.
+void trim_entries(std::vector<std::string>& entries, std::string_view name) {
+  while (!entries.empty() && split_tokens(entries.back()).empty()) entries.pop_back();
+  std::int64_t line = 0;
+  for (std::string& entry : entries) {
+    ++line;
+    std::string_view rest = entry;
+    const std::string_view token = take_token(rest);
+    if (token.empty()) throw InputError(name, line, "is empty; a vocabulary has one token a line");
+    if (!take_token(rest).empty()) {
+      throw InputError(name, line,
+                       quote(entry) +
+                           " is more than one token; a vocabulary has one token a line, "
+                           "without counts or scores");
+    }
+    if (token.size() != entry.size()) entry = std::string(token);
+  }
+}
+
+bool starts_with(const std::vector<std::string>& tokens, const Specials& specials) {
+  return std::equal(specials.begin(), specials.end(), tokens.begin(),
+                    [](const std::string& special, const std::string& token) {
+                      return special == normalized(token);
+                    });
+}
+
+void require_size(std::size_t tokens, std::string_view name) {
+  if (tokens > static_cast<std::size_t>(kMaxVocabularySize)) {
+    throw InputError(
+        fmt::format("{}: has more than the limit of {} tokens", name, kMaxVocabularySize));
+  }
+}
+
+/// An entry for each id. A piece that could not be one, such as a tab, gets its id as a name.
+std::vector<std::string> entries_of(const PieceModel& model, const VocabularyOptions& options) {
+  std::vector<std::string> entries = {std::string(kUnknownToken), options.sos, options.eos};
+  for (std::size_t id = entries.size(); id < model.pieces().size(); ++id) {
+    const std::string& text = model.pieces()[id].text;
+    std::string_view rest = text;
+    const bool fits = take_token(rest) == text && text.find('\0') == std::string::npos &&
+                      find_invalid_utf8(text) == std::string::npos &&
+                      std::count(entries.begin(), entries.begin() + kSpecialCount, text) == 0;
+    entries.push_back(fits ? text : fmt::format("<piece:{}>", id));
+  }
+  return entries;
+}
+
+}  // namespace
+
+void prepare_line(std::string& line, const VocabularyOptions& options, bool for_pieces) {
+  normalize_nfc(line);
+  if (options.fold_tones) fold_vietnamese_tones(line);
+  if (!for_pieces) return;
+  if (options.escaped) line = moses_unescape(line);
+  if (!options.fold_spaces) return;
+  for (const char* space : {"\u00A0", "\u202F"}) replace_all(line, space, " ");
+}
+
+Vocabulary Vocabulary::load(const std::filesystem::path& path, const VocabularyOptions& options) {
+  LineReader reader(path);
+  std::vector<std::string> entries;
+  std::size_t bytes = 0;
+  for (std::string line; reader.next(line);) {
+    entries.push_back(line);
+    require_size(entries.size(), reader.name());
+    bytes += line.size();
+    if (bytes > kMaxVocabularyBytes) {
+      throw InputError(fmt::format("{}: is larger than the limit of {} MiB for a vocabulary",
+                                   reader.name(), kMaxVocabularyBytes >> 20));
+    }
+  }
+  return Vocabulary(std::move(entries), options, reader.name());
+}
+
+Vocabulary::Vocabulary(std::vector<std::string> tokens, const VocabularyOptions& options,
+                       std::string_view name)
+    : options_(options), tokens_(std::move(tokens)) {
+  const Specials specials = {std::string(kUnknownToken), boundary_token("--sos", options.sos),
+                             boundary_token("--eos", options.eos)};
+  if (options.check_special_token && specials[1] == specials[2]) {
+    throw std::invalid_argument("--sos and --eos must differ");
+  }
+  trim_entries(tokens_, name);
+  if (tokens_.size() < specials.size()) {
+    throw InputError(fmt::format("{}: a vocabulary needs at least {} tokens, but this has {}", name,
+                                 specials.size(), tokens_.size()));
+  }
+  specials_prepended_ = options.check_special_token && !starts_with(tokens_, specials);
+  if (specials_prepended_) tokens_.insert(tokens_.begin(), specials.begin(), specials.end());
+  require_size(tokens_.size(), name);
+
+  build_index(name);
+  if (normalize_tokens()) build_index(name);
+  sos_id_ = boundary_id(name, "--sos", specials[1]);
+  eos_id_ = boundary_id(name, "--eos", specials[2]);
+}
+
+Vocabulary::Vocabulary(std::shared_ptr<const PieceModel> pieces, const VocabularyOptions& options)
+    : Vocabulary(entries_of(*pieces, options), options, "the SentencePiece model") {
+  pieces_ = std::move(pieces);
+}
+
+// The slot that holds `token`, or the free one where it belongs. `head` is its first eight bytes.
+std::size_t Vocabulary::slot_of(std::string_view token, std::uint64_t head) const {
+  constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  const bool is_short = token.size() <= sizeof head;
+  const std::uint64_t hash =
+      is_short ? head * kGoldenRatio : XXH3_64bits(token.data(), token.size());
+  const std::size_t mask = slots_.size() - 1;
+  for (std::size_t at = hash >> std::countl_zero(mask);; at = (at + 1) & mask) {
+    const Slot& slot = slots_[at];
+    const bool alike = slot.head == head && slot.size == token.size();
+    if (alike ? is_short || tokens_[slot.id] == token : slot.size == 0) return at;
+  }
+}
+
+void Vocabulary::build_index(std::string_view name) {
+  const std::int32_t prepended = specials_prepended_ ? kSpecialCount : 0;
+  slots_.assign(std::bit_ceil(2 * tokens_.size()), Slot{});
+  for (std::int32_t id = 0; id < size(); ++id) {
+    const std::uint64_t head = first_eight(tokens_[id]);
+    Slot& slot = slots_[slot_of(tokens_[id], head)];
+    if (slot.size == 0) {
+      slot = {head, static_cast<std::uint32_t>(tokens_[id].size()), id};
+      continue;
+    }
+    const std::int32_t earlier = slot.id;
+    const std::string problem =
+        earlier < prepended
+            ? fmt::format(
+                  "is out of place; make {}, {} and {} the first three lines, in that "
+                  "order, or leave all three out",
+                  tokens_[0], tokens_[1], tokens_[2])
+            : fmt::format("is already on line {}", earlier - prepended + 1);
+    throw InputError(name, id - prepended + 1,
+                     fmt::format("the token {} {}", quote(tokens_[id]), problem));
+  }
+}
+
+// Returns whether any token changed. One whose normal form is taken keeps its spelling, so that
+// the entries stay distinct and a saved vocabulary reloads with the same ids.
+bool Vocabulary::normalize_tokens() {
+  std::unordered_set<std::string> taken;
+  std::vector<std::pair<std::int32_t, std::string>> changes;
+  for (std::int32_t id = 0; id < size(); ++id) {
+    std::string normal = tokens_[id];
+    if (normalize_nfc(normal) && !find(normal) && taken.insert(normal).second) {
+      changes.emplace_back(id, std::move(normal));
+    }
+  }
+  for (auto& [id, normal] : changes) tokens_[id] = std::move(normal);
+  return !changes.empty();
+}
+
+std::int32_t Vocabulary::boundary_id(std::string_view name, std::string_view flag,
+                                     const std::string& token) const {
+  if (const std::optional<std::int32_t> id = find(token)) return *id;
+  throw InputError(fmt::format(
+      "{}: lacks the {} token {}, and --check_special_token=false keeps it from being added", name,
+      flag, quote(token)));
+}
+
+const std::string& Vocabulary::token(std::int32_t id) const {
+  if (id < 0 || id >= size()) {
+    throw std::out_of_range(fmt::format("id {} is outside a vocabulary of {} tokens", id, size()));
+  }
+  return tokens_[id];
+}
+
+std::optional<std::int32_t> Vocabulary::find(std::string_view token) const {
+  const Slot& slot = slots_[slot_of(token, first_eight(token))];
+  if (slot.size == 0) return std::nullopt;
+  return slot.id;
+}
+
+std::vector<std::int32_t> Vocabulary::encode(std::string line) const {
+  std::vector<std::int32_t> ids;
+  encode(line, ids);
+  return ids;
+}
+
+void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids,
+                        PieceCache* cache) const {
+  prepare_line(line, options_, pieces_ != nullptr);
+  ids.clear();
+  if (pieces_) return pieces_->encode(line, ids, cache);
+  std::string_view rest = line;
+  for (auto word = take_token(rest); !word.empty(); word = take_token(rest)) {
+    // Reading on into the line and masking is much faster than copying a few bytes.
+    const std::uint64_t bytes = first_eight({word.data(), word.size() + rest.size()});
+    const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * std::min(word.size(), sizeof bytes));
+    if (const Slot& slot = slots_[slot_of(word, bytes & mask)]; slot.size > 0) {
+      ids.push_back(slot.id);
+      continue;
+    }
+    for (auto part = take_part(word); !part.empty(); part = take_part(word)) {
+      std::optional<std::int32_t> id = find(part);
+      // Folding must not lose a word that the vocabulary has in the other spelling only.
+      if (!id && options_.fold_tones) id = find(unfolded(part));
+      ids.push_back(id.value_or(kUnknownId));
+    }
+  }
+}
+
+std::string Vocabulary::decode(std::span<const std::int32_t> ids) const {
+  return join(tokens_of(ids));
+}
+
+std::vector<std::string> Vocabulary::tokens_of(std::span<const std::int32_t> ids) const {
+  std::vector<std::string> tokens;
+  for (const std::int32_t id : ids) {
+    if (id == eos_id_) break;
+    const std::string& entry = token(id);
+    tokens.push_back(pieces_ && id >= kSpecialCount ? pieces_->pieces()[id].text : entry);
+  }
+  return tokens;
+}
+
+std::vector<std::string> Vocabulary::split(std::string line) const {
+  prepare_line(line, options_, pieces_ != nullptr);
+  if (pieces_) return pieces_->split(line);
+  std::vector<std::string> tokens;
+  for (std::string_view word : split_tokens(line)) {
+    if (find(word)) {
+      tokens.emplace_back(word);
+      continue;
+    }
+    for (auto part = take_part(word); !part.empty(); part = take_part(word)) {
+      tokens.emplace_back(part);
+    }
+  }
+  return tokens;
+}
+
+std::string Vocabulary::join(const std::vector<std::string>& tokens) const {
+  std::string text;
+  if (pieces_) {
+    text = pieces_->join(tokens);
+    normalize_nfc(text);  // A combining mark may have come to stand beside its letter.
+    return options_.escaped ? moses_escape(text) : text;
+  }
+  for (const std::string& word : tokens) text.append(text.empty() ? "" : " ").append(word);
+  return text;
+}
+
+std::string Vocabulary::serialize() const {
+  // A reader drops one mark from the start of a file, and that must not be part of a token.
+  std::string text(tokens_.front().starts_with(kByteOrderMark) ? kByteOrderMark : "");
+  for (const std::string& entry : tokens_) {
+    text += entry;
+    text += '\n';
+  }
+  return text;
+}
+
+std::uint64_t Vocabulary::fingerprint() const {
+  const std::array boundaries = {sos_id_, eos_id_};
+  const std::uint64_t hash =
+      extend_fingerprint<std::int32_t>(extend_fingerprint<char>(0, serialize()), boundaries);
+  return pieces_ ? extend_fingerprint<char>(hash + (options_.escaped ? 1 : 0), pieces_->bytes())
+                 : hash;
+}
+
+}  // namespace baton::data

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <vector>
+
+namespace baton::cuda {
+
+/// A whole card, or a partition of its multiprocessors (a "green context").
+class CudaContext {
+ public:
+  explicit CudaContext(int ordinal);
+  /// The first `count` of `parts` equal partitions.
+  static std::vector<std::unique_ptr<CudaContext>> split(int ordinal, int parts, int count);
+  ~CudaContext();
+  CudaContext(const CudaContext&) = delete;
+  CudaContext& operator=(const CudaContext&) = delete;
+
+  int ordinal() const { return ordinal_; }
+  int multiprocessors() const { return multiprocessors_; }
+  bool is_partition() const { return partition_ != nullptr; }
+
+  /// Makes this the calling thread's context.
+  void bind() const;
+
+  /// Makes a context current, and then puts back the one that was.
+  class Scope {
+   public:
+    explicit Scope(const CudaContext& context);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+  };
+
+ private:
+  int ordinal_;
+  int multiprocessors_ = 0;
+  CUcontext context_ = nullptr;
+  CUgreenCtx partition_ = nullptr;
+};
+
+}  // namespace baton::cuda

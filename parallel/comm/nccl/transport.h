@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "parallel/comm/transport.h"
+#include "parallel/comm/liveness.h"
+
+namespace baton::parallel {
+
+/// Moves the tensors of a GPU between processes. Every rank calls this together, with its address
+/// and its machine's name. NCCL itself starts only when the first link is opened.
+std::unique_ptr<Transport> make_nccl_transport(Device& device, Control& control, Liveness& liveness,
+                                           const std::string& ip, const std::string& host);
+
+}  // namespace baton::parallel

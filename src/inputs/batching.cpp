@@ -1,0 +1,75 @@
+#include "src/inputs/batching.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <future>
+#include <stdexcept>
+
+#include "data/subwords/piece_sampler.h"
+#include "layers/model/length_classes.h"
+
+namespace baton::train {
+namespace {
+
+using settings::Settings;
+
+data::Sampling sampling_of(const Settings& settings, Side side, const data::Vocabulary& vocabulary,
+                           const data::Sentences& sentences) {
+  const bool source = side == Side::kSource;
+  const bool unigram = settings.sentencepiece_alpha > 0;
+  if ((!unigram && settings.bpe_dropout == 0) ||
+      settings.sampled_side == (source ? "tgt" : "src")) {
+    return {.longest = sentences.longest()};
+  }
+  const auto& model = vocabulary.pieces();
+  if (!model || model->kind() != (unigram ? data::PieceKind::kUnigram : data::PieceKind::kBpe)) {
+    throw std::invalid_argument(
+        fmt::format("{} needs a SentencePiece model of type {}, which {} does not have",
+                    unigram ? "--sentencepiece_alpha" : "--bpe_dropout",
+                    unigram ? "unigram" : "bpe", source ? settings.src : settings.tgt));
+  }
+  const int limit = source ? settings.src_max_len : settings.tgt_max_len;
+  const int ample = 2 * sentences.longest();
+  return {unigram ? data::make_unigram_sampler(model, settings.sentencepiece_alpha, sentences)
+                  : data::make_bpe_sampler(*model, settings.bpe_dropout),
+          limit > 0 ? std::min(limit, ample) : ample};
+}
+
+}  // namespace
+
+Batching::Batching(const Settings& settings, const store::Vocabularies& vocabularies,
+                   const data::ParallelCorpus& corpus)
+    : options{.batch_size = settings.batch_size,
+              .num_buckets = settings.num_buckets,
+              .src_max_len = settings.src_max_len,
+              .seed = static_cast<std::uint64_t>(settings.random_seed.value_or(0)),
+              .threads = text_threads(settings)} {
+  auto target = std::async(std::launch::async, [&] {
+    return sampling_of(settings, Side::kTarget, vocabularies.target, corpus.target.sentences);
+  });
+  options.source =
+      sampling_of(settings, Side::kSource, vocabularies.source, corpus.source.sentences);
+  options.target = target.get();
+
+  const int positions = settings.batch_tokens;
+  const int most =
+      positions > 0 ? sentences_within(positions, padded_length(1)) : settings.batch_size;
+  limits = {static_cast<int>(std::min<std::size_t>(most, corpus.size())), options.source.longest,
+            options.target.longest, positions};
+  if (positions == 0) return;
+  for (const BatchLimits& fullest : fullest_batches(limits)) {
+    options.classes.push_back(
+        {std::max(fullest.source_words, fullest.target_words + 1), fullest.sentences});
+  }
+}
+
+int text_threads(const Settings& settings) {
+  constexpr int kMost = 8;
+  cpu_set_t cores;
+  const int available = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : kMost;
+  return std::min(settings.threads > 0 ? settings.threads : available, kMost);
+}
+
+}  // namespace baton::train

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "data/batches/batcher.h"
+#include "layers/batch.h"
+#include "src/settings/settings.h"
+#include "src/store/model_folder.h"
+
+namespace baton::train {
+
+/// How a corpus is dealt into batches, and the most that any of them will hold.
+struct Batching {
+  /// Throws std::invalid_argument if the sampling that is asked for does not suit the vocabularies.
+  Batching(const settings::Settings& settings, const store::Vocabularies& vocabularies,
+           const data::ParallelCorpus& corpus);
+
+  data::BatchOptions options;
+  BatchLimits limits;
+};
+
+/// For loading and sampling text: --threads, or else the cores, up to a number that pays.
+int text_threads(const settings::Settings& settings);
+
+}  // namespace baton::train

@@ -1,0 +1,174 @@
+#include "src/inputs/inputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <stdexcept>
+
+#include "src/decode/text.h"
+#include "src/metrics/training_metrics.h"
+#include "src/base/console.h"
+#include "src/settings/options.h"
+#include "src/inputs/vocabularies.h"
+
+namespace baton::train {
+namespace {
+
+using settings::Settings;
+
+int column_in(const Settings& settings, std::size_t index) {
+  const std::vector<std::string>& columns = settings.tsv_columns;
+  if (columns.empty()) return 0;
+  int column = 0;
+  if (columns.size() == 2 && columns[0] != columns[1]) {
+    const char* const end = columns[index].data() + columns[index].size();
+    if (std::from_chars(columns[index].data(), end, column).ptr != end) column = 0;
+  }
+  if (column >= 1) return column;
+  throw std::invalid_argument("--tsv_columns must be two different numbers from 1, such as 2,1");
+}
+
+data::CorpusOptions files_at(const Settings& settings, const std::string& prefix, int src_max_len,
+                             int tgt_max_len) {
+  return {prefix,      settings.src,           settings.tgt,          src_max_len,
+          tgt_max_len, column_in(settings, 0), column_in(settings, 1)};
+}
+
+data::CorpusOptions training_files(const Settings& settings) {
+  data::CorpusOptions files =
+      files_at(settings, settings.train_prefix, settings.src_max_len, settings.tgt_max_len);
+  files.filters = {settings.filter_max_len, settings.filter_length_ratio,
+                   settings.filter_duplicates};
+  files.threads = text_threads(settings);
+  if (settings.dev_pairs > 0) files.split = data::find_split(files, settings.dev_pairs);
+  return files;
+}
+
+void warn_if_unknown(const data::CorpusSide& side) {
+  if (side.unknown_share() <= 0.5) return;
+  report::warn(fmt::format(
+      "{:.0f}% of {} is unknown to its vocabulary: are the languages or the files swapped?",
+      100 * side.unknown_share(), side.name));
+}
+
+void check_held_out(const data::CorpusSide& side, std::string_view flag) {
+  for (std::size_t i = 0; i < side.sentences.size(); ++i) {
+    if (side.sentences[i].size() <= decode::kMaxSentenceTokens) continue;
+    decode::refuse_long_line(side.name, static_cast<std::int64_t>(i) + 1, side.sentences[i].size(),
+                             flag);
+  }
+  if (side.truncated > 0) {
+    report::warn(fmt::format("{}: {} lines are cut by {}", side.name, side.truncated, flag));
+  }
+  warn_if_unknown(side);
+}
+
+/// An empty prefix stands for the pairs that are held out of the corpus.
+data::EvaluationSet load_held_out(const Inputs& inputs, const std::string& prefix) {
+  const Settings& settings = inputs.settings;
+  data::CorpusOptions files = files_at(settings, prefix.empty() ? settings.train_prefix : prefix,
+                                       settings.src_max_len_infer, settings.tgt_max_len_infer);
+  if (prefix.empty()) files.split = {inputs.files.split.bound, true};
+  data::EvaluationSet set =
+      data::load_evaluation_set(files, inputs.vocabularies.source, inputs.vocabularies.target,
+                                data::parse_subwords(settings.subword_option));
+  check_held_out(set.source, "--src_max_len_infer");
+  check_held_out(set.target, "--tgt_max_len_infer");
+  return set;
+}
+
+void report_filters(const Settings& settings, const data::ParallelCorpus& corpus) {
+  std::vector<std::string> parts;
+  if (settings.filter_max_len > 0) {
+    parts.push_back(
+        fmt::format("{} longer than {} tokens", corpus.dropped_long, settings.filter_max_len));
+  }
+  if (settings.filter_length_ratio > 0) {
+    parts.push_back(fmt::format("{} with a length ratio above {:g}", corpus.dropped_uneven,
+                                settings.filter_length_ratio));
+  }
+  if (settings.filter_duplicates) {
+    parts.push_back(fmt::format("{} duplicates", corpus.dropped_duplicates));
+  }
+  if (!parts.empty()) report::say(fmt::format("Filters removed pairs: {}", fmt::join(parts, ", ")));
+}
+
+}  // namespace
+
+void check_training_settings(const Settings& settings) {
+  for (const char* name : {"src", "tgt", "train_prefix"}) {
+    if (settings::to_text(settings::option_named(name).value(settings)).empty()) {
+      throw std::invalid_argument(fmt::format("--{} is required for training", name));
+    }
+  }
+  if (settings.dev_prefix.empty() == (settings.dev_pairs == 0)) {
+    throw std::invalid_argument(settings.dev_pairs == 0
+                                    ? "--dev_prefix is required for training, unless --dev_pairs=N "
+                                      "holds a dev set out of the corpus"
+                                    : "give only one of --dev_prefix and --dev_pairs");
+  }
+  for (const char* name : {"ckpt", "ensemble", "alignments", "replace_unk", "inference_output_file",
+                           "inference_ref_file", "inference_list"}) {
+    const settings::Option& option = settings::option_named(name);
+    if (settings::to_text(option.value(settings)) != option.default_text) {
+      throw std::invalid_argument(
+          fmt::format("--{} is for decoding, and needs an --inference_input_file", name));
+    }
+  }
+  if (settings.filter_length_ratio > 0 && settings.filter_length_ratio < 1) {
+    throw std::invalid_argument("--filter_length_ratio must be at least 1, or 0 for no filter");
+  }
+  check_vocabulary_settings(settings);
+  for (const std::string& metric : settings.metrics) metrics::check_training_metric(metric);
+  settings::search_options(settings, DeviceKind::kCpu);
+}
+
+Inputs::Inputs(Settings resolved, std::string_view shared_vocabularies)
+    : settings(std::move(resolved)),
+      files(training_files(settings)),
+      vocabularies(shared_vocabularies.empty()
+                       ? find_vocabularies(settings, files)
+                       : unpack_vocabularies(settings, shared_vocabularies)),
+      model(settings::model_config(settings, vocabularies.source, vocabularies.target)),
+      corpus(data::load_corpus(files, vocabularies.source, vocabularies.target)),
+      corpus_fingerprint(corpus.fingerprint()),
+      batching(settings, vocabularies, corpus) {}
+
+std::string Inputs::shared_vocabularies() const {
+  return pack_vocabularies(settings, vocabularies);
+}
+
+settings::Facts Inputs::facts() const {
+  settings::Facts list = settings::result_facts(settings);
+  list.emplace_back("the vocabularies", fmt::format("{:016x}", vocabularies.fingerprint()));
+  list.emplace_back("the training data", fmt::format("{:016x}", corpus_fingerprint));
+  return list;
+}
+
+void Inputs::report() const {
+  std::int64_t weights = 0;
+  for (const ParameterSpec& parameter : model.parameters()) weights += parameter.size();
+  report::say(fmt::format("Data: {} pairs, {} to {}; {} sources and {} targets cut, {} pairs empty",
+                          corpus.size(), settings.src, settings.tgt, corpus.source.truncated,
+                          corpus.target.truncated, corpus.dropped_empty));
+  report_filters(settings, corpus);
+  if (settings.dev_pairs > 0) {
+    report::say(
+        fmt::format("Held out as the dev set: {} pairs, and their repeats", settings.dev_pairs));
+  }
+  report::say(fmt::format(
+      "Model: {} + {} layers of {} units, {} encoder, {} attention, {} + {} words, {} weights",
+      model.config().encoder_layers, model.config().decoder_layers, settings.num_units,
+      settings.encoder_type, settings.attention.empty() ? "no" : settings.attention,
+      vocabularies.source.size(), vocabularies.target.size(), weights));
+  warn_if_unknown(corpus.source);
+  warn_if_unknown(corpus.target);
+}
+
+HeldOut::HeldOut(const Inputs& inputs) : dev(load_held_out(inputs, inputs.settings.dev_prefix)) {
+  const std::string& test_prefix = inputs.settings.test_prefix;
+  if (!test_prefix.empty()) test = load_held_out(inputs, test_prefix);
+}
+
+}  // namespace baton::train

@@ -1,0 +1,102 @@
+#include "src/inputs/subwords.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <future>
+
+#include "data/corpus/pair_reader.h"
+#include "data/subwords/piece_learning.h"
+#include "data/base/random.h"
+#include "src/base/console.h"
+#include "src/store/model_folder.h"
+
+namespace baton::train {
+namespace {
+
+/// Pieces are learnt from at most this many pairs, which are drawn from the whole corpus.
+constexpr std::size_t kPairsToLearnFrom = 400'000;
+
+struct Excerpt {
+  std::array<std::vector<std::string>, 2> lines;
+  std::uint32_t corpus_pairs = 0;
+};
+
+// It ignores --random_seed, so that models of different seeds can form an ensemble.
+Excerpt draw_excerpt(const data::CorpusOptions& corpus) {
+  data::require_rereadable(corpus, "learning subwords");
+  Excerpt excerpt;
+  data::PairReader reader(corpus);
+  data::Random random(0, 0);
+  bool usable = false;
+  for (std::array<std::string, 2> pair; reader.next(pair[0], pair[1]);) {
+    usable =
+        usable || !(data::split_tokens(pair[0]).empty() || data::split_tokens(pair[1]).empty());
+    const bool full = ++excerpt.corpus_pairs > kPairsToLearnFrom;
+    const std::size_t place = full ? random.below(excerpt.corpus_pairs) : 0;
+    for (const int side : {0, 1}) {
+      if (!full) excerpt.lines[side].push_back(pair[side]);
+      if (full && place < kPairsToLearnFrom) excerpt.lines[side][place] = pair[side];
+    }
+  }
+  if (!usable) reader.fail_without_pairs();
+  return excerpt;
+}
+
+data::WordCounts count_words(std::vector<std::string> lines,
+                             const data::VocabularyOptions& options) {
+  data::WordCounts counts;
+  for (std::string& line : lines) {
+    data::prepare_line(line, options, true);
+    counts.add(line);
+  }
+  return counts;
+}
+
+/// About a piece for every 16 pairs, so that each is seen often.
+int default_size(std::uint32_t pairs) {
+  return 1000 * static_cast<int>(std::clamp(std::bit_floor(pairs / 16'000), 1U, 32U));
+}
+
+}  // namespace
+
+LearntPieces learn_subwords(const settings::Settings& settings, const data::CorpusOptions& corpus) {
+  const report::Stopwatch stopwatch;
+  Excerpt excerpt = draw_excerpt(corpus);
+  const data::VocabularyOptions spelling = settings::vocabulary_options(settings);
+  auto counting = std::async(std::launch::async, count_words, std::move(excerpt.lines[1]),
+                             store::options_for(Side::kTarget, spelling));
+  data::WordCounts words =
+      count_words(std::move(excerpt.lines[0]), store::options_for(Side::kSource, spelling));
+  const data::WordCounts target_words = counting.get();
+  if (settings.sentencepiece_joint) words.add(target_words);
+
+  const int asked = settings.sentencepiece_vocab_size;
+  const data::PieceOptions options{
+      .size = asked > 0 ? asked : default_size(excerpt.corpus_pairs),
+      .kind = settings::choice<data::PieceKind>("sentencepiece_type", settings.sentencepiece_type),
+      .tokenized = settings.moses_corpus,
+      .may_grow = asked == 0};
+  const auto source = data::learn_pieces(words, options);
+  const auto target =
+      settings.sentencepiece_joint ? source : data::learn_pieces(target_words, options);
+
+  const auto size = std::ssize(source->pieces());
+  report::say(fmt::format("Learnt {} SentencePiece {} pieces {} in {}", size,
+                          settings.sentencepiece_type,
+                          source == target ? "for both languages"
+                                           : fmt::format("for {} and {} for {}", settings.src,
+                                                         target->pieces().size(), settings.tgt),
+                          report::duration(stopwatch.seconds())));
+  if (asked > 0 && size != asked) {
+    report::notice(fmt::format("--sentencepiece_vocab_size={} {}", asked,
+                               size > asked ? "leaves too little room for the 256 bytes that spell "
+                                              "unseen letters, so they come on top"
+                                            : "is more than the corpus has pieces for"));
+  }
+  return {source, target};
+}
+
+}  // namespace baton::train

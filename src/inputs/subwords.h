@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "data/corpus/corpus.h"
+#include "data/subwords/pieces.h"
+#include "src/settings/settings.h"
+
+namespace baton::train {
+
+/// With --sentencepiece_joint, both are the same model.
+struct LearntPieces {
+  std::shared_ptr<const data::PieceModel> source;
+  std::shared_ptr<const data::PieceModel> target;
+};
+
+/// Learns the SentencePiece models that the settings ask for, and reports their sizes.
+LearntPieces learn_subwords(const settings::Settings& settings, const data::CorpusOptions& corpus);
+
+}  // namespace baton::train

@@ -1,0 +1,80 @@
+// Options that choose a model and decode with it.
+
+#include "src/settings/tables/table.h"
+
+namespace baton::settings::tables {
+
+// clang-format off
+
+void add_model_folder(Table& table) {
+  table.add("Model", kTrain, Role::kLocal, {
+    {"out_dir", &S::out_dir, "", "The model folder. A checkpoint in it is resumed."},
+    {"override_loaded_hparams", &S::override_loaded_hparams, "false",
+     "Inherit nothing from the saved model but its shape and its seed."},
+  });
+  table.add("Model", kTranslate, Role::kLocal, {
+    {"model", &S::model, "",
+     "A checkpoint, or a model folder: its best model by BLEU, or else its latest checkpoint."},
+  });
+}
+
+void add_decoding(Table& table) {
+  table.add("Decoding", kTrain | kTranslate, Role::kSaved, {
+    {"beam_width", &S::beam_width, "0", "A width above 1 means beam search.",
+     {0, decode::kMaxBeamWidth}},
+    {"infer_mode", &S::infer_mode, "", "By default the beam width decides.", {},
+     {"", "greedy", "sample", "beam_search"}},
+    {"length_penalty_weight", &S::length_penalty_weight, "0",
+     "Scores are divided by ((5 + length) / 6) to this power.", {0, 10}},
+    {"coverage_penalty_weight", &S::coverage_penalty_weight, "0",
+     "Favours translations that attend to every source word.", {0, 100}},
+    {"sampling_temperature", &S::sampling_temperature, "0", "For --infer_mode=sample.", {0, 1000}},
+    {"infer_batch_size", &S::infer_batch_size, "",
+     "Sentences at a time. By default 32 on the CPU and 256 on a GPU.", kLength},
+    {"src_max_len_infer", &S::src_max_len_infer, "0", "Input is cut to this length; 0 is none."},
+    {"tgt_max_len_infer", &S::tgt_max_len_infer, "0",
+     "The longest output; 0 is twice the length of its source, and 10 more with subwords.",
+     {0, 65536}},
+    {"subword_option", &S::subword_option, "",
+     "Join the pieces of text that BPE or SentencePiece has cut, in output and references.", {},
+     {"", "bpe", "spm"}},
+  });
+  table.add("Decoding", kTrain | kTranslate, Role::kLocal, {
+    {"num_translations_per_input", &S::num_translations_per_input, "1",
+     "Lines of output for each line of input: the best of the beam, or samples.",
+     {1, decode::kMaxBeamWidth}},
+    {"ckpt", &S::ckpt, "", "Decode with this checkpoint, or with the latest in this folder."},
+    {"tokenized", &S::tokenized, "false",
+     "With --moses_corpus: read and write text as the corpus has it, not ordinary text."},
+    {"replace_unk", &S::replace_unk, "false",
+     "Replace each <unk> with the source word that it attends to most."},
+    {"ensemble", &S::ensemble, "",
+     "Another model folder or checkpoint to average probabilities with. Repeat the flag for more.",
+     {}, {}, true},
+    {"output_format", &S::output_format, "text",
+     "nbest is the Moses list, LINE ||| TEXT ||| FEATURES ||| SCORE. json is an object a line.", {},
+     {"text", "nbest", "json"}},
+    {"alignments", &S::alignments, "",
+     "Add the source token that each output token attends to most, or all the weights.", {},
+     {"", "hard", "soft"}},
+  });
+  table.add("Decoding", kTranslate, Role::kLocal, {
+    {"random_seed", &S::random_seed, "", "Decides the samples. By default the model's.", kSeeds},
+    {"score_targets", &S::score_targets, "",
+     "Do not search, but give the log-probability of each line of this file as the translation."},
+    {"benchmark", &S::benchmark, "",
+     "Print timings as JSON instead of translations: of all the input, or of each line alone.", {},
+     {"", "throughput", "latency"}},
+  });
+  table.add("Decoding a file instead of training", kTrain, Role::kLocal, {
+    {"inference_input_file", &S::inference_input_file, "",
+     "Translate this file with the latest checkpoint in --out_dir."},
+    {"inference_output_file", &S::inference_output_file, "", "Where the translations go."},
+    {"inference_ref_file", &S::inference_ref_file, "", "References to score them by --metrics."},
+    {"inference_list", &S::inference_list, "", "Translate only these lines, counted from 0."},
+  });
+}
+
+// clang-format on
+
+}  // namespace baton::settings::tables

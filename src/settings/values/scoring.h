@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace baton::settings {
+
+/// The values of the options in tables/scoring.cpp.
+struct ScoringSettings {
+  std::vector<std::string> ref;
+  std::string tokenize, smooth_method;
+  std::optional<double> smooth_value;
+  int chrf_word_order{};
+  bool lowercase{}, chrf_lowercase{}, normalize{};
+  std::string baseline, detokenize;
+  bool confidence{};
+  int resamples{};
+};
+
+}  // namespace baton::settings
