@@ -22,7 +22,15 @@ constexpr std::string_view kEraseLine = "\r\033[K";
 constexpr std::size_t kMaxBacklogBytes = 1 << 16;
 constexpr double kSecondsBetweenDrawings = 0.1;
 
-enum Colour : std::uint8_t { kRed = 31, kYellow = 33, kCyan = 36 };
+struct Label {
+  std::string_view text;
+  int colour;  // ANSI.
+};
+/// In the order of Severity.
+constexpr Label kLabels[] = {{"", 0}, {"notice: ", 36}, {"warning: ", 33}, {"error: ", 31}};
+
+using SharedHandler = std::shared_ptr<const Redirect::Handler>;
+thread_local SharedHandler thread_handler;
 
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
@@ -34,7 +42,8 @@ struct Console {
   const bool coloured = terminal && variable("NO_COLOR").empty();
 
   std::mutex mutex;
-  bool muted = false;
+  Severity lowest = Severity::kInfo;
+  SharedHandler handler;
   std::string bar;      // What the last line of the terminal shows.
   std::string backlog;  // Messages from before there was a log.
   std::optional<store::File> log;
@@ -75,22 +84,34 @@ void to_log(Console& out, const std::string& text) {
   }
 }
 
-void show(std::string_view label, Colour colour, std::string_view line) {
+void show(Severity severity, std::string_view line) {
+  if (const SharedHandler own = thread_handler) return (*own)(severity, line);
   Console& out = console();
-  const std::lock_guard lock(out.mutex);
-  if (out.muted && colour != kRed) return;
+  std::unique_lock lock(out.mutex);
+  if (severity < out.lowest) return;
+  const Label label = kLabels[static_cast<std::size_t>(severity)];
   const std::string text = printable(line) + '\n';
-  const std::string shown_label =
-      out.coloured && !label.empty()
-          ? fmt::format("\033[1;{}m{}\033[0m", static_cast<int>(colour), label)
-          : std::string(label);
+  to_log(out, std::string(label.text) + text);
+  if (const SharedHandler handler = out.handler) {
+    lock.unlock();
+    return (*handler)(severity, line);
+  }
+  const std::string shown_label = out.coloured && !label.text.empty()
+                                      ? fmt::format("\033[1;{}m{}\033[0m", label.colour, label.text)
+                                      : std::string(label.text);
   to_stderr(fmt::format("{}{}{}{}", out.bar.empty() ? "" : kEraseLine, shown_label, text, out.bar));
-  to_log(out, std::string(label) + text);
+}
+
+SharedHandler exchange_handler(Redirect::Scope scope, SharedHandler handler) {
+  const std::lock_guard lock(console().mutex);
+  return std::exchange(scope == Redirect::Scope::kThread ? thread_handler : console().handler,
+                       std::move(handler));
 }
 
 void show_bar(std::string bar) {
   Console& out = console();
   const std::lock_guard lock(out.mutex);
+  if (out.handler || out.lowest > Severity::kInfo) bar.clear();
   if (bar == out.bar) return;
   out.bar = std::move(bar);
   to_stderr(std::string(kEraseLine) + out.bar);
@@ -104,24 +125,33 @@ std::size_t terminal_columns() {
 }  // namespace
 
 void say(std::string_view line) {
-  show("", kCyan, line);
+  show(Severity::kInfo, line);
 }
 
 void notice(std::string_view line) {
-  show("notice: ", kCyan, line);
+  show(Severity::kNotice, line);
 }
 
 void warn(std::string_view line) {
-  show("warning: ", kYellow, line);
+  show(Severity::kWarning, line);
 }
 
 void error(std::string_view line) {
-  show("error: ", kRed, line);
+  show(Severity::kError, line);
 }
 
-void mute() {
+void show_only(Severity lowest) {
   const std::lock_guard lock(console().mutex);
-  console().muted = true;
+  console().lowest = lowest;
+}
+
+Redirect::Redirect(Scope scope, Handler handler) : scope_(scope) {
+  if (!handler) handler = [](Severity /*severity*/, std::string_view /*line*/) {};
+  previous_ = exchange_handler(scope, std::make_shared<const Handler>(std::move(handler)));
+}
+
+Redirect::~Redirect() {
+  exchange_handler(scope_, std::move(previous_));
 }
 
 void copy_messages_to(const std::filesystem::path& path) {
@@ -129,6 +159,13 @@ void copy_messages_to(const std::filesystem::path& path) {
   const std::lock_guard lock(out.mutex);
   out.log.emplace(path, O_WRONLY | O_CREAT | O_APPEND);
   to_log(out, std::exchange(out.backlog, {}));
+}
+
+void close_log() {
+  Console& out = console();
+  const std::lock_guard lock(out.mutex);
+  out.log.reset();
+  out.backlog.clear();
 }
 
 void print(std::string_view text) {
