@@ -5,7 +5,7 @@ baton_precompile(baton_app)
 target_compile_definitions(baton_app PRIVATE BATON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(baton_app
   PUBLIC baton_parallel baton_data
-  PRIVATE baton::icui18n baton::icuuc baton::utf8proc baton::xxhash Boost::program_options fmt::fmt
+  PRIVATE baton::icui18n baton::icuuc baton::xxhash Boost::program_options fmt::fmt
           nlohmann_json::nlohmann_json)
 
 add_executable(baton main.cpp)

@@ -8,11 +8,11 @@
 
 #include "data/io/line_reader.h"
 #include "data/text/moses.h"
+#include "src/base/console.h"
+#include "src/base/file.h"
 #include "src/decode/commands.h"
 #include "src/decode/saved_model.h"
 #include "src/metrics/training_metrics.h"
-#include "src/base/console.h"
-#include "src/base/file.h"
 
 namespace baton::decode {
 namespace {
@@ -74,7 +74,8 @@ void print_scores(const Settings& settings, std::span<const std::string> hypothe
     references.push_back(ordinary ? data::moses_tokenize(joined, language) : joined);
   }
   for (const std::string& metric : settings.metrics) {
-    const double score = metrics::evaluate(metric, hypotheses, references, language);
+    const double score =
+        metrics::evaluate(metric, hypotheses, references, language, settings.training_tokenize);
     report::print(fmt::format("{}: {:.2f}\n", metric, score));
   }
 }

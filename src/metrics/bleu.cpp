@@ -73,11 +73,14 @@ BleuScore Bleu::score(const BleuStatistics& statistics) const {
 
   result.precisions = precisions(statistics);
   double log_sum = 0;
-  for (const double precision : result.precisions) {
-    if (precision == 0) return result;
-    log_sum += std::log(precision);
+  std::size_t orders = 0;
+  for (; orders < kBleuOrders; ++orders) {
+    const double total = static_cast<double>(statistics.totals[orders]) + added_count(orders);
+    if (options_.effective_order && total == 0) break;
+    if (result.precisions[orders] == 0) return result;
+    log_sum += std::log(result.precisions[orders]);
   }
-  result.score = result.brevity_penalty * std::exp(log_sum / kBleuOrders);
+  result.score = result.brevity_penalty * std::exp(log_sum / static_cast<double>(orders));
   return result;
 }
 
@@ -85,7 +88,7 @@ std::array<double, kBleuOrders> Bleu::precisions(const BleuStatistics& statistic
   std::array<double, kBleuOrders> result{};
   double halving = 1;
   for (std::size_t i = 0; i < kBleuOrders; ++i) {
-    const double added = options_.smoothing == Smoothing::kAddK && i > 0 ? smooth_value_ : 0;
+    const double added = added_count(i);
     const double total = static_cast<double>(statistics.totals[i]) + added;
     double matches = static_cast<double>(statistics.matches[i]) + added;
     if (total == 0) break;
@@ -96,12 +99,17 @@ std::array<double, kBleuOrders> Bleu::precisions(const BleuStatistics& statistic
   return result;
 }
 
+double Bleu::added_count(std::size_t order_index) const {
+  return options_.smoothing == Smoothing::kAddK && order_index > 0 ? smooth_value_ : 0;
+}
+
 bool Bleu::uses_smooth_value() const {
   return options_.smoothing == Smoothing::kFloor || options_.smoothing == Smoothing::kAddK;
 }
 
 std::string Bleu::settings() const {
-  return fmt::format("case:{}|eff:no|tok:{}|smooth:{}{}", options_.lowercase ? "lc" : "mixed",
+  return fmt::format("case:{}|eff:{}|tok:{}|smooth:{}{}", options_.lowercase ? "lc" : "mixed",
+                     options_.effective_order ? "yes" : "no",
                      kTokenizers.name_of(options_.tokenizer),
                      kSmoothings.name_of(options_.smoothing),
                      uses_smooth_value() ? fmt::format("[{:.2f}]", smooth_value_) : "");

@@ -26,6 +26,7 @@ struct BleuOptions {
   bool lowercase = false;
   Smoothing smoothing = Smoothing::kExp;
   std::optional<double> smooth_value;  ///< For floor (default 0.1) and add-k (default 1).
+  bool effective_order = false;  ///< Leave out orders with no n-grams, as suits a short sentence.
 };
 
 /// All that BLEU needs to know of a sentence. The sum over sentences describes a corpus.
@@ -48,7 +49,7 @@ struct BleuScore {
   double length_ratio = 0;  ///< Hypothesis over reference; 0 if the references are empty.
 };
 
-/// sacreBLEU's corpus BLEU.
+/// sacreBLEU's BLEU.
 class Bleu {
  public:
   /// Throws `std::invalid_argument` for a smoothing value that is unused or negative.
@@ -62,6 +63,7 @@ class Bleu {
 
  private:
   std::array<double, kBleuOrders> precisions(const BleuStatistics& statistics) const;
+  double added_count(std::size_t order_index) const;
   bool uses_smooth_value() const;
 
   BleuOptions options_;

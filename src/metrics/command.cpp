@@ -2,15 +2,12 @@
 
 #include <stdexcept>
 
-#include "src/metrics/score.h"
 #include "src/base/console.h"
 
 namespace baton::metrics {
 
-void score_standard_input(const settings::Request& request) {
-  const settings::Settings settings = request.resolve();
-  if (settings.ref.empty()) throw std::invalid_argument("--ref is required: a file of references");
-  const ScoreRequest scoring{
+ScoreRequest score_request(const settings::Settings& settings) {
+  return {
       .references = {settings.ref.begin(), settings.ref.end()},
       .metrics = settings.metrics,
       .tokenize = settings.tokenize,
@@ -26,9 +23,17 @@ void score_standard_input(const settings::Request& request) {
       .baseline = settings.baseline,
       .resamples = settings.resamples,
       .seed = static_cast<std::uint64_t>(settings.random_seed.value_or(kSacrebleuSeed)),
+      .ter = {settings.ter_case_sensitive,
+              {settings.ter_normalized, settings.ter_no_punct, settings.ter_asian_support}},
+      .sentence_level = settings.sentence_level,
   };
+}
+
+void score_standard_input(const settings::Request& request) {
+  const settings::Settings settings = request.resolve();
+  if (settings.ref.empty()) throw std::invalid_argument("--ref is required: a file of references");
   data::LineReader hypotheses = data::LineReader::standard_input();
-  report::print(score(scoring, hypotheses));
+  report::print(score(score_request(settings), hypotheses));
 }
 
 }  // namespace baton::metrics

@@ -9,17 +9,19 @@
 
 #include "data/text/moses.h"
 #include "data/text/text.h"
+#include "src/base/console.h"
 #include "src/metrics/bleu.h"
 #include "src/metrics/choices.h"
 #include "src/metrics/chrf.h"
+#include "src/metrics/unicode.h"
 
 namespace baton::metrics {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-enum class Metric : std::uint8_t { kBleu, kChrf, kChrfPlusPlus };
-constexpr Choices<Metric, 3> kMetrics = {"--metrics", {"bleu", "chrf", "chrf++"}};
+enum class Metric : std::uint8_t { kBleu, kChrf, kChrfPlusPlus, kTer };
+constexpr Choices<Metric, 4> kMetrics = {"--metrics", {"bleu", "chrf", "chrf++", "ter"}};
 
 /// The version of sacreBLEU whose figures these are.
 constexpr std::string_view kSacrebleuVersion = "2.6.0";
@@ -32,20 +34,25 @@ struct Segment {
   std::vector<std::string> references;
 };
 
-struct TestSet {
+/// A test set as it is scored: normalised, and a sentence at a time.
+struct Segments {
   std::vector<Segment> segments;
   std::int64_t normalized_lines = 0;  ///< Hypotheses and references that NFC changed.
+  bool has_baseline = false;
+  bool lacks_spaces = false;
 };
 
 struct Estimate {
   double score = 0;
   std::vector<double> resampled;  ///< Empty unless the bootstrap was asked for.
+  std::vector<double> sentences;  ///< Empty unless a score for each was asked for.
 };
 
 struct Result {
   Metric metric;
   std::string name;  ///< As sacreBLEU prints it.
   std::string settings;
+  std::string sentence_settings;
   Estimate system;
   std::string summary;  ///< What follows the score in the text.
   std::vector<std::pair<std::string, Json>> details;
@@ -66,70 +73,64 @@ std::vector<Metric> parse_metrics(const std::vector<std::string>& names) {
   return metrics;
 }
 
-TestSet read_test_set(const ScoreRequest& request, data::LineReader& reader) {
-  // References come first, so that a wrong path is reported without waiting for standard input.
-  std::vector<std::vector<std::string>> references;
-  references.reserve(request.references.size());
-  for (const auto& path : request.references) references.push_back(data::read_lines(path));
-  std::vector<std::string> baseline;
-  if (!request.baseline.empty()) baseline = data::read_lines(request.baseline);
-  std::vector<std::string> hypotheses;
-  for (std::string line; reader.next(line);) {
-    // Lines without a reference are only counted, for the message.
-    if (hypotheses.size() < references.front().size()) hypotheses.push_back(line);
-  }
-  if (!request.baseline.empty()) {
-    data::require_equal_lines(reader.name(), reader.line_number(), request.baseline.string(),
-                              std::ssize(baseline));
-  }
-  for (std::size_t r = 0; r < references.size(); ++r) {
-    data::require_equal_lines(reader.name(), reader.line_number(), request.references[r].string(),
-                              std::ssize(references[r]));
-  }
-  if (hypotheses.empty()) throw data::InputError(reader.name() + ": has no lines to score");
-
-  TestSet set;
+Segments prepare_segments(const ScoreRequest& request, TestSet texts) {
+  Segments set{.has_baseline = !texts.baseline.empty(),
+               .lacks_spaces = lacks_spaces(texts.references.front())};
   const auto take = [&](std::string& line) {
     if (request.normalize && data::normalize_nfc(line)) ++set.normalized_lines;
     return request.detokenize.empty() ? std::move(line)
                                       : data::moses_detokenize(line, request.detokenize);
   };
-  for (std::size_t i = 0; i < hypotheses.size(); ++i) {
-    Segment segment{take(hypotheses[i]), baseline.empty() ? "" : take(baseline[i])};
-    for (auto& lines : references) segment.references.push_back(take(lines[i]));
+  for (std::size_t i = 0; i < texts.hypotheses.size(); ++i) {
+    Segment segment{take(texts.hypotheses[i]), set.has_baseline ? take(texts.baseline[i]) : ""};
+    for (auto& lines : texts.references) segment.references.push_back(take(lines[i]));
     set.segments.push_back(std::move(segment));
   }
   return set;
 }
 
-bool resamples(const ScoreRequest& request) {
-  return request.confidence || !request.baseline.empty();
+bool resamples(const ScoreRequest& request, const Segments& set) {
+  return request.confidence || set.has_baseline;
 }
 
-/// Fills in the result's estimates, and returns the system's statistics. `value` makes them a
-/// score.
+/// Fills in the result's estimates, and returns the system's statistics. `value` makes those of a
+/// corpus a score, and `sentence_value` those of a sentence.
 template <typename Scorer, typename Value>
-auto estimate(const Scorer& scorer, const Value& value, const ScoreRequest& request,
-              const TestSet& set, Result& result) {
+auto estimate(const Scorer& scorer, const Value& value, const Value& sentence_value,
+              const ScoreRequest& request, const Segments& set, Result& result) {
   using Statistics = decltype(scorer.statistics({}, {}));
+  const int count = resamples(request, set) ? request.resamples : 0;
   const auto measure = [&](std::string Segment::*system, Estimate& into) {
     std::vector<Statistics> sentences;
     Statistics sum;
     for (const Segment& segment : set.segments) {
-      sum += sentences.emplace_back(scorer.statistics(segment.*system, segment.references));
+      const Statistics one = scorer.statistics(segment.*system, segment.references);
+      sum += one;
+      if (count > 0) sentences.push_back(one);
+      if (request.sentence_level) into.sentences.push_back(sentence_value(one));
     }
-    into = {value(sum), resample_scores(sentences, resamples(request) ? request.resamples : 0,
-                                        request.seed, value)};
+    into.score = value(sum);
+    into.resampled = resample_scores(sentences, count, request.seed, value);
     return sum;
   };
-  if (!request.baseline.empty()) measure(&Segment::baseline, result.baseline.emplace());
+  if (set.has_baseline) measure(&Segment::baseline, result.baseline.emplace());
   return measure(&Segment::hypothesis, result.system);
 }
 
-Result score_bleu(const Bleu& bleu, const ScoreRequest& request, const TestSet& set) {
-  Result result{Metric::kBleu, "BLEU", bleu.settings()};
-  const auto value = [&](const BleuStatistics& statistics) { return bleu.score(statistics).score; };
-  const BleuStatistics sum = estimate(bleu, value, request, set, result);
+BleuOptions bleu_options(const ScoreRequest& request, bool effective_order) {
+  return {kTokenizers.parse(request.tokenize), request.lowercase,
+          kSmoothings.parse(request.smooth_method), request.smooth_value, effective_order};
+}
+
+Result score_bleu(const ScoreRequest& request, const Segments& set) {
+  const Bleu bleu(bleu_options(request, false));
+  const Bleu sentence_bleu(bleu_options(request, true));
+  Result result{Metric::kBleu, "BLEU", bleu.settings(), sentence_bleu.settings()};
+  const auto value = [](const Bleu& metric) {
+    return [&metric](const BleuStatistics& statistics) { return metric.score(statistics).score; };
+  };
+  const BleuStatistics sum =
+      estimate(bleu, value(bleu), value(sentence_bleu), request, set, result);
   const BleuScore score = bleu.score(sum);
   const auto& p = score.precisions;
   result.summary = fmt::format(
@@ -145,22 +146,35 @@ Result score_bleu(const Bleu& bleu, const ScoreRequest& request, const TestSet& 
   return result;
 }
 
-Result score_chrf(Metric metric, const Chrf& chrf, const ScoreRequest& request,
-                  const TestSet& set) {
-  Result result{metric, chrf.name(), chrf.settings()};
-  estimate(chrf, Chrf::score, request, set, result);
+Result score_chrf(Metric metric, const ScoreRequest& request, const Segments& set) {
+  const Chrf chrf({metric == Metric::kChrf ? request.chrf_word_order : kChrfPlusPlusWordOrder,
+                   request.chrf_lowercase});
+  Result result{metric, chrf.name(), chrf.settings(), chrf.settings()};
+  estimate(chrf, Chrf::score, Chrf::score, request, set, result);
   return result;
 }
 
-std::string signature(const Result& result, const ScoreRequest& request, const TestSet& set) {
+Result score_ter(const ScoreRequest& request, const Segments& set) {
+  const Ter ter(request.ter);
+  Result result{Metric::kTer, "TER", ter.settings(), ter.settings()};
+  const TerStatistics sum = estimate(ter, Ter::score, Ter::score, request, set, result);
+  result.details = {{"edits", sum.edits}, {"ref_len", sum.reference_length}};
+  return result;
+}
+
+std::string signature(const std::string& settings, const ScoreRequest& request,
+                      const Segments& set) {
   return fmt::format(
       "nrefs:{}|{}{}{}{}|version:baton-{}", set.segments.front().references.size(),
-      resamples(request) ? fmt::format("bs:{}|seed:{}|", request.resamples, request.seed) : "",
-      result.settings, set.normalized_lines > 0 ? "|norm:nfc" : "",
+      resamples(request, set) ? fmt::format("bs:{}|seed:{}|", request.resamples, request.seed) : "",
+      settings, set.normalized_lines > 0 ? "|norm:nfc" : "",
       request.detokenize.empty() ? "" : "|detok:" + request.detokenize, BATON_VERSION);
 }
 
-std::vector<std::string> find_notes(const TestSet& set, bool bleu_tokenizes) {
+std::vector<std::string> find_notes(const std::vector<Metric>& metrics, const ScoreRequest& request,
+                                    const Segments& set) {
+  const Tokenizer tokenizer = kTokenizers.parse(request.tokenize);
+  const bool has_bleu = std::ranges::count(metrics, Metric::kBleu) > 0;
   std::vector<std::string> notes;
   if (set.normalized_lines > 0) {
     notes.push_back(fmt::format(
@@ -173,11 +187,21 @@ std::vector<std::string> find_notes(const TestSet& set, bool bleu_tokenizes) {
         const auto tokens = data::split_tokens(segment.hypothesis);
         return tokens.size() > 1 && tokens.back() == ".";
       });
-  if (bleu_tokenizes && tokenized >= kTokenizedLinesToWarn) {
+  if (has_bleu && tokenizer != Tokenizer::kNone && tokenized >= kTokenizedLinesToWarn) {
     notes.push_back(fmt::format(
         "{} hypotheses end in \" .\", so the text looks tokenised. BLEU is comparable between "
         "systems on detokenised text (see --detokenize); for tokenised BLEU, use --tokenize none.",
         tokenized));
+  }
+  if (set.lacks_spaces && has_bleu && tokenizer != Tokenizer::kZh &&
+      tokenizer != Tokenizer::kChar) {
+    notes.emplace_back(kUnspacedAdvice);
+  }
+  if (set.lacks_spaces && std::ranges::count(metrics, Metric::kTer) > 0 &&
+      !(request.ter.tokens.normalized && request.ter.tokens.asian_support)) {
+    notes.emplace_back(
+        "TER counts the words between spaces, and the references have few. For Chinese and "
+        "Japanese, use --ter_normalized --ter_asian_support.");
   }
   return notes;
 }
@@ -198,10 +222,10 @@ Json interval_json(const Estimate& estimate) {
 }
 
 std::string format_text(const std::vector<Result>& results, const ScoreRequest& request,
-                        const TestSet& set, const std::vector<std::string>& notes) {
+                        const Segments& set, const std::vector<std::string>& notes) {
   std::string text;
   for (const Result& result : results) {
-    text += fmt::format("{}|{} = {}{}\n", result.name, signature(result, request, set),
+    text += fmt::format("{}|{} = {}{}\n", result.name, signature(result.settings, request, set),
                         describe(result.system), result.summary);
     if (!result.baseline) continue;
     text += fmt::format("  baseline = {}, difference = {:+.2f}, p = {:.4f}\n",
@@ -212,18 +236,39 @@ std::string format_text(const std::vector<Result>& results, const ScoreRequest& 
   return text;
 }
 
+/// A line for each sentence and a column for each metric, so that `paste` puts it beside the text.
+std::string format_sentences(const std::vector<Result>& results, const ScoreRequest& request,
+                             const Segments& set, const std::vector<std::string>& notes) {
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    report::say(fmt::format("Column {}: {}|{}", i + 1, results[i].name,
+                            signature(results[i].sentence_settings, request, set)));
+  }
+  for (const std::string& note : notes) report::notice(note);
+  std::string text;
+  for (std::size_t i = 0; i < set.segments.size(); ++i) {
+    for (const Result& result : results)
+      text += fmt::format("{:.4f}\t", result.system.sentences[i]);
+    text.back() = '\n';
+  }
+  return text;
+}
+
 std::string format_json(const std::vector<Result>& results, const ScoreRequest& request,
-                        const TestSet& set, const std::vector<std::string>& notes) {
+                        const Segments& set, const std::vector<std::string>& notes) {
   Json json;
   Json signatures;
   Json details;
   for (const Result& result : results) {
     const std::string key(kMetrics.name_of(result.metric));
     json[key] = result.system.score;
-    signatures[key] = signature(result, request, set);
+    signatures[key] = signature(result.settings, request, set);
     details[key]["name"] = result.name;
     for (const auto& detail : result.details) details[key][detail.first] = detail.second;
-    if (resamples(request)) details[key]["confidence"] = interval_json(result.system);
+    if (resamples(request, set)) details[key]["confidence"] = interval_json(result.system);
+    if (request.sentence_level) {
+      details[key]["sentence_signature"] = signature(result.sentence_settings, request, set);
+      details[key]["sentence_scores"] = result.system.sentences;
+    }
     if (!result.baseline) continue;
     details[key]["baseline"] = {{"score", result.baseline->score},
                                 {"confidence", interval_json(*result.baseline)},
@@ -238,33 +283,44 @@ std::string format_json(const std::vector<Result>& results, const ScoreRequest& 
   return json.dump(2) + '\n';
 }
 
+void check_settings(const ScoreRequest& request) {
+  if (request.resamples < 1) throw std::invalid_argument("--resamples must be at least 1");
+  if (request.sentence_level && !request.json &&
+      (request.confidence || !request.baseline.empty())) {
+    throw std::invalid_argument(
+        "--confidence and --baseline are about the whole test set; add --json to get their "
+        "figures beside those of --sentence_level");
+  }
+  parse_metrics(request.metrics);
+  // The constructors check their options.
+  const Bleu bleu(bleu_options(request, false));
+  const Chrf chrf({request.chrf_word_order, request.chrf_lowercase});
+}
+
 }  // namespace
 
 std::string score(const ScoreRequest& request, data::LineReader& hypotheses) {
   if (request.references.empty()) throw std::invalid_argument("scoring needs --ref FILE");
-  if (request.resamples < 1) throw std::invalid_argument("--resamples must be at least 1");
-  const std::vector<Metric> metrics = parse_metrics(request.metrics);
-  const Tokenizer tokenizer = kTokenizers.parse(request.tokenize);
-  const Bleu bleu({tokenizer, request.lowercase, kSmoothings.parse(request.smooth_method),
-                   request.smooth_value});
-  const Chrf chrf({request.chrf_word_order, request.chrf_lowercase});
-  const Chrf chrf_plus_plus({kChrfPlusPlusWordOrder, request.chrf_lowercase});
+  check_settings(request);
+  return score(request, read_test_set(hypotheses, request.references, request.baseline));
+}
 
-  const TestSet set = read_test_set(request, hypotheses);
+std::string score(const ScoreRequest& request, TestSet set) {
+  check_settings(request);
+  set.check();
+  const Segments segments = prepare_segments(request, std::move(set));
+  const std::vector<Metric> metrics = parse_metrics(request.metrics);
   std::vector<Result> results;
-  bool bleu_tokenizes = false;
+  results.reserve(metrics.size());
   for (const Metric metric : metrics) {
-    if (metric == Metric::kBleu) {
-      results.push_back(score_bleu(bleu, request, set));
-      bleu_tokenizes = tokenizer != Tokenizer::kNone;
-    } else {
-      results.push_back(
-          score_chrf(metric, metric == Metric::kChrf ? chrf : chrf_plus_plus, request, set));
-    }
+    results.push_back(metric == Metric::kBleu  ? score_bleu(request, segments)
+                      : metric == Metric::kTer ? score_ter(request, segments)
+                                               : score_chrf(metric, request, segments));
   }
-  const std::vector<std::string> notes = find_notes(set, bleu_tokenizes);
-  return request.json ? format_json(results, request, set, notes)
-                      : format_text(results, request, set, notes);
+  const std::vector<std::string> notes = find_notes(metrics, request, segments);
+  if (request.json) return format_json(results, request, segments, notes);
+  return request.sentence_level ? format_sentences(results, request, segments, notes)
+                                : format_text(results, request, segments, notes);
 }
 
 }  // namespace baton::metrics

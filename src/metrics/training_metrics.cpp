@@ -10,10 +10,12 @@
 
 #include "data/text/moses.h"
 #include "data/text/text.h"
+#include "src/base/console.h"
 #include "src/metrics/bleu.h"
 #include "src/metrics/choices.h"
 #include "src/metrics/chrf.h"
 #include "src/metrics/ngrams.h"
+#include "src/metrics/unicode.h"
 
 namespace baton::metrics {
 namespace {
@@ -52,11 +54,12 @@ double bleu(const std::vector<Pair>& pairs) {
   return Bleu({.smoothing = Smoothing::kNone}).score(sum).score;
 }
 
-double sacrebleu(const std::vector<Pair>& pairs, std::string_view language) {
+double sacrebleu(const std::vector<Pair>& pairs, const BleuOptions& options,
+                 std::string_view language) {
   const auto ordinary = [&](const std::string& text) {
     return language.empty() ? text : data::moses_detokenize(text, language);
   };
-  const Bleu metric;
+  const Bleu metric(options);
   BleuStatistics sum;
   for (const Pair& pair : pairs) {
     const std::string reference = ordinary(pair.reference_text);
@@ -122,7 +125,8 @@ void check_training_metric(std::string_view name) {
 }
 
 double evaluate(std::string_view name, std::span<const std::string> hypotheses,
-                std::span<const std::string> references, std::string_view moses_language) {
+                std::span<const std::string> references, std::string_view moses_language,
+                std::string_view tokenizer) {
   const Metric metric = parse_metric(name);
   if (hypotheses.size() != references.size()) {
     throw std::invalid_argument(fmt::format("cannot score {} hypotheses against {} references",
@@ -133,11 +137,21 @@ double evaluate(std::string_view name, std::span<const std::string> hypotheses,
   for (std::size_t i = 0; i < hypotheses.size(); ++i) {
     pairs.emplace_back(hypotheses[i], references[i]);
   }
-  if (metric == Metric::kBleu) return bleu(pairs);
-  if (metric == Metric::kSacrebleu) return sacrebleu(pairs, moses_language);
+  const Tokenizer splitting = tokenizer.empty() ? Tokenizer::k13a : kTokenizers.parse(tokenizer);
+  if (metric == Metric::kBleu) {
+    if (tokenizer.empty()) return bleu(pairs);
+    return sacrebleu(pairs, {.tokenizer = splitting, .smoothing = Smoothing::kNone}, "");
+  }
+  if (metric == Metric::kSacrebleu) return sacrebleu(pairs, {splitting}, moses_language);
   if (metric == Metric::kChrf) return chrf(pairs);
   if (metric == Metric::kRouge) return mean_percent(pairs, rouge_l);
   return mean_percent(pairs, metric == Metric::kAccuracy ? accuracy : word_accuracy);
+}
+
+void notice_unspaced_references(std::span<const std::string> references,
+                                std::string_view tokenizer) {
+  if (tokenizer == "zh" || tokenizer == "char" || !lacks_spaces(references)) return;
+  report::notice(kUnspacedAdvice);
 }
 
 }  // namespace baton::metrics

@@ -15,7 +15,14 @@ void check_training_metric(std::string_view name);
 ///
 /// "bleu" is unsmoothed and uses the tokens as they are. "sacrebleu" is sacreBLEU's default BLEU,
 /// for ordinary text: with a `moses_language`, both sides are detokenised for it.
+///
+/// A `tokenizer`, which is a value of --tokenize, splits the text for both of those instead.
 double evaluate(std::string_view name, std::span<const std::string> hypotheses,
-                std::span<const std::string> references, std::string_view moses_language = "");
+                std::span<const std::string> references, std::string_view moses_language = "",
+                std::string_view tokenizer = "");
+
+/// Says which tokenisers to use if `tokenizer` cannot find the words of these references.
+void notice_unspaced_references(std::span<const std::string> references,
+                                std::string_view tokenizer);
 
 }  // namespace baton::metrics

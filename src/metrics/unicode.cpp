@@ -1,102 +1,51 @@
 #include "src/metrics/unicode.h"
 
-#include <utf8proc.h>
+#include <unicode/brkiter.h>
+#include <unicode/locid.h>
+#include <unicode/uchar.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
 
 #include "data/text/utf8.h"
 
 namespace baton::metrics {
 namespace {
 
-bool within(char32_t c, char32_t first, char32_t last) {
-  return c >= first && c <= last;
-}
-
-/// utf8proc numbers the categories of one class consecutively.
-bool has_category(char32_t c, utf8proc_category_t first, utf8proc_category_t last) {
-  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(c));
-  return category >= first && category <= last;
-}
-
-bool has_category(char32_t c, utf8proc_category_t category) {
-  return has_category(c, category, category);
-}
-
-/// Unicode's Case_Ignorable, which utf8proc does not hold.
-bool is_case_ignorable(char32_t c) {
-  constexpr std::u32string_view kInsideWords =
-      U"'.:\u00B7\u0387\u055F\u05F4\u2018\u2019\u2024\u2027\uFE13\uFE52\uFE55\uFF07\uFF0E\uFF1A";
-  return has_category(c, UTF8PROC_CATEGORY_MN) || has_category(c, UTF8PROC_CATEGORY_ME) ||
-         has_category(c, UTF8PROC_CATEGORY_CF) || has_category(c, UTF8PROC_CATEGORY_LM) ||
-         has_category(c, UTF8PROC_CATEGORY_SK) || kInsideWords.find(c) != kInsideWords.npos;
-}
-
-/// Unicode's Cased, for characters that are not case-ignorable: letters with a case, ordinal
-/// indicators, Roman numerals, and letters in circles and squares.
-bool is_cased(char32_t c) {
-  return has_category(c, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LT) || c == 0xAA || c == 0xBA ||
-         within(c, 0x2160, 0x217F) || within(c, 0x24B6, 0x24E9) || within(c, 0x1F130, 0x1F149) ||
-         within(c, 0x1F150, 0x1F169) || within(c, 0x1F170, 0x1F189);
-}
-
-template <typename Iterator>
-bool leads_to_cased(Iterator first, Iterator last) {
-  first = std::find_if_not(first, last, is_case_ignorable);
-  return first != last && is_cased(*first);
-}
-
-bool ends_word(std::u32string_view text, std::size_t at) {
-  const std::u32string_view before = text.substr(0, at);
-  const std::u32string_view after = text.substr(at + 1);
-  return leads_to_cased(before.rbegin(), before.rend()) &&
-         !leads_to_cased(after.begin(), after.end());
+bool has_category(char32_t c, std::uint32_t mask) {
+  return (U_GET_GC_MASK(static_cast<UChar32>(c)) & mask) != 0;
 }
 
 }  // namespace
 
 bool is_space(char32_t c) {
-  if (c < 0x80) return within(c, U'\t', U'\r') || within(c, 0x1C, U' ');
-  return c == 0x85 || has_category(c, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
+  return u_isspace(static_cast<UChar32>(c)) != 0;
 }
 
 bool is_number(char32_t c) {
-  return has_category(c, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
+  return has_category(c, U_GC_N_MASK);
 }
 
 bool is_punctuation(char32_t c) {
-  return has_category(c, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO);
+  return has_category(c, U_GC_P_MASK);
 }
 
 bool is_symbol(char32_t c) {
-  return has_category(c, UTF8PROC_CATEGORY_SM, UTF8PROC_CATEGORY_SO);
+  return has_category(c, U_GC_S_MASK);
 }
 
 bool is_ascii_punctuation(char32_t c) {
   return c < 0x80 && (is_punctuation(c) || is_symbol(c));
 }
 
-std::u32string to_lower(std::u32string_view text) {
-  constexpr char32_t kDottedCapitalI = 0x130;
-  constexpr char32_t kCapitalSigma = 0x3A3;
-  constexpr char32_t kFinalSigma = 0x3C2;
-  std::u32string lower;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == kDottedCapitalI) {
-      lower += U"i\u0307";
-    } else if (text[at] == kCapitalSigma && ends_word(text, at)) {
-      lower += kFinalSigma;
-    } else {
-      lower += static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(text[at])));
-    }
-  }
-  return lower;
-}
-
 std::u32string prepare(std::string_view line, bool lowercase) {
-  std::u32string text = data::to_code_points(line);
-  if (lowercase) text = to_lower(text);
-  return text;
+  if (!lowercase) return data::to_code_points(line);
+  std::string lower;
+  icu::UnicodeString::fromUTF8(line).toLower(icu::Locale::getRoot()).toUTF8String(lower);
+  return data::to_code_points(lower);
 }
 
 std::vector<std::u32string_view> split_words(std::u32string_view text) {
@@ -108,6 +57,30 @@ std::vector<std::u32string_view> split_words(std::u32string_view text) {
     begin = std::find_if_not(end, text.end(), is_space);
   }
   return words;
+}
+
+// ICU finds the words of such scripts with dictionaries. In other text it finds about as many as
+// the spaces separate.
+bool lacks_spaces(std::span<const std::string> lines) {
+  constexpr std::size_t kSampleBytes = 20'000;
+  UErrorCode status = U_ZERO_ERROR;
+  const std::unique_ptr<icu::BreakIterator> breaks(
+      icu::BreakIterator::createWordInstance(icu::Locale::getRoot(), status));
+  if (U_FAILURE(status) != 0) throw std::runtime_error(u_errorName(status));
+  std::size_t bytes = 0;
+  std::size_t words = 0;
+  std::size_t spaced_words = 0;
+  for (const std::string& line : lines) {
+    spaced_words += split_words(data::to_code_points(line)).size();
+    const icu::UnicodeString text = icu::UnicodeString::fromUTF8(line);
+    breaks->setText(text);
+    while (breaks->next() != icu::BreakIterator::DONE) {
+      words += breaks->getRuleStatus() >= UBRK_WORD_LETTER ? 1 : 0;
+    }
+    bytes += line.size();
+    if (bytes > kSampleBytes) break;
+  }
+  return words > 0 && words >= 2 * spaced_words;
 }
 
 }  // namespace baton::metrics

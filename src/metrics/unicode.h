@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,13 +18,13 @@ bool is_symbol(char32_t c);
 /// As `string.punctuation`: every visible ASCII character but letters and digits.
 bool is_ascii_punctuation(char32_t c);
 
-/// As `str.lower`, with its dotted capital I and its final sigma.
-std::u32string to_lower(std::u32string_view text);
-
-/// The code points of a line of UTF-8, in lower case if that is asked for.
+/// The code points of a line of UTF-8. `lowercase` is as `str.lower`.
 std::u32string prepare(std::string_view line, bool lowercase);
 
 /// As `str.split`.
 std::vector<std::u32string_view> split_words(std::u32string_view text);
+
+/// Whether the first lines of a text run their words together, as Chinese, Japanese and Thai do.
+bool lacks_spaces(std::span<const std::string> lines);
 
 }  // namespace baton::metrics

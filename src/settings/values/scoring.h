@@ -16,6 +16,9 @@ struct ScoringSettings {
   std::string baseline, detokenize;
   bool confidence{};
   int resamples{};
+  bool ter_case_sensitive{}, ter_normalized{}, ter_no_punct{}, ter_asian_support{};
+  bool sentence_level{};
+  std::string training_tokenize;  ///< --tokenize of `baton train`.
 };
 
 }  // namespace baton::settings

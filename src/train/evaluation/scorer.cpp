@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "data/base/fingerprint.h"
+#include "src/base/console.h"
+#include "src/base/file.h"
 #include "src/decode/text.h"
 #include "src/metrics/training_metrics.h"
-#include "src/base/console.h"
 #include "src/settings/request.h"
-#include "src/base/file.h"
 
 namespace baton::train {
 namespace {
@@ -23,8 +23,8 @@ std::vector<std::string> with_bleu(const std::vector<std::string>& asked) {
   return metrics;
 }
 
-std::uint64_t fingerprint(const data::EvaluationSet& set) {
-  const std::string text = decode::join_lines(set.references);
+std::uint64_t fingerprint(const data::EvaluationSet& set, const std::string& tokenizer) {
+  const std::string text = decode::join_lines(set.references) + tokenizer;
   return data::extend_fingerprint<char>(0, text);
 }
 
@@ -37,7 +37,10 @@ Scorer::Scorer(const Inputs& inputs, const HeldOut& held_out, const store::Model
       folder_(folder),
       prefix_(std::move(prefix)),
       metrics_(with_bleu(inputs.settings.metrics)),
-      dev_fingerprint_(fingerprint(held_out.dev)) {
+      dev_fingerprint_(fingerprint(held_out.dev, inputs.settings.training_tokenize)) {
+  if (prefix_.empty()) {
+    metrics::notice_unspaced_references(held_out.dev.references, inputs.settings.training_tokenize);
+  }
   for (const std::string& metric : metrics_) {
     const auto kept = folder_.best(metric, prefix_).read_latest(store::Tensors::kNone);
     if (!kept) continue;
@@ -88,9 +91,10 @@ void Scorer::score_set(const data::EvaluationSet& set, std::string_view name, Ev
   const bool ordinary = settings.moses_corpus || inputs_.vocabularies.target.pieces();
   if (ordinary && std::ranges::count(shown, "sacrebleu") == 0) shown.emplace_back("sacrebleu");
   for (const std::string& metric : shown) {
-    results.set(fmt::format("{}{}_{}", prefix_, name, metric),
-                metrics::evaluate(metric, lines, set.references,
-                                  settings.moses_corpus ? settings.tgt : ""));
+    results.set(
+        fmt::format("{}{}_{}", prefix_, name, metric),
+        metrics::evaluate(metric, lines, set.references, settings.moses_corpus ? settings.tgt : "",
+                          settings.training_tokenize));
   }
 }
 

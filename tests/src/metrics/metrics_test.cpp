@@ -6,6 +6,7 @@
 #include "data/text/utf8.h"
 #include "src/metrics/bleu.h"
 #include "src/metrics/chrf.h"
+#include "src/metrics/ter.h"
 #include "src/metrics/tokenizer.h"
 #include "src/metrics/training_metrics.h"
 #include "src/metrics/unicode.h"
@@ -62,6 +63,36 @@ TEST(Tokenizer, KeepsSacrebleusQuirks) {
   expect_tokens("a<skipped>b c-\nd\ne", "ab cd e", "a < skipped > b c - d e");
   expect_tokens("a..1 2013. \u00A0", "a . .1 2013 .", "a . .1 2013.");
   EXPECT_EQ(tokens("a\u00A0z\u2028y\x1Cx\u200Bw.", Tokenizer::kNone), "a z y x\u200Bw.");
+}
+
+TEST(Tokenizer, SplitsChineseAndCharactersAsSacrebleuDoes) {
+  const std::string line = " .5元—好𠀀𠀁 &amp; 3.";
+  EXPECT_EQ(tokens(line, Tokenizer::kZh), ".5 元 — 好 𠀀𠀁 & amp ; 3.");
+  EXPECT_EQ(tokens(line, Tokenizer::kChar), ". 5 元 — 好 𠀀 𠀁 & a m p ; 3 .");
+}
+
+TEST(Tokenizer, TellsWhichTextLacksSpaces) {
+  for (const char* line : {"今天的天气很好。", "私は毎日学校へ行きます。", "วันนี้อากาศดีมาก",
+                           "我用 Baton 训练一个翻译模型。"}) {
+    EXPECT_TRUE(lacks_spaces(Lines{line})) << line;
+  }
+  for (const char* line : {"今天 的 天气 很 好 。", "วันนี้ อากาศ ดี มาก", "오늘은 날씨가 좋습니다.",
+                           "A well-known e-mail, isn't it?", "Tôi yêu Việt Nam.", "...", ""}) {
+    EXPECT_FALSE(lacks_spaces(Lines{line})) << line;
+  }
+}
+
+TEST(Ter, CountsAShiftedPhraseAsOneEdit) {
+  const auto edits = [](const std::string& hypothesis, const Lines& references) {
+    return Ter().statistics(hypothesis, references).edits;
+  };
+  EXPECT_EQ(edits("d e f a b c g", {"a b c d e f g"}), 1);
+  EXPECT_EQ(edits("d e f a b c x", {"a b c d e f g h"}), 3);
+  EXPECT_EQ(edits("", {"a b"}), 2);
+  EXPECT_EQ(edits("a b c", {"x", "a b d", ""}), 1);
+  EXPECT_EQ(Ter().statistics("a", Lines{"a b", "a"}).reference_length, 1.5);
+  EXPECT_EQ(Ter::score(Ter().statistics("a b", Lines{""})), 100);
+  EXPECT_EQ(Ter::score(Ter().statistics("", Lines{""})), 0);
 }
 
 TEST(Tokenizer, LowercasesAsPythonDoes) {

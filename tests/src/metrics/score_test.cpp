@@ -9,10 +9,12 @@
 #include "src/metrics/training_metrics.h"
 #include "tests/data/expect_error.h"
 #include "tests/support/files.h"
+#include "tests/support/toy_task.h"
 
 namespace baton::metrics {
 namespace {
 
+using ::testing::DoubleNear;
 using ::testing::HasSubstr;
 using ::testing::MatchesRegex;
 using ::testing::Not;
@@ -120,6 +122,110 @@ TEST_F(ScoreTest, RefusesUnequalAndEmptyInput) {
   expect_error([&] { text(""); }, {"no lines"});
 }
 
+TEST_F(ScoreTest, ReadsOneMoreBlankLineAtTheEndOfAnyFile) {
+  const std::string lines = "a b c d\n\ne f g h\n";
+  add_reference(lines);
+  const std::string clean = text(lines);
+  for (const char* blank : {"\n", "\r\n", " \t\n", " "}) {
+    dir_.write("ref0", lines);
+    EXPECT_EQ(text(lines + blank), clean);
+    dir_.write("ref0", lines + blank);
+    EXPECT_EQ(text(lines), clean);
+  }
+  add_reference(lines);
+  request_.baseline = dir_.write("baseline", lines + "\n");
+  EXPECT_EQ(json(lines + "\n")["sentences"], 3);
+  expect_error([&] { text(lines + "\n\n"); }, {"hyp has 5 lines", "ref1 has 3"});
+  expect_error([&] { text("\n" + lines); }, {"hyp has 4 lines", "ref1 has 3"});
+}
+
+TEST_F(ScoreTest, RefusesEndlessInputAndAHugeReference) {
+  const auto refusal = [&](const std::string& script) {
+    const testing::Outcome outcome =
+        testing::Process({"sh", "-c", script, testing::baton_command({}).front(), dir_ / "ref0"})
+            .wait();
+    EXPECT_EQ(outcome.status, 1);
+    return outcome.err;
+  };
+  add_reference("y\ny\n");
+  EXPECT_THAT(refusal(R"(yes | "$0" score --ref "$1")"),
+              MatchesRegex(".*standard input has more than [0-9]+ lines, but .*ref0 has 2;.*"));
+  EXPECT_THAT(
+      refusal(R"(yes '' | head -n 3000000 | gzip >"$1.gz"; "$0" score --ref "$1.gz" <"$1")"),
+      MatchesRegex(".*ref0.gz has more than [0-9]+ lines, but standard input has 2;.*"));
+}
+
+TEST_F(ScoreTest, ScoresChineseAndNamesItsTokenisers) {
+  const std::string output = "他说：“我有3.5个GPU。”\n今天天气很好，we're happy.\n";
+  add_reference("他说：“我有4个GPU。”\n今天的天气很好，we're glad.\n");
+  request_.metrics = {"bleu", "ter"};
+  EXPECT_THAT(text(output),
+              MatchesRegex(".*--tokenize zh.*--tokenize char.*--ter_asian_support.*"));
+  request_.tokenize = "zh";
+  request_.ter.tokens = {.normalized = true, .asian_support = true};
+  EXPECT_THAT(text(output), Not(HasSubstr("Note")));
+  EXPECT_NEAR(figure(output, "bleu"), 62.3643, kFourDecimals);
+  EXPECT_NEAR(figure(output, "ter"), 13.6364, kFourDecimals);
+  request_.tokenize = "char";
+  request_.ter.tokens.no_punct = true;
+  EXPECT_NEAR(figure(output, "bleu"), 60.6188, kFourDecimals);
+  EXPECT_NEAR(figure(output, "ter"), 16.6667, kFourDecimals);
+}
+
+TEST(ChineseDevSet, GetsANoticeAndItsOwnTokeniser) {
+  using testing::operator+;
+  const std::vector<std::string> lines = {"今天的天气很好。"};
+  EXPECT_EQ(evaluate("bleu", lines, lines), 0);
+  for (const char* metric : {"bleu", "sacrebleu"}) {
+    EXPECT_NEAR(evaluate(metric, lines, lines, "", "zh"), 100, kFourDecimals);
+  }
+  const testing::ToyTask task;
+  task.files().write("dev.vi", "một hai\n");
+  task.files().write("dev.en", lines[0]);
+  const auto messages = [&](const std::string& folder, const std::string& tokenizer) {
+    const testing::Outcome outcome =
+        testing::run_baton(task.train(task.path(folder)) +
+                           testing::Arguments{"--num_train_steps=1", "--tokenize=" + tokenizer});
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.err;
+  };
+  EXPECT_THAT(messages("plain", ""), HasSubstr("--tokenize zh"));
+  EXPECT_THAT(messages("split", "zh"), Not(HasSubstr("--tokenize zh")));
+}
+
+TEST_F(ScoreTest, GivesTerWithEachOfItsSettings) {
+  add_first_reference();
+  request_.metrics = {"ter"};
+  EXPECT_THAT(text(kHypotheses),
+              StartsWith("TER|nrefs:1|case:lc|tok:tercom|norm:no|punct:yes|asian:no|version:"));
+  EXPECT_NEAR(figure(kHypotheses, "ter"), 30, kFourDecimals);
+  request_.ter = {.case_sensitive = true};
+  EXPECT_NEAR(figure(kHypotheses, "ter"), 40, kFourDecimals);
+  request_.ter = {.tokens = {.normalized = true}};
+  EXPECT_NEAR(figure(kHypotheses, "ter"), 30.7692, kFourDecimals);
+  request_.ter = {.tokens = {.no_punct = true}};
+  EXPECT_NEAR(figure(kHypotheses, "ter"), 20, kFourDecimals);
+}
+
+TEST_F(ScoreTest, ScoresEachSentence) {
+  add_first_reference();
+  request_.metrics = {"bleu", "chrf", "ter"};
+  request_.sentence_level = true;
+  EXPECT_EQ(text(kHypotheses),
+            "48.8923\t67.1727\t16.6667\n15.6197\t53.7818\t33.3333\n0.0000\t83.3333\t100.0000\n");
+  const Json bleu = json("The cat is on the mat.\n\na\n")["details"]["bleu"];
+  EXPECT_THAT(bleu["sentence_scores"].get<std::vector<double>>(),
+              ::testing::ElementsAre(DoubleNear(100, 1e-9), 0, DoubleNear(100, 1e-9)));
+  EXPECT_THAT(bleu["sentence_signature"].get<std::string>(), HasSubstr("|eff:yes|"));
+}
+
+TEST_F(ScoreTest, MatchesSacrebleusTerOnARealSystem) {
+  if (testing::external_data().empty()) GTEST_SKIP() << "BATON_TEST_DATA is not set";
+  request_ = {.references = {testing::external_data() / "iwslt15/tst2013.en"}, .metrics = {"ter"}};
+  const auto output = testing::external_data() / "scoring/tst2013.tfnmt-noattn.en";
+  EXPECT_NEAR(figure(testing::read_file(output), "ter"), 85.30754265190062, 1e-9);
+}
+
 TEST_F(ScoreTest, RefusesWrongSettingsBeforeReading) {
   const auto expect_refused = [this](ScoreRequest request, const std::string& part) {
     request_ = std::move(request);
@@ -128,12 +234,13 @@ TEST_F(ScoreTest, RefusesWrongSettingsBeforeReading) {
   const std::vector<std::filesystem::path> absent = {dir_ / "absent"};
   expect_refused({}, "--ref");
   expect_refused({.references = absent, .metrics = {}}, "--metrics");
-  expect_refused({.references = absent, .metrics = {"ter"}}, "bleu, chrf or chrf++, not 'ter'");
-  expect_refused({.references = absent, .tokenize = "zh"}, "--tokenize");
+  expect_refused({.references = absent, .metrics = {"wer"}}, "chrf++ or ter, not 'wer'");
+  expect_refused({.references = absent, .tokenize = "ja"}, "--tokenize");
   expect_refused({.references = absent, .smooth_method = "x"}, "--smooth_method");
   expect_refused({.references = absent, .smooth_value = 1}, "floor or add-k");
   expect_refused({.references = absent, .smooth_method = "floor", .smooth_value = -1}, "negative");
   expect_refused({.references = absent, .chrf_word_order = 7}, "--chrf_word_order");
+  expect_refused({.references = absent, .confidence = true, .sentence_level = true}, "--json");
 }
 
 /// Forty sentences, with about one word in `every` wrong, or none.
@@ -183,7 +290,7 @@ TEST_F(ScoreTest, BootstrapsAsSacrebleuDoes) {
   EXPECT_EQ(json(sentences_with_errors(10))["details"]["bleu"]["baseline"]["p_value"], 1);
 
   dir_.write("baseline", "one line\n");
-  expect_error([&] { text(sentences_with_errors(11)); }, {"has 40 lines", "baseline has 1"});
+  expect_error([&] { text(sentences_with_errors(11)); }, {"baseline has 1 line", "ref0 has 40"});
 }
 
 TEST_F(ScoreTest, DetokenizesAllSidesOnRequest) {
