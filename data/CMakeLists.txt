@@ -4,5 +4,5 @@ baton_precompile(baton_data)
 target_link_libraries(baton_data
   PUBLIC baton_options Threads::Threads
   PRIVATE baton::archive baton::csv baton::expat baton::icui18n baton::icuuc
-          nlohmann_json::nlohmann_json baton::sentencepiece baton::sentencepiece_train baton::utf8proc baton::xxhash fmt::fmt
+          nlohmann_json::nlohmann_json baton::sentencepiece baton::sentencepiece_train baton::xxhash fmt::fmt
           ZLIB::ZLIB)

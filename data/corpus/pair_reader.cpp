@@ -89,14 +89,10 @@ void PairReader::fail_without_pairs() const {
 bool PairReader::next_of_open(std::string& source, std::string& target) {
   if (table_) return table_->next(source, target);
   if (!sources_ || !targets_) return false;
-  if (sources_->next(source) && targets_->next(target)) {
+  if (next_in_both(*sources_, source, *targets_, target)) {
     only_returns_ = sources_->line_number() == 1 && std::ranges::count(source, '\r') > 1;
     return true;
   }
-  // The longer file is read to its end, for the count in the message.
-  while (sources_->next(source) || targets_->next(target)) continue;
-  require_equal_lines(sources_->name(), sources_->line_number(), targets_->name(),
-                      targets_->line_number());
   // An editor or sort adds a final LF to an old Mac's file, which gets it past the line reader.
   if (only_returns_) {
     sources_->fail(

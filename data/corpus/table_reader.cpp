@@ -12,10 +12,6 @@
 namespace baton::data {
 namespace {
 
-bool is_blank(std::string_view field) {
-  return take_token(field).empty();
-}
-
 void split_fields(std::string_view line, std::vector<std::string_view>& fields) {
   fields.clear();
   for (std::size_t tab = 0; tab != std::string_view::npos; line.remove_prefix(tab + 1)) {

@@ -4,26 +4,16 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "data/io/byte_source.h"
+#include "data/text/text.h"
 #include "data/text/utf8.h"
 
 namespace baton::data {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
-
-/// The name of the archive format that a file with this start has, or nothing.
-std::string_view archive_format(std::string_view start) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kMarks = {
-      {{"\xFD\x37zXZ", "xz"}, {"BZh", "bzip2"}, {"\x28\xB5\x2F\xFD", "zstd"}, {"PK\3\4", "zip"}}};
-  for (const auto& [mark, format] : kMarks) {
-    if (start.starts_with(mark)) return format;
-  }
-  return {};
-}
 
 std::string too_long() {
   return fmt::format(
@@ -73,6 +63,20 @@ bool LineReader::ready() {
   return buffer_line(false);
 }
 
+std::string_view LineReader::peek() {
+  while (!ended_ && buffer_.size() - start_ < kBlockBytes) fill(true);
+  return std::string_view(buffer_).substr(start_, kBlockBytes);
+}
+
+bool LineReader::next_block(std::string& block) {
+  block = peek();
+  line_number_ += std::ranges::count(block, '\n');
+  buffer_.erase(0, start_ + block.size());
+  start_ = line_end_ = 0;
+  if (block.empty() && !fault_.empty()) throw InputError(name_, line_number_ + 1, fault_);
+  return !block.empty();
+}
+
 void LineReader::fail(std::string_view problem) const {
   throw InputError(name_, line_number_, problem);
 }
@@ -81,7 +85,7 @@ void LineReader::fail(std::string_view problem) const {
 // wait that is not allowed.
 bool LineReader::buffer_line(bool wait) {
   while (true) {
-    const std::size_t lf = buffer_.find('\n', line_end_);
+    const std::size_t lf = buffer_.find(terminator_, line_end_);
     line_end_ = lf == kNone ? buffer_.size() : lf;
     if (lf != kNone || ended_) return true;
     // One byte more is allowed for the CR of a CRLF.
@@ -92,35 +96,36 @@ bool LineReader::buffer_line(bool wait) {
     }
     buffer_.erase(0, start_);
     line_end_ -= std::exchange(start_, 0);
-    try {
-      const ByteSource::Status status = source_->read(buffer_, wait);
-      if (status == ByteSource::Status::kNotReady) return false;
-      ended_ = status == ByteSource::Status::kEnd;
-    } catch (const InputError& error) {
-      ended_ = true;
-      fault_ = error.what();
-    }
+    if (!fill(wait)) return false;
+  }
+}
+
+bool LineReader::fill(bool wait) {
+  try {
+    const ByteSource::Status status = source_->read(buffer_, wait);
+    ended_ = status == ByteSource::Status::kEnd;
+    return status != ByteSource::Status::kNotReady;
+  } catch (const InputError& error) {
+    ended_ = true;
+    fault_ = error.what();
+    return true;
   }
 }
 
 void LineReader::check(std::string_view line) const {
   if (line.size() > kMaxLineBytes) fail(too_long());
-  const bool has_nul = line.find('\0') != kNone;
-  const std::size_t invalid = find_invalid_utf8(line);
-  if (!has_nul && invalid == kNone) return;
-
-  if (const std::string_view format = archive_format(line); line_number_ == 1 && !format.empty()) {
-    fail(fmt::format("this is {} data, not text; unpack it first (gzip is read as it is)", format));
+  if (line.find('\0') != kNone) {
+    throw BadLineError(name_, line_number_,
+                       "holds a zero byte, so this is a binary file, a tar archive, or UTF-16 "
+                       "without a byte-order mark; Baton needs text in UTF-8");
   }
-  if (has_nul) {
-    fail(
-        "holds a zero byte, so this is a binary file, UTF-32, or UTF-16 without a byte-order "
-        "mark; Baton needs text in UTF-8");
+  if (const std::size_t invalid = find_invalid_utf8(line); invalid != kNone) {
+    throw BadLineError(
+        name_, line_number_,
+        fmt::format("not valid UTF-8 at byte {} (0x{:02X}); if the file has a legacy encoding such "
+                    "as Windows-1258 or Latin-1, convert it with iconv",
+                    invalid + 1, static_cast<unsigned char>(line[invalid])));
   }
-  fail(fmt::format(
-      "not valid UTF-8 at byte {} (0x{:02X}); if the file has a legacy encoding such as "
-      "Windows-1258 or Latin-1, convert it with iconv",
-      invalid + 1, static_cast<unsigned char>(line[invalid])));
 }
 
 std::vector<std::string> read_lines(LineReader& reader) {
@@ -147,6 +152,21 @@ std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) 
     }
   }
   return text;
+}
+
+bool next_in_both(LineReader& first, std::string& first_line, LineReader& second,
+                  std::string& second_line) {
+  const bool first_has_more = first.next(first_line);
+  const bool second_has_more = second.next(second_line);
+  if (first_has_more == second_has_more) return first_has_more;
+  LineReader& longer = first_has_more ? first : second;
+  std::string& line = first_has_more ? first_line : second_line;
+  bool blank = is_blank(line);
+  while (longer.next(line)) blank = blank && is_blank(line);
+  if (!blank) {
+    require_equal_lines(first.name(), first.line_number(), second.name(), second.line_number());
+  }
+  return false;
 }
 
 void require_equal_lines(std::string_view first_name, std::int64_t first_lines,

@@ -1,8 +1,9 @@
 #include "data/text/moses.h"
 
-#include <utf8proc.h>
+#include <unicode/uchar.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -30,16 +31,17 @@ constexpr TokenView kNumberAbbreviations[] = {U"No", U"Nos", U"Nr", U"Art", U"pp
 constexpr TokenView kClosers = U",.?!:;%)]}\u2026\u00BB";
 constexpr TokenView kOpeners = U"([{$#\u00A3\u00A5\u20AC\u00BF\u00A1\u00AB";
 
-utf8proc_category_t category(char32_t c) {
-  return utf8proc_category(static_cast<utf8proc_int32_t>(c));
+/// `categories` is a mask of Unicode's general categories.
+bool has_category(char32_t c, std::uint32_t categories) {
+  return (U_GET_GC_MASK(static_cast<UChar32>(c)) & categories) != 0;
 }
 
 bool is_letter(char32_t c) {
-  return category(c) >= UTF8PROC_CATEGORY_LU && category(c) <= UTF8PROC_CATEGORY_ME;
+  return has_category(c, U_GC_L_MASK | U_GC_M_MASK);
 }
 
 bool is_digit(char32_t c) {
-  return category(c) == UTF8PROC_CATEGORY_ND;
+  return has_category(c, U_GC_ND_MASK);
 }
 
 bool is_alphanumeric(char32_t c) {
@@ -57,7 +59,7 @@ bool elides(std::string_view language) {
 char32_t straighten(char32_t c) {
   if (among(c, U"\u201C\u201D\u201E")) return U'"';
   if (among(c, U"\u2018\u2019")) return U'\'';
-  return category(c) == UTF8PROC_CATEGORY_ZS ? U' ' : c;
+  return has_category(c, U_GC_ZS_MASK) ? U' ' : c;
 }
 
 /// Whether a token ends between `text[at - 1]` and `text[at]`. A final full stop is left for later.
@@ -96,8 +98,7 @@ bool keeps_full_stop(TokenView stem, TokenView next) {
   const char32_t following = next.empty() ? U' ' : next.front();
   return (among(U'.', stem) && std::ranges::any_of(stem, is_letter)) ||
          (stem.size() == 1 && stem[0] >= U'A' && stem[0] <= U'Z') ||
-         std::ranges::count(kAbbreviations, stem) > 0 ||
-         category(following) == UTF8PROC_CATEGORY_LL ||
+         std::ranges::count(kAbbreviations, stem) > 0 || has_category(following, U_GC_LL_MASK) ||
          (is_digit(following) && std::ranges::count(kNumberAbbreviations, stem) > 0);
 }
 

@@ -92,6 +92,10 @@ std::string_view take_part(std::string_view& rest) {
   return part;
 }
 
+bool is_blank(std::string_view text) {
+  return std::ranges::all_of(text, is_separator);
+}
+
 std::vector<std::string_view> split_tokens(std::string_view text) {
   std::vector<std::string_view> tokens;
   for (auto token = take_token(text); !token.empty(); token = take_token(text)) {

@@ -8,7 +8,7 @@
 namespace baton::data {
 
 /// Puts `text` in Unicode normal form C, and returns whether that changed it. It is quick on text
-/// that is in that form already. Throws `std::invalid_argument` on invalid UTF-8.
+/// that is in that form already. Bytes that are not UTF-8 stay as they are.
 bool normalize_nfc(std::string& text);
 
 /// Removes the first token, and the separators before it, from `rest`. Empty if none is left.
@@ -19,6 +19,9 @@ std::string_view take_token(std::string_view& rest);
 /// The same for the parts of a token, between Unicode's other spaces, its line separators, and
 /// byte-order marks. `rest` is valid UTF-8.
 std::string_view take_part(std::string_view& rest);
+
+/// Whether `text` has no token.
+bool is_blank(std::string_view text);
 
 /// Views of all the tokens of `text`.
 std::vector<std::string_view> split_tokens(std::string_view text);

@@ -1,97 +1,40 @@
 #include "data/text/utf8.h"
 
 #include <fmt/core.h>
-#include <utf8proc.h>
+#include <unicode/ustring.h>
+#include <unicode/utf8.h>
 
 #include <array>
 #include <cstdint>
 #include <stdexcept>
 
-#include "data/base/eight_bytes.h"
-
 namespace baton::data {
 namespace {
 
-/// What a validator expects next. Some lead bytes narrow the range of the byte after them, which
-/// rules out overlong forms, surrogates and values past U+10FFFF.
-enum State {
-  kInvalid,
-  kLead,
-  kOneMore,
-  kTwoMore,
-  kThreeMore,
-  kAfterE0,
-  kAfterED,
-  kAfterF0,
-  kAfterF4
-};
-
-constexpr int kStateBits = 6;
-constexpr std::uint64_t kStateMask = (1 << kStateBits) - 1;
-
-/// For each byte, the successors of all states side by side. A state is held as its offset in that
-/// row, so a step is one shift and no branch.
-constexpr std::array<std::uint64_t, 256> kSuccessors = [] {
-  std::array<std::uint64_t, 256> rows{};
-  const auto allow = [&rows](State from, int first, int last, State to) {
-    for (int byte = first; byte <= last; ++byte) {
-      rows[byte] |= static_cast<std::uint64_t>(to * kStateBits) << from * kStateBits;
-    }
-  };
-  allow(kLead, 0x00, 0x7F, kLead);
-  allow(kLead, 0xC2, 0xDF, kOneMore);
-  allow(kLead, 0xE0, 0xE0, kAfterE0);
-  allow(kLead, 0xE1, 0xEC, kTwoMore);
-  allow(kLead, 0xED, 0xED, kAfterED);
-  allow(kLead, 0xEE, 0xEF, kTwoMore);
-  allow(kLead, 0xF0, 0xF0, kAfterF0);
-  allow(kLead, 0xF1, 0xF3, kThreeMore);
-  allow(kLead, 0xF4, 0xF4, kAfterF4);
-  allow(kOneMore, 0x80, 0xBF, kLead);
-  allow(kTwoMore, 0x80, 0xBF, kOneMore);
-  allow(kThreeMore, 0x80, 0xBF, kTwoMore);
-  allow(kAfterE0, 0xA0, 0xBF, kOneMore);
-  allow(kAfterED, 0x80, 0x9F, kOneMore);
-  allow(kAfterF0, 0x90, 0xBF, kTwoMore);
-  allow(kAfterF4, 0x80, 0x8F, kTwoMore);
-  return rows;
-}();
-
-bool is_valid(std::string_view text) {
-  constexpr std::uint64_t kStart = kLead * kStateBits;
-  std::uint64_t state = kStart;
-  for (const char byte : text.substr(count_leading_ascii(text))) {
-    state = kSuccessors[static_cast<unsigned char>(byte)] >> (state & kStateMask);
-  }
-  return (state & kStateMask) == kStart;
-}
-
-/// As `decode_utf8`, but on invalid UTF-8 it stays where it is and returns -1.
-std::int32_t try_decode(std::string_view text, std::size_t& at) {
-  std::int32_t code_point = -1;
-  const utf8proc_ssize_t length =
-      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data() + at),
-                       static_cast<utf8proc_ssize_t>(text.size() - at), &code_point);
-  if (length <= 0) return -1;
-  at += static_cast<std::size_t>(length);
+/// As `decode_utf8`, but on invalid UTF-8 it stays where it is and returns a negative number.
+UChar32 try_decode(std::string_view text, std::size_t& at) {
+  if (at >= text.size()) return U_SENTINEL;
+  const auto* const bytes = reinterpret_cast<const std::uint8_t*>(text.data());
+  std::size_t next = at;
+  UChar32 code_point = 0;
+  U8_NEXT(bytes, next, text.size(), code_point);
+  if (code_point >= 0) at = next;
   return code_point;
 }
 
 }  // namespace
 
-std::size_t count_leading_ascii(std::string_view text) {
-  for (std::size_t at = 0; at < text.size(); at += 8) {
-    const std::size_t ascii = before_top_bit(first_eight(text.substr(at)));
-    if (ascii < 8) return at + ascii;
-  }
-  return text.size();
-}
-
 std::size_t find_invalid_utf8(std::string_view text) {
-  if (is_valid(text)) return std::string_view::npos;
+  // Asked only for the length in UTF-16, ICU validates the text and writes nothing.
+  UErrorCode status = U_ZERO_ERROR;
+  if (text.size() <= INT32_MAX) {
+    u_strFromUTF8(nullptr, 0, nullptr, text.data(), static_cast<std::int32_t>(text.size()),
+                  &status);
+    if (status != U_INVALID_CHAR_FOUND) return std::string_view::npos;
+  }
   std::size_t at = 0;
   while (try_decode(text, at) >= 0) continue;
-  return at;
+  return at < text.size() ? at : std::string_view::npos;
 }
 
 char32_t decode_utf8(std::string_view text, std::size_t& at) {
@@ -110,10 +53,10 @@ std::u32string to_code_points(std::string_view text) {
 }
 
 void append_utf8(std::string& text, char32_t code_point) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const utf8proc_ssize_t length =
-      utf8proc_encode_char(static_cast<std::int32_t>(code_point), bytes.data());
-  text.append(reinterpret_cast<const char*>(bytes.data()), static_cast<std::size_t>(length));
+  std::array<std::uint8_t, U8_MAX_LENGTH> bytes{};
+  std::size_t length = 0;
+  U8_APPEND_UNSAFE(bytes, length, code_point);
+  text.append(reinterpret_cast<const char*>(bytes.data()), length);
 }
 
 std::string from_code_points(std::u32string_view text) {

@@ -14,9 +14,6 @@ inline bool is_continuation(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0) == 0x80;
 }
 
-/// The count of ASCII bytes that `text` starts with.
-std::size_t count_leading_ascii(std::string_view text);
-
 /// The offset of the first byte that does not start a valid UTF-8 sequence, or `npos`.
 std::size_t find_invalid_utf8(std::string_view text);
 

@@ -1,6 +1,6 @@
 #include "data/text/vietnamese.h"
 
-#include <utf8proc.h>
+#include <unicode/uchar.h>
 
 #include <cstdint>
 #include <string_view>
@@ -18,8 +18,7 @@ constexpr std::size_t kForms = 6;
 constexpr std::size_t kNone = std::u32string_view::npos;
 
 bool is_letter(char32_t c) {
-  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(c));
-  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO;
+  return u_isalpha(static_cast<UChar32>(c)) != 0;
 }
 
 enum class Vowel : std::uint8_t { kLeft, kRight };

@@ -13,8 +13,8 @@
 #include "data/base/eight_bytes.h"
 #include "data/base/fingerprint.h"
 #include "data/io/line_reader.h"
-#include "data/text/moses.h"
 #include "data/subwords/pieces.h"
+#include "data/text/moses.h"
 #include "data/text/text.h"
 #include "data/text/utf8.h"
 #include "data/text/vietnamese.h"
@@ -39,7 +39,8 @@ std::string unfolded(std::string_view word) {
 
 std::string boundary_token(std::string_view flag, const std::string& token) {
   std::string_view rest = token;
-  if (token.empty() || take_token(rest) != token || token == kUnknownToken) {
+  if (token.empty() || take_token(rest) != token || token == kUnknownToken ||
+      find_invalid_utf8(token) != std::string::npos) {
     throw std::invalid_argument(fmt::format("{} must be one token other than {}, not {}", flag,
                                             kUnknownToken, quote(token)));
   }

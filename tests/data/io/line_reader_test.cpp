@@ -10,6 +10,7 @@
 
 #include "data/text/utf8.h"
 #include "tests/data/expect_error.h"
+#include "tests/data/packing.h"
 #include "tests/support/files.h"
 
 namespace baton::data {
@@ -190,9 +191,67 @@ TEST(LineReader, NamesTheFileAndLineOfWhatIsNotText) {
   expect_refused("cut \xE1\xBB", {"line 1", "byte 5"});
   expect_refused("\177ELF\2\1\0\0"s, {"line 1", "binary"});
   expect_refused("a\0b\0\n\0"s, {"line 1", "UTF-16 without"});
-  expect_refused("\xFF\xFE\0\0a\0\0\0"s, {"line 1", "UTF-32"});
-  expect_refused("\xFD\x37zXZ\0\0"s, {"line 1", "xz data", "unpack"});
-  EXPECT_EQ(lines_of("BZh is text\n"), Lines{"BZh is text"});
+}
+
+TEST(LineReader, ReadsTextThatStartsLikeAMark) {
+  for (const std::string text : {"BZh is text", "PK001 is a code", "+/v8 too"}) {
+    EXPECT_EQ(lines_of(text + "\n"), Lines{text});
+  }
+  EXPECT_EQ(lines_of("\xFF\xFE\0\0a\0\0\0"s), Lines{"a"});
+}
+
+TEST(LineReader, GoesOnAfterALineThatIsNotText) {
+  const testing::TempDir dir;
+  LineReader reader(dir.write("mixed", "caf\xE9\na\0b\nlast\n"s));
+  std::string line;
+  expect_error<BadLineError>([&] { reader.next(line); }, {"line 1", "not valid UTF-8"});
+  expect_error<BadLineError>([&] { reader.next(line); }, {"line 2", "zero byte"});
+  ASSERT_TRUE(reader.next(line));
+  EXPECT_EQ(line, "last");
+  EXPECT_EQ(reader.line_number(), 3);
+}
+
+TEST(LineReader, ReadsEveryCompressionFromAFileOrAPipe) {
+  for (const std::string suffix : testing::kPackings) {
+    SCOPED_TRACE(suffix);
+    const std::string packed = testing::pack(suffix, utf16(u"Việt Nam 😀\n\n\u010A cuối", true));
+    EXPECT_EQ(lines_of(packed), kClean);
+    EXPECT_EQ(lines_of(testing::pack(suffix, "")), Lines{});
+    Pipe pipe;
+    LineReader reader = pipe.reader();
+    pipe.send(packed);
+    pipe.close();
+    EXPECT_EQ(read_lines(reader), kClean);
+  }
+}
+
+TEST(LineReader, RefusesEveryCompressionCutShortOrDamaged) {
+  std::mt19937 random(1);
+  std::string text;
+  for (int i = 0; i < 20000; ++i) text += std::to_string(random()) + "\n";
+  for (const std::string suffix : testing::kPackings) {
+    SCOPED_TRACE(suffix);
+    std::string packed = testing::pack(suffix, text);
+    EXPECT_EQ(lines_of(packed).size(), 20000);
+    for (const std::size_t kept : {std::size_t{20}, packed.size() / 2}) {
+      expect_refused(packed.substr(0, kept), {"tệp mới.txt", "incomplete"});
+    }
+    if (suffix == ".zst") continue;  // Its checksum is optional, and libarchive writes none.
+    packed[packed.size() / 2] ^= 1;
+    expect_refused(packed, {"tệp mới.txt"});
+  }
+}
+
+TEST(LineReader, ReadsAZipOfOneFileOnly) {
+  EXPECT_EQ(lines_of(testing::zip({{"set/", ""}, {"set/a", "x\n"}, {"__MACOSX/._a", "\1"}})),
+            Lines{"x"});
+  const std::string several = testing::zip({{"README", "\xFF\n"}, {"set.vi", "x\n"}});
+  expect_refused(several, {"several files", "'set.vi'"});
+  Pipe pipe;
+  LineReader reader = pipe.reader();
+  pipe.send(testing::zip({{"a", "x\n"}, {"b", "y\n"}}));
+  pipe.close();
+  expect_error([&] { read_lines(reader); }, {"several files", "'b'"});
 }
 
 TEST(LineReader, RefusesBrokenUtf16) {

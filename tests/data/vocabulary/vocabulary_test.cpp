@@ -2,10 +2,10 @@
 
 #include "data/vocabulary/vocabulary.h"
 
-#include "data/vocabulary/embeddings.h"
 #include "data/io/line_reader.h"
 #include "data/text/text.h"
 #include "data/text/utf8.h"
+#include "data/vocabulary/embeddings.h"
 #include "tests/data/expect_error.h"
 #include "tests/support/files.h"
 
@@ -71,21 +71,28 @@ TEST(Nfc, LeavesEverythingElseAlone) {
        {"", "plain", "\u0323", "a \u0323 \u200B", "\u2026 \uFB01 \u00A0 😀", "\uAC00\u11A7"}) {
     expect_nfc(text, text);
   }
-  std::string invalid = "a\xFF";
-  expect_error<std::invalid_argument>([&] { normalize_nfc(invalid); }, {"byte 2"});
+  expect_nfc("a\xFF", "a\xFF");
 }
 
-TEST(Nfc, OrdersALongRunOfMarks) {
-  std::string text = "x";
-  std::string below;
-  std::string above;
-  for (int i = 0; i < 50000; ++i) {
-    text += "\u0301\u0323";
-    below += "\u0323";
-    above += "\u0301";
+TEST(Nfc, ComposesALongLineAndOrdersItsMarks) {
+  std::string text;
+  std::string normal;
+  for (int i = 0; i < 2000; ++i) {
+    text += std::string(i % 7, 'x') + "Vie\u0302\u0323t\u1112\u1161\u11AB";
+    normal += std::string(i % 7, 'x') + kComposed + "\uD55C";
   }
   ASSERT_TRUE(normalize_nfc(text));
-  EXPECT_TRUE(text == "x" + below + above);
+  EXPECT_TRUE(text == normal);
+}
+
+TEST(Nfc, LosesNoMarkOfAnEndlessRun) {
+  std::string text = "x";
+  for (int i = 0; i < 50000; ++i) text += "\u0301\u0323";
+  ASSERT_TRUE(normalize_nfc(text));
+  EXPECT_TRUE(text.starts_with("x\u0323\u0323"));
+  const std::u32string marks = to_code_points(text);
+  EXPECT_EQ(std::ranges::count(marks, U'\u0301'), 50000);
+  EXPECT_EQ(std::ranges::count(marks, U'\u0323'), 50000);
 }
 
 TEST(Tokens, AreSplitOnRunsOfAsciiSpace) {
