@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 
 #include "data/io/line_reader.h"
 
@@ -13,18 +13,13 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Keys are looked up one by one, so their number needs a bound of its own.
-constexpr std::ptrdiff_t kMaxJsonKeys = 16384;
-
 Value to_value(const Json& json) {
   if (json.is_null()) return {};
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_string()) return json.get<std::string>();
   if (json.is_number()) {
-    const bool too_large = json.is_number_unsigned() &&
-                           json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max();
-    if (json.is_number_float() || too_large) return json.get<double>();
-    return json.get<std::int64_t>();
+    const auto whole = json.is_number_float() ? std::nullopt : parallel::whole_number(json);
+    return whole ? Value(*whole) : Value(json.get<double>());
   }
   const auto is_string = [](const Json& item) { return item.is_string(); };
   if (json.is_array() && std::all_of(json.begin(), json.end(), is_string)) {
@@ -39,31 +34,23 @@ struct ToJson {
   Json operator()(const auto& value) const { return value; }
 };
 
-void require_limits(std::string_view text, std::string_view name) {
-  if (within_json_limits(text)) return;
-  throw data::InputError(
-      fmt::format("{}: JSON may have at most {} bytes, {} keys and {} levels of nesting", name,
-                  kMaxJsonBytes, kMaxJsonKeys, kMaxJsonDepth));
-}
-
 }  // namespace
 
-Record Record::parse(std::string_view text, std::string_view name) {
-  require_limits(text, name);
-  Json json;
-  try {
-    json = Json::parse(text);
-  } catch (const Json::exception& failure) {
-    const std::string_view what = failure.what();  // "[json.exception.ID] explanation"
-    throw data::InputError(
-        fmt::format("{} is not valid JSON: {:.200}", name, what.substr(what.find(' ') + 1)));
-  }
-  if (!json.is_object()) throw data::InputError(fmt::format("{} is not a JSON object", name));
+Record Record::from(const Json& object) {
   Record record;
-  for (const auto& item : json.items()) {
+  for (const auto& item : object.items()) {
     record.entries_.emplace_back(item.key(), to_value(item.value()));
   }
   return record;
+}
+
+Record Record::parse(std::string_view text, std::string_view name) {
+  try {
+    if (const Json json = parallel::parse_json(text, name); json.is_object()) return from(json);
+  } catch (const std::invalid_argument& failure) {
+    throw data::InputError(failure.what());
+  }
+  throw data::InputError(fmt::format("{} is not a JSON object", name));
 }
 
 Record Record::read(const std::filesystem::path& path) {
@@ -79,6 +66,33 @@ void Record::set(std::string key, Value value) {
   }
 }
 
+std::optional<double> Record::number(std::string_view key) const {
+  if (const auto* whole = find<std::int64_t>(key)) return static_cast<double>(*whole);
+  if (const auto* real = find<double>(key)) return *real;
+  return std::nullopt;
+}
+
+std::optional<std::int64_t> Record::count(std::string_view key) const {
+  if (const auto* whole = find<std::int64_t>(key)) return *whole;
+  if (const auto* real = find<double>(key)) return parallel::whole_number(*real);
+  return std::nullopt;
+}
+
+std::string Record::text(std::string_view key) const {
+  const auto* found = find<std::string>(key);
+  return found != nullptr ? *found : "";
+}
+
+std::vector<Record> Record::records(std::string_view key) const {
+  std::vector<Record> items;
+  const auto* nested = find<NestedJson>(key);
+  if (nested == nullptr) return items;
+  for (const Json& item : Json::parse(nested->text)) {
+    if (item.is_object()) items.push_back(from(item));
+  }
+  return items;
+}
+
 std::string Record::dump(int indent) const {
   Json json = Json::object();
   for (const Entry& entry : entries_) json[entry.first] = std::visit(ToJson{}, entry.second);
@@ -86,32 +100,16 @@ std::string Record::dump(int indent) const {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-bool within_json_limits(std::string_view text) {
-  if (text.size() > kMaxJsonBytes) return false;
-  int depth = 0;
-  std::ptrdiff_t keys = 0;
-  bool quoted = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      quoted = !quoted;
-    } else if (quoted) {
-      if (c == '\\') ++i;
-    } else if (c == '{' || c == '[') {
-      if (++depth > kMaxJsonDepth) return false;
-    } else if (c == '}' || c == ']') {
-      --depth;
-    } else if (c == ':' && ++keys > kMaxJsonKeys) {
-      return false;
-    }
-  }
-  return true;
+NestedJson list_of(std::span<const Record> records) {
+  std::string items;
+  for (const Record& record : records) items += (items.empty() ? "" : ",") + record.line();
+  return {"[" + items + "]"};
 }
 
 std::string read_json_text(const std::filesystem::path& path) {
   std::string text = data::read_text(path, kMaxJsonBytes);
-  require_limits(text, path.string());
-  return text;
+  if (within_json_limits(text)) return text;
+  throw data::InputError(fmt::format("{}: {}", path.string(), parallel::json_limits()));
 }
 
 }  // namespace baton::store

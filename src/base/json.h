@@ -2,16 +2,21 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
 
+#include "parallel/json/parse.h"
+
 namespace baton::store {
 
-inline constexpr std::size_t kMaxJsonBytes = std::size_t{4} << 20;
-inline constexpr int kMaxJsonDepth = 32;
+using parallel::kMaxJsonBytes;
+using parallel::kMaxJsonDepth;
+using parallel::within_json_limits;
 
 /// An object, or a list of other things than strings, as JSON text.
 struct NestedJson {
@@ -45,6 +50,12 @@ class Record {
     }
     return nullptr;
   }
+  /// These give nothing if the key is absent or has another kind of value. 28 and 28.0 are alike.
+  std::optional<double> number(std::string_view key) const;
+  std::optional<std::int64_t> count(std::string_view key) const;
+  std::string text(std::string_view key) const;
+  /// The objects in a list.
+  std::vector<Record> records(std::string_view key) const;
   const std::vector<Entry>& entries() const { return entries_; }
 
   /// Both end with a newline. Numbers keep every digit, and those that are not finite become null.
@@ -52,13 +63,13 @@ class Record {
   std::string pretty() const { return dump(2); }
 
  private:
+  static Record from(const nlohmann::ordered_json& object);
   std::string dump(int indent) const;
 
   std::vector<Entry> entries_;
 };
 
-/// Whether JSON text is within the limits of size and nesting, which make it safe to parse.
-bool within_json_limits(std::string_view text);
+NestedJson list_of(std::span<const Record> records);
 
 /// The text of a JSON file. Throws data::InputError if it is beyond the limits.
 std::string read_json_text(const std::filesystem::path& path);

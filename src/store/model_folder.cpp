@@ -137,8 +137,8 @@ void ModelFolder::refuse_tensorflow_model() const {
 
 Record ModelFolder::read_settings() const {
   Record file = Record::read(settings_path());
-  const auto* version = file.find<std::int64_t>(kVersionKey);
-  if (version == nullptr) {
+  const std::optional<std::int64_t> version = file.count(kVersionKey);
+  if (!version) {
     throw data::InputError(fmt::format("{} has no {}", settings_path().string(), kVersionKey));
   }
   require_known_version(*version, settings_path());

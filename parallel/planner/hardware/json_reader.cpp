@@ -5,16 +5,12 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "parallel/json/parse.h"
+
 namespace baton::parallel {
 
 nlohmann::json JsonReader::parse(std::string_view text) {
-  try {
-    return nlohmann::json::parse(text);
-  } catch (const nlohmann::json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.kind] the cause"
-    throw std::invalid_argument(
-        fmt::format("it is not JSON: {:.200}", message.substr(message.find(' ') + 1)));
-  }
+  return parse_json(text, "it");
 }
 
 JsonReader::JsonReader(const nlohmann::json& value, std::string path)
@@ -53,11 +49,11 @@ double JsonReader::number(double lowest, double highest) const {
 }
 
 int JsonReader::count(int lowest, int highest) const {
-  if (!value_.is_number_integer() || value_.get<double>() < lowest ||
-      value_.get<double>() > highest) {
+  const auto whole = value_.is_number() ? whole_number(value_.get<double>()) : std::nullopt;
+  if (!whole || *whole < lowest || *whole > highest) {
     refuse(fmt::format("a whole number from {} to {}", lowest, highest));
   }
-  return value_.get<int>();
+  return static_cast<int>(*whole);
 }
 
 void JsonReader::allow_only(std::initializer_list<std::string_view> keys) const {
