@@ -31,29 +31,18 @@ po::options_description describe_to_boost(unsigned commands) {
   return description;
 }
 
-/// Takes a flag off the front of `arguments`. Boost's own rule for that knows only one spelling of
-/// a name, and refuses the empty value in `--attention=`.
-std::vector<po::option> take_flag(unsigned commands, std::vector<std::string>& arguments) {
-  const std::string argument = arguments.front();
-  if (!is_flag(argument)) return {};
-  arguments.erase(arguments.begin());
-
-  const std::size_t equals = argument.find('=');
-  po::option flag;
-  flag.string_key = argument.substr(0, equals).substr(2);
-  flag.original_tokens = {argument};
-  std::ranges::replace(flag.string_key, '-', '_');
-  const Option* option = settings::find_option(flag.string_key, commands);
-  if (option == nullptr) {
-    throw std::invalid_argument(fmt::format("unknown flag {:.80}{}", argument.substr(0, equals),
-                                            settings::hint_for(flag.string_key, commands)));
+/// Rewrites `--a-b=c` as `--a_b=c`, and `--a=` as `--a ""`: Boost knows one spelling of a name, and
+/// refuses an empty value after `=`.
+std::vector<std::string> in_boosts_spelling(std::span<const std::string> arguments) {
+  std::vector<std::string> words;
+  for (std::string word : arguments) {
+    const std::size_t equals = std::min(word.find('='), word.size());
+    const bool empty_value = is_flag(word) && equals + 1 == word.size();
+    if (is_flag(word)) std::replace(word.begin() + 2, word.begin() + equals, '-', '_');
+    words.push_back(empty_value ? word.substr(0, equals) : word);
+    if (empty_value) words.emplace_back();
   }
-  if (equals != std::string::npos) {
-    flag.value = {argument.substr(equals + 1)};
-  } else if (!option->is_switch() && (arguments.empty() || is_flag(arguments.front()))) {
-    throw std::invalid_argument(fmt::format("{} needs a value", argument));
-  }
-  return {flag};
+  return words;
 }
 
 std::string wrap(std::string_view text) {
@@ -87,18 +76,27 @@ settings::Layer parse_flags(Command command, std::span<const std::string> argume
   namespace style = po::command_line_style;
   std::vector<po::option> flags;
   try {
-    flags = po::command_line_parser(std::vector(arguments.begin(), arguments.end()))
+    flags = po::command_line_parser(in_boosts_spelling(arguments))
                 .options(description)
                 .style(style::allow_long | style::long_allow_adjacent | style::long_allow_next)
-                .extra_style_parser([&](auto& rest) { return take_flag(commands, rest); })
+                .allow_unregistered()
                 .run()
                 .options;
-  } catch (const po::error& failure) {
-    throw std::invalid_argument(failure.what());
+  } catch (const po::error_with_option_name& failure) {
+    throw std::invalid_argument(failure.get_option_name() + " needs a value");
   }
 
   settings::Layer layer;
   for (const po::option& flag : flags) {
+    const std::string origin = "--" + flag.string_key;
+    if (flag.unregistered) {
+      throw std::invalid_argument(fmt::format("unknown flag {:.80}{}", origin,
+                                              settings::hint_for(flag.string_key, commands)));
+    }
+    // Boost would take the next flag for the value.
+    if (flag.original_tokens.size() > 1 && is_flag(flag.original_tokens.back())) {
+      throw std::invalid_argument(origin + " needs a value");
+    }
     if (flag.string_key.empty()) {
       const bool reads_input = command == settings::kTranslate || command == settings::kScore;
       throw std::invalid_argument(
@@ -106,7 +104,7 @@ settings::Layer parse_flags(Command command, std::span<const std::string> argume
                       reads_input ? ", and text comes on standard input (< FILE)" : ""));
     }
     layer.push_back({settings::find_option(flag.string_key, commands),
-                     flag.value.empty() ? "true" : flag.value.front(), "--" + flag.string_key});
+                     flag.value.empty() ? "true" : flag.value.front(), origin});
   }
   return layer;
 }

@@ -78,7 +78,7 @@ struct Parser {
   }
 
   void operator()(std::vector<std::string>& field) const {
-    if (option.repeats) {
+    if (option.repeats && !text.empty()) {
       field.push_back(with_home_folder(text));
       return;
     }
@@ -110,6 +110,10 @@ struct ToText {
   std::string operator()(const store::NestedJson& nested) const { return nested.text; }
   std::string operator()(const std::vector<std::string>& items) const {
     return fmt::format("{}", fmt::join(items, ","));
+  }
+  std::string operator()(double number) const {
+    const std::optional<std::int64_t> whole = parallel::whole_number(number);
+    return whole ? fmt::format("{}", *whole) : fmt::format("{}", number);
   }
   std::string operator()(const auto& value) const { return fmt::format("{}", value); }
 };
@@ -189,12 +193,21 @@ std::string hint_for(std::string_view name, unsigned commands) {
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates) {
   word = word.substr(0, 64);
   std::string_view best;
-  std::size_t best_distance = word.size() / 2 + 1;
+  const std::size_t farthest = (word.size() + 1) / 3;
+  std::size_t best_distance = farthest + 1;
   for (const std::string_view candidate : candidates) {
     std::size_t distance = edit_distance(word, candidate);
-    // A part of a name, such as "beam", counts as a near miss.
-    if (word.size() >= 4 && candidate.find(word) != std::string_view::npos) {
-      distance = std::min<std::size_t>(distance, 2);
+    // A good part of a name, such as "beam", counts as a near miss. So does one that lacks its
+    // middle word, such as "num_steps", or whose last word is off, such as "beam_size".
+    const bool part = word.size() >= 4 && 3 * word.size() >= candidate.size() &&
+                      candidate.find(word) != std::string_view::npos;
+    const std::size_t cut = word.rfind('_');
+    const bool same_start =
+        cut != std::string_view::npos && candidate.starts_with(word.substr(0, cut + 1));
+    if (part || (same_start && candidate.ends_with(word.substr(cut)))) {
+      distance = std::min({distance, farthest, std::size_t{2}});
+    } else if (same_start && distance <= word.size() / 2) {
+      distance = std::min(distance, farthest);
     }
     if (distance < best_distance) {
       best = candidate;

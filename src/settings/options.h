@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "src/settings/settings.h"
 #include "src/base/json.h"
+#include "src/settings/settings.h"
 
 namespace baton::settings {
 
@@ -61,7 +61,8 @@ struct Option {
   std::string_view help;
   Range range;                            ///< For a number.
   std::vector<std::string_view> choices;  ///< For a word, if it is limited.
-  bool repeats = false;                   ///< A list that takes a flag, not a comma, for each item.
+  /// A list that takes a flag, not a comma, for each item. An empty value empties it.
+  bool repeats = false;
 
   std::string_view group;
   unsigned commands = 0;

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "data/text/text.h"
+#include "src/base/console.h"
 
 namespace baton::settings {
 namespace {
@@ -59,6 +60,7 @@ void add_from_json(Layer& layer, const Option& option, const store::Value& value
   }
   const auto* items = std::get_if<std::vector<std::string>>(&value);
   if (option.repeats && items != nullptr) {
+    if (items->empty()) layer.push_back({&option, "", origin});
     for (const std::string& item : *items) layer.push_back({&option, item, origin});
   } else if (!std::holds_alternative<std::monostate>(value)) {
     layer.push_back({&option, to_text(value), origin});
@@ -144,6 +146,9 @@ class Merger {
 
   /// Some options say the same thing in two ways. The stronger layer wins whichever it uses.
   void forget_what_is_replaced(const Layer& layer) {
+    for (const Assignment& assignment : layer) {
+      if (assignment.option->repeats) assignment.option->assign(settings_, "", assignment.origin);
+    }
     if (last_of(layer, "num_layers") != nullptr) {
       option_named("num_encoder_layers").reset(settings_);
       option_named("num_decoder_layers").reset(settings_);
@@ -181,11 +186,51 @@ void refuse_unsupported(const Settings& settings) {
   }
 }
 
+/// Makes `--metrics=bleu --metrics=chrf` mean `--metrics=bleu,chrf`.
+void join_repeated_lists(Layer& flags) {
+  // Other values with commas, such as --tsv_columns, are tuples, of which the last counts.
+  for (const std::string_view name : {"metrics", "inference_list"}) {
+    std::string all;
+    for (Assignment& flag : flags) {
+      if (flag.option->name != name) continue;
+      const bool adds = !all.empty() && !flag.text.empty();
+      const bool known = ("," + all + ",").find("," + flag.text + ",") != std::string::npos;
+      if (adds) flag.text = known && name == "metrics" ? all : all + "," + flag.text;
+      all = flag.text;
+    }
+  }
+}
+
+/// Nobody expects two numbers or two choices to count, but two files might.
+void mention_replaced_names(const Layer& flags) {
+  const Assignment* quiet = last_of(flags, "quiet");
+  if (quiet != nullptr && quiet->text == "true") return;
+  for (const Assignment& flag : flags) {
+    const Option& option = *flag.option;
+    const bool is_name = std::holds_alternative<std::string Settings::*>(option.field) &&
+                         option.choices.empty() && option.name != "hparams_path";
+    const std::string& last = last_of(flags, option.name)->text;
+    if (!is_name || flag.text == last || flag.text.empty() || last.empty()) continue;
+    report::notice(fmt::format("{} takes one value, so '{:.200}' is used and '{:.200}' is not",
+                               flag.origin, last, flag.text));
+  }
+}
+
 }  // namespace
 
-Request::Request(Command command, Layer flags) : command_(command), layers_{std::move(flags)} {
-  const std::string file = merge(command_, {}, layers_).hparams_path;
-  if (!file.empty()) layers_.insert(layers_.begin(), hparams_layer(file));
+Request::Request(Command command, Layer flags) : command_(command) {
+  join_repeated_lists(flags);
+  mention_replaced_names(flags);
+  for (const Assignment& flag : flags) {
+    if (flag.option->name != "hparams_path") continue;
+    const std::string file = merge(command_, {flag}, {}).hparams_path;
+    if (file.empty()) {
+      layers_.clear();
+    } else {
+      layers_.push_back(hparams_layer(file));
+    }
+  }
+  layers_.push_back(std::move(flags));
   const Settings settings = merge(command_, {}, layers_);
   if (!settings.preset.empty()) layers_.insert(layers_.begin(), preset_layer(settings.preset));
   refuse_unsupported(settings);
@@ -195,18 +240,18 @@ Settings Request::resolve() const {
   return merge(command_, {}, layers_);
 }
 
-Settings Request::resolve(const store::Record& saved, const std::string& name) const {
+Settings Request::resolve(const store::Record& saved, const std::string& name,
+                          std::string_view advice) const {
   const Layer inherited = saved_layer(saved, name, resolve().override_loaded_hparams);
   const Settings before = merge(command_, inherited, {});
   Settings settings = merge(command_, inherited, layers_);
   for (const Assignment& assignment : inherited) {
     const Option& option = *assignment.option;
     if (option.role != Role::kShape || option.value(settings) == option.value(before)) continue;
-    throw std::invalid_argument(fmt::format(
-        "{} asks for {} '{}', but the model has '{}' in {}. A saved model's shape cannot change: "
-        "leave the setting out, or train in another --out_dir",
-        settings.origins.find(option.name)->second, option.name, to_text(option.value(settings)),
-        to_text(option.value(before)), name));
+    throw std::invalid_argument(fmt::format("{} asks for {} '{}', but the model has '{}' in {}. {}",
+                                            settings.origins.find(option.name)->second, option.name,
+                                            to_text(option.value(settings)),
+                                            to_text(option.value(before)), name, advice));
   }
   return settings;
 }

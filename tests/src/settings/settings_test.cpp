@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 
+#include <array>
 #include <set>
 
 #include "data/text/text.h"
+#include "src/base/console.h"
 #include "src/cli/flags.h"
 #include "src/train/schedule/learning_rate.h"
 #include "tests/data/expect_error.h"
@@ -76,6 +78,38 @@ TEST(Flags, RefuseWhatIsNotUnderstood) {
   expect_refusal({"-x"}, {"'-x'"});
 }
 
+TEST(Flags, AreSuggestedOnlyIfTheyAreNear) {
+  for (const char* name : {"input", "outfile", "epochs", "verbose", "language"}) {
+    EXPECT_THAT(hint_for(name, kScore | kBench), ::testing::Not(HasSubstr("did you mean"))) << name;
+  }
+  EXPECT_EQ(nearest("input", std::array<std::string_view, 1>{"num_translations_per_input"}), "");
+  EXPECT_THAT(hint_for("beam_size", kTranslate), HasSubstr("--beam_width?"));
+  EXPECT_THAT(hint_for("num_steps", kTrain), HasSubstr("--num_train_steps?"));
+  EXPECT_THAT(hint_for("outdir", kTrain), HasSubstr("--out_dir?"));
+}
+
+TEST(Flags, ThatAreRepeatedAddUpOrSayWhatIsLost) {
+  std::vector<std::string> said;
+  const report::Redirect redirect(
+      report::Redirect::Scope::kThread,
+      [&](report::Severity /*severity*/, std::string_view line) { said.emplace_back(line); });
+  const Settings settings =
+      resolve({"--metrics=chrf,bleu", "--metrics=rouge", "--metrics=chrf", "--inference_list=3",
+               "--inference_list=1,2", "--tsv_columns=1,2", "--tsv_columns=2,1", "--ensemble=a",
+               "--ensemble=", "--ensemble=b", "--ensemble=c", "--dropout=0.1", "--dropout=0.3",
+               "--optimizer=adam", "--optimizer=sgd", "--src=vi", "--src=vi"});
+  EXPECT_EQ(settings.metrics, (Arguments{"chrf", "bleu", "rouge"}));
+  EXPECT_EQ(settings.inference_list, (Arguments{"3", "1", "2"}));
+  EXPECT_EQ(settings.tsv_columns, (Arguments{"2", "1"}));
+  EXPECT_EQ(settings.ensemble, (Arguments{"b", "c"}));
+  EXPECT_EQ(settings.dropout, 0.3);
+  EXPECT_THAT(said, IsEmpty());
+
+  EXPECT_EQ(resolve({"--out_dir=a", "--out_dir=b"}).out_dir, "b");
+  EXPECT_THAT(said,
+              ::testing::ElementsAre("--out_dir takes one value, so 'b' is used and 'a' is not"));
+}
+
 TEST(Flags, IncludeAllOfTensorflowNmt) {
   const auto names = data::split_tokens(
       "src tgt train_prefix dev_prefix test_prefix out_dir src_max_len tgt_max_len num_buckets "
@@ -125,8 +159,8 @@ TEST(Flags, ThatBatonLacksAreNotedOrRefused) {
 
 class Hparams : public ::testing::Test {
  protected:
-  std::string flag(std::string_view json) const {
-    return "--hparams_path=" + folder_.write("h.json", json).string();
+  std::string flag(std::string_view json, std::string_view name = "h.json") const {
+    return "--hparams_path=" + folder_.write(name, json).string();
   }
 
  private:
@@ -201,6 +235,22 @@ TEST_F(Hparams, ShareARateBetweenAdamAndAdamW) {
 
 TEST_F(Hparams, ListTheValuesOfARepeatedFlag) {
   EXPECT_EQ(resolve({flag(R"({"ensemble": ["a", "b,c"]})")}).ensemble, (Arguments{"a", "b,c"}));
+  EXPECT_EQ(resolve({flag(R"({"ensemble": ["a"]})"), "--ensemble=b"}).ensemble, Arguments{"b"});
+}
+
+TEST_F(Hparams, OfSeveralFilesAreAllRead) {
+  const Settings settings = resolve(
+      {flag(R"({"num_units": 8, "batch_size": 3})"), flag(R"({"batch_size": 5})", "more.json")});
+  EXPECT_EQ(settings.num_units, 8);
+  EXPECT_EQ(settings.batch_size, 5);
+}
+
+TEST_F(Hparams, MayWriteACountAsAReal) {
+  const Settings settings =
+      resolve({flag(R"({"num_units": 28.0, "num_train_steps": 1e6, "random_seed": 1e17})")});
+  EXPECT_EQ(settings.num_units, 28);
+  EXPECT_EQ(settings.num_train_steps, 1000000);
+  EXPECT_EQ(settings.random_seed, 100000000000000000);
 }
 
 TEST_F(Hparams, GiveUpTheirDevSetForOneOfTheOtherKind) {
