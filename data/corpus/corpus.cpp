@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "data/base/fingerprint.h"
+#include "data/base/shares.h"
 #include "data/corpus/pair_reader.h"
 #include "data/subwords/pieces.h"
-#include "data/base/shares.h"
 
 namespace baton::data {
 namespace {
@@ -166,6 +166,7 @@ EvaluationSet load_evaluation_set(const CorpusOptions& options, const Vocabulary
                     .target = {.name = reader.target_name()}};
   bool usable = false;
   for (Pair pair; reader.next(pair.source.text, pair.target.text);) {
+    set.sources.push_back(join_subwords(pair.source.text, subwords));
     set.references.push_back(join_subwords(pair.target.text, subwords));
     normalize_nfc(set.references.back());
     source_vocabulary.encode(pair.source.text, pair.source.ids);

@@ -93,6 +93,7 @@ struct EvaluationSet {
   CorpusSide source;
   CorpusSide target;
   std::vector<std::string> references;  ///< The uncut targets in NFC, with subwords joined.
+  std::vector<std::string> sources;     ///< The sources likewise.
 
   std::size_t size() const { return references.size(); }
 };

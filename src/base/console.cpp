@@ -61,11 +61,14 @@ void to_stderr(const std::string& text) {
 /// Messages quote users' files, whose control characters must not drive the terminal.
 std::string printable(std::string_view line) {
   std::string text;
-  for (const char c : line) {
-    if (static_cast<unsigned char>(c) < ' ' && c != '\n' && c != '\t') {
-      text += fmt::format("\\x{:02x}", static_cast<int>(c));
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(line[at]); };
+    const bool c1 = byte(i) == 0xC2 && i + 1 < line.size() && (byte(i + 1) & 0xE0) == 0x80;
+    if (c1) ++i;  // U+0080 to U+009F are control characters too.
+    if (c1 || byte(i) == 0x7F || (byte(i) < ' ' && line[i] != '\n' && line[i] != '\t')) {
+      text += fmt::format("\\x{:02x}", byte(i));
     } else {
-      text += c;
+      text += line[i];
     }
   }
   return text;

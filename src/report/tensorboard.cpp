@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/crc.hpp>
 #include <charconv>
 #include <chrono>
 #include <ctime>
@@ -50,12 +51,9 @@ std::string bytes_field(int field, std::string_view bytes) {
 
 /// The bytes, and then their CRC-32C, masked as TFRecords have it.
 std::string with_checksum(const std::string& bytes) {
-  std::uint32_t crc = ~0U;
-  for (const char byte : bytes) {
-    crc ^= static_cast<unsigned char>(byte);
-    for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc % 2 == 1 ? 0x82F63B78U : 0);
-  }
-  crc = ~crc;
+  boost::crc_optimal<32, 0x1EDC6F41, ~0U, ~0U, true, true> crc32c;
+  crc32c.process_bytes(bytes.data(), bytes.size());
+  const std::uint32_t crc = crc32c.checksum();
   return bytes + bytes_of<std::uint32_t>((crc >> 15 | crc << 17) + 0xA282EAD8U);
 }
 

@@ -114,10 +114,10 @@ std::string remedy_for(Use bottleneck, const Plan& plan, const Settings& setting
   return "";
 }
 
-std::string shares_as_json(const TimeSpent& spent) {
+store::Record shares_of(const TimeSpent& spent) {
   store::Record shares;
   for (const Use use : kUses) shares.set(std::string(names_of(use).key), spent.share(use));
-  return shares.line();
+  return shares;
 }
 
 }  // namespace
@@ -145,14 +145,13 @@ std::string TimeAccount::describe() const {
 }
 
 void TimeAccount::add_to(store::Record& summary) const {
-  std::string ranks;
-  for (const parallel::RankUsage& rank : usage_.ranks) {
-    ranks += (ranks.empty() ? "" : ",") + shares_as_json(rank.spent);
-  }
+  std::vector<store::Record> ranks(usage_.ranks.size());
+  std::ranges::transform(usage_.ranks, ranks.begin(),
+                         [](const parallel::RankUsage& rank) { return shares_of(rank.spent); });
   summary.set("device", device_);
   summary.set("startup_seconds", startup_seconds_);
-  summary.set("time_shares", store::NestedJson{shares_as_json(mean_)});
-  summary.set("rank_time_shares", store::NestedJson{"[" + ranks + "]"});
+  summary.set("time_shares", store::NestedJson{shares_of(mean_).line()});
+  summary.set("rank_time_shares", store::list_of(ranks));
   summary.set("bottleneck", std::string(names_of(bottleneck_).bottleneck));
   summary.set("remedy", remedy_);
 }

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "parallel/metering/usage.h"
+#include "src/base/json.h"
 
 namespace baton::report {
 
@@ -25,6 +26,15 @@ inline const UseNames& names_of(parallel::Use use) {
       {"host", "waiting for the host", "host"},
   }};
   return kNames[static_cast<std::size_t>(use)];
+}
+
+/// Reads a JSON object that has a number for each use.
+inline parallel::TimeSpent time_spent_in(const store::Record& record) {
+  parallel::TimeSpent spent;
+  for (const parallel::Use use : parallel::kUses) {
+    spent[use] = record.number(names_of(use).key).value_or(0);
+  }
+  return spent;
 }
 
 }  // namespace baton::report

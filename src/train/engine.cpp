@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <type_traits>
 
 #include "data/vocabulary/embeddings.h"
 #include "parallel/comm/job.h"
 #include "src/base/console.h"
 #include "src/settings/machine.h"
+#include "src/train/progress_fields.h"
 
 namespace baton::train {
 namespace {
@@ -25,9 +25,8 @@ void share_bytes(parallel::Rank& rank, void* data, std::size_t bytes) {
 }
 
 template <typename T>
-requires std::is_trivially_copyable_v<T>
 void share(parallel::Rank& rank, T& value) {
-  share_bytes(rank, &value, sizeof value);
+  value = parallel::from_rank_0(rank.control, value);
 }
 
 void share(parallel::Rank& rank, std::vector<HostTensor>& tensors) {

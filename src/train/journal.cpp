@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include <optional>
 #include <string>
+#include <utility>
 
 #include "data/base/input_error.h"
 
@@ -12,17 +12,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<std::int64_t> step_of(std::string_view line) {
+store::Record record_in(std::string_view line) {
   try {
-    const store::Record record = store::Record::parse(line, "");
-    const auto* step = record.find<std::int64_t>("step");
-    return step != nullptr ? std::optional(*step) : std::nullopt;
+    return store::Record::parse(line, "");
   } catch (const data::InputError&) {
-    return std::nullopt;
+    return {};
   }
 }
 
-fs::path trimmed(const fs::path& path, std::int64_t last_step, std::int64_t& kept_step) {
+fs::path trimmed(const fs::path& path, std::int64_t last_step, store::Record& last_kept) {
   if (!fs::exists(path)) return path;
   store::File file(path, O_RDONLY);
   std::string text(file.size(), '\0');
@@ -30,9 +28,10 @@ fs::path trimmed(const fs::path& path, std::int64_t last_step, std::int64_t& kep
   std::string kept;
   for (std::size_t begin = 0, end = 0; (end = text.find('\n', begin)) != std::string::npos;) {
     const std::string_view line(&text[begin], end + 1 - begin);
-    if (const auto step = step_of(line); step && *step <= last_step) {
+    store::Record record = record_in(line);
+    if (const auto step = record.count("step"); step && *step <= last_step) {
       kept += line;
-      kept_step = *step;
+      last_kept = std::move(record);
     }
     begin = end + 1;
   }
@@ -43,6 +42,6 @@ fs::path trimmed(const fs::path& path, std::int64_t last_step, std::int64_t& kep
 }  // namespace
 
 Journal::Journal(const fs::path& path, std::int64_t last_step)
-    : file_(trimmed(path, last_step, kept_step_), O_WRONLY | O_CREAT | O_APPEND) {}
+    : file_(trimmed(path, last_step, last_kept_), O_WRONLY | O_CREAT | O_APPEND) {}
 
 }  // namespace baton::train

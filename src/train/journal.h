@@ -18,10 +18,12 @@ class Journal {
   void append(const store::Record& record) { file_.write(record.line()); }
 
   /// The step of the last record that was kept, or zero.
-  std::int64_t kept_step() const { return kept_step_; }
+  std::int64_t kept_step() const { return last_kept_.count("step").value_or(0); }
+  /// Empty if there is none.
+  const store::Record& last_kept() const { return last_kept_; }
 
  private:
-  std::int64_t kept_step_ = 0;
+  store::Record last_kept_;
   store::File file_;
 };
 

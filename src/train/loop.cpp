@@ -2,11 +2,12 @@
 
 #include <chrono>
 #include <cmath>
-#include <cstring>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "data/batches/prefetcher.h"
+#include "src/train/progress_fields.h"
 #include "src/train/schedule/divergence.h"
 #include "src/train/schedule/learning_rate.h"
 #include "src/train/schedule/plateau.h"
@@ -29,7 +30,7 @@ std::function<data::Batch()> batch_source(const Inputs& inputs, data::BatchPosit
 class TrainingLoop {
  public:
   TrainingLoop(parallel::Rank& rank, parallel::Executor& executor, const Inputs& inputs,
-       const store::Progress& progress, RunMonitor* monitor)
+               const store::Progress& progress, RunMonitor* monitor)
       : rank_(rank),
         executor_(executor),
         settings_(inputs.settings),
@@ -41,12 +42,15 @@ class TrainingLoop {
 
   std::int64_t run() {
     pause_for(Use::kHost, [&](RunMonitor& monitor) { monitor.begin(progress_); });
-    if (finished() || lacks_review()) review(*review_due(false), false);
+    if (finished() || lacks_review()) {
+      // A checkpoint holds the outcome of its own check, but step 0 has none.
+      review(*review_due(false), progress_.step == 0 && checks_at(settings_, 0));
+    }
     stopwatch_.restart();
     for (bool stopping = false; !finished() && !stopping;) {
       queue_update();
       const bool logs = finished() || due(settings_.steps_per_stats);
-      stopping = vote_.should_stop(progress_.step, logs);
+      stopping = vote_.should_stop(progress_.step, logs) || host_wants_stop();
       const std::optional<Review> depth = review_due(stopping);
       if (!logs && !depth) continue;
 
@@ -54,17 +58,23 @@ class TrainingLoop {
       if (logs) end_period();
       if (depth) review(*depth, checks_at(settings_, progress_.step));
       if (finished() && !logs) end_period();
+      if (!stopping && !finished() && host_wants_stop()) {  // It has seen this step's records.
+        stopping = true;
+        if (!depth) review(Review::kSave, false);
+      }
       stopwatch_.restart();
     }
     pause_for(Use::kSaving, [](RunMonitor& monitor) { monitor.await_files(0); });
-    const parallel::Usage usage = executor_.usage();
-    if (monitor_ != nullptr) monitor_->finish(usage, progress_);
+    parallel::Usage usage = executor_.usage();
+    if (monitor_ != nullptr) monitor_->finish(std::move(usage), progress_);
     return finished() ? std::max<std::int64_t>(progress_.step, settings_.num_train_steps)
                       : progress_.step;
   }
 
  private:
   bool finished() const { return is_finished(progress_, settings_); }
+  /// Only a job of one rank has a host, so there is no need to vote.
+  bool host_wants_stop() const { return monitor_ != nullptr && monitor_->host_wants_stop(); }
   bool due(std::int64_t period) const { return progress_.step % period == 0; }
 
   std::optional<Review> review_due(bool stopping) const {
@@ -78,7 +88,7 @@ class TrainingLoop {
   /// A checkpoint is written while its step is being evaluated, so a run may have ended in between.
   bool lacks_review() const {
     if (!review_due(false)) return false;
-    const bool lacks = monitor_ != nullptr && !monitor_->has_evaluated(progress_.step);
+    const bool lacks = monitor_ != nullptr && monitor_->lacks_evaluation(progress_.step);
     return !rank_.control.broadcast(lacks ? "lacks" : "").empty();
   }
 
@@ -98,13 +108,16 @@ class TrainingLoop {
     progress_.period.sentences += sentences;
     progress_.period.target_words += target_words;
     ++pace_.steps;
-    pace_.words += batch.source.tokens() + target_words;
+    const std::int64_t words = batch.source.tokens() + target_words;
+    pace_.words += words;
+    untimed_words_ += words;
     if (monitor_ != nullptr) monitor_->stepped(progress_.step);
   }
 
   void take_totals() {
     const parallel::StepTotals totals = executor_.take_totals();
-    pace_.seconds += stopwatch_.seconds();
+    const double seconds = stopwatch_.seconds();
+    pace_.seconds += seconds;
     store::Period& period = progress_.period;
     period.loss += totals.loss;
     period.gradient_norm += totals.gradient_norm;
@@ -112,6 +125,7 @@ class TrainingLoop {
     loss_scale_ = totals.loss_scale;
     // Rank 0 ends the job alone, so that there is one message.
     if (monitor_ == nullptr) return;
+    monitor_->add_time(std::exchange(untimed_words_, 0), seconds);
     check_perplexity(std::exp(period.loss / period.target_words), "training", progress_.step);
     check_skipped(totals, progress_.step);
   }
@@ -138,9 +152,9 @@ class TrainingLoop {
   void pause_for(Use use, const std::function<void(RunMonitor&)>& work) {
     executor_.turn_to(use);
     if (monitor_ != nullptr) work(*monitor_);
-    store::Plateau& plateau = progress_.plateau;
-    const std::string own(reinterpret_cast<const char*>(&plateau), sizeof plateau);
-    std::memcpy(&plateau, rank_.control.all_gather(own).front().data(), sizeof plateau);
+    const std::vector<std::string> all =
+        rank_.control.all_gather(parallel::encode(progress_.plateau));
+    progress_.plateau = parallel::decode<store::Plateau>(all.front());
   }
 
   parallel::Rank& rank_;
@@ -154,6 +168,7 @@ class TrainingLoop {
 
   std::vector<SentencePair> pairs_;
   Pace pace_;
+  std::int64_t untimed_words_ = 0;  // Since the last totals.
   double latest_rate_ = 0;
   float loss_scale_ = 1;
   report::Stopwatch stopwatch_;

@@ -6,9 +6,13 @@
 #include <algorithm>
 #include <ctime>
 #include <random>
+#include <system_error>
+#include <utility>
 
 #include "data/vocabulary/embeddings.h"
 #include "src/base/console.h"
+#include "src/report/page/run_files.h"
+#include "src/train/fine_tuning.h"
 
 namespace baton::train {
 namespace {
@@ -35,26 +39,6 @@ void find_pretrained(const Settings& settings, store::Record& facts) {
   }
   facts.set("pretrained_src", source);
   facts.set("pretrained_tgt", target);
-}
-
-/// What a run takes over from the model that it fine-tunes: the shape, and how text is read.
-void inherit_shape(const settings::Request& request, store::Record& decided) {
-  const Settings asked = request.resolve();
-  if (!asked.embed_prefix.empty()) {
-    throw std::invalid_argument("--embed_prefix cannot be added to the model of --init_from");
-  }
-  const store::ModelFolder folder =
-      store::choose_model(asked.init_from, store::Prefer::kBest, store::Tensors::kNone).folder;
-  const store::Record saved = folder.read_settings();
-  for (const auto& [key, value] : saved.entries()) {
-    const auto option = std::ranges::find(settings::all_options(), key, &settings::Option::name);
-    if (option == settings::all_options().end() || key == "src" || key == "tgt") continue;
-    if (option->role <= settings::Role::kFact || key == "subword_option" || key == "moses_corpus" ||
-        key == "fold_vietnamese_tones") {
-      decided.set(key, value);
-    }
-  }
-  request.resolve(decided, folder.settings_path());  // It refuses flags that contradict the shape.
 }
 
 HostTensor read_pretrained(const std::string& file, const data::Vocabulary& vocabulary,
@@ -126,6 +110,15 @@ void adapt(store::Checkpoint& start, const Inputs& inputs) {
   }
 }
 
+/// A best model may be written before the first checkpoint, but the record of a step's evaluation
+/// always follows its checkpoint.
+bool failed_before_saving(const fs::path& folder) {
+  const fs::path journal = folder / "evaluations.jsonl";
+  return fs::exists(journal) &&
+         std::ranges::none_of(report::read_journal(journal),
+                              [](const store::Record& record) { return record.count("step") > 0; });
+}
+
 bool lies_within(const fs::path& path, const fs::path& folder) {
   const fs::path rest = fs::relative(path, folder);
   return !rest.empty() && *rest.begin() != "..";
@@ -133,26 +126,62 @@ bool lies_within(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
-RunFolder::RunFolder(const fs::path& path) : ModelFolder(path) {
-  if (fs::exists(path) && !fs::is_directory(path)) {
-    throw std::invalid_argument(fmt::format("--out_dir={} is not a folder", path.string()));
+FolderLock::FolderLock(fs::path folder) : folder_(std::move(folder)) {
+  if (fs::exists(folder_) && !fs::is_directory(folder_)) {
+    throw std::invalid_argument(fmt::format("--out_dir={} is not a folder", folder_.string()));
   }
-  if (fs::exists(path / kLockFile)) lock();
-  resumes_ = !steps().empty();
-  if (resumes_) return;
-  refuse_tensorflow_model();
-  if (!best("bleu").steps().empty()) {
-    throw data::InputError(fmt::format(
-        "{} has no checkpoint to resume, and a new run would overwrite the model in {}: move that "
-        "away, or choose another --out_dir",
-        path.string(), best("bleu").path().string()));
+  for (fs::path absent = folder_ / kLockFile; !absent.empty() && !fs::exists(absent);) {
+    created_.push_back(absent);
+    absent = absent.parent_path();
   }
+  store::make_folder(folder_);
+  // A run that gives up removes its lock file, perhaps between this one's opening and locking it.
+  do {
+    if (!file_.emplace(folder_ / kLockFile, O_RDWR | O_CREAT).try_lock()) {
+      throw std::runtime_error(
+          fmt::format("another run is training in {}: wait for it, or choose another --out_dir",
+                      folder_.string()));
+    }
+  } while (!fs::exists(folder_ / kLockFile));
+}
+
+FolderLock::~FolderLock() {
+  std::error_code not_empty;
+  for (const fs::path& path : created_) fs::remove(path, not_empty);
+}
+
+RunFolder::RunFolder(const fs::path& path)
+    : ModelFolder(path), lock_(path), resumes_(!steps().empty()) {
+  if (!resumes_) refuse_tensorflow_model();
+}
+
+std::vector<store::ModelFolder> RunFolder::best_models(const Settings& settings) const {
+  std::vector<std::string> metrics = {"bleu", "ppl"};
+  metrics.insert(metrics.end(), settings.metrics.begin(), settings.metrics.end());
+  std::vector<store::ModelFolder> found;
+  for (const char* prefix : {"", "avg_"}) {
+    for (const std::string& metric : metrics) {
+      if (!best(metric, prefix).steps().empty()) found.push_back(best(metric, prefix));
+    }
+  }
+  return found;
+}
+
+void RunFolder::refuse_to_overwrite_best(const Settings& settings) const {
+  const std::vector<store::ModelFolder> models = best_models(settings);
+  if (models.empty() || failed_before_saving(path())) return;
+  throw data::InputError(fmt::format(
+      "{} has no checkpoint to resume, and a new run would overwrite the model in {}: move that "
+      "away, or choose another --out_dir",
+      path().string(), models.front().path().string()));
 }
 
 store::Record RunFolder::inherited_settings(const settings::Request& request) const {
   if (!resumes_) {
-    store::Record decided{{"random_seed", std::int64_t{std::random_device()() >> 1}}};
-    if (!request.resolve().init_from.empty()) inherit_shape(request, decided);
+    store::Record decided;
+    if (!request.resolve().init_from.empty()) decided = settings_for_fine_tuning(request);
+    decided.set("random_seed", std::int64_t{std::random_device()() >> 1});
+    refuse_to_overwrite_best(request.resolve(decided, settings_path()));
     find_pretrained(request.resolve(), decided);
     return decided;
   }
@@ -185,26 +214,17 @@ store::Checkpoint RunFolder::read_start(const Inputs& inputs) const {
 }
 
 void RunFolder::claim(const Inputs& inputs, std::int64_t step) {
-  store::make_folder(path());
-  if (!lock_) {
-    lock();
-    const std::vector<std::int64_t> now = steps();
-    if (!resumes_ && !now.empty()) {
-      throw std::runtime_error(fmt::format("another run has just written to {}", path().string()));
-    }
-  }
+  lock_.keep_folder();
   tidy_after(step);
   // A resumed run saves its settings with its first checkpoint, so that bad ones are not kept.
-  if (!resumes_) write_description(settings::saved_settings(inputs.settings), inputs.vocabularies);
-  report::copy_messages_to(path() / fmt::format("log_{}", std::time(nullptr)));
-}
-
-void RunFolder::lock() {
-  if (!lock_.emplace(path() / kLockFile, O_RDWR | O_CREAT).try_lock()) {
-    throw std::runtime_error(
-        fmt::format("another run is training in {}: wait for it, or choose another --out_dir",
-                    path().string()));
+  if (!resumes_) {
+    // The scores of an attempt that never saved must not stand against this run's.
+    for (const store::ModelFolder& stale : best_models(inputs.settings)) {
+      for (const std::int64_t saved : stale.steps()) fs::remove(stale.checkpoint_path(saved));
+    }
+    write_description(settings::saved_settings(inputs.settings), inputs.vocabularies);
   }
+  report::copy_messages_to(path() / fmt::format("log_{}", std::time(nullptr)));
 }
 
 }  // namespace baton::train

@@ -12,6 +12,8 @@
 #include "src/report/trace.h"
 #include "src/settings/request.h"
 #include "src/train/average.h"
+#include "src/train/evaluation/samples.h"
+#include "src/train/fine_tuning.h"
 #include "src/train/schedule/divergence.h"
 #include "src/train/schedule/plateau.h"
 
@@ -19,8 +21,6 @@ namespace baton::train {
 namespace {
 
 constexpr const char* kSummaryFile = "summary.json";
-
-const report::Stopwatch since_launch;
 
 std::string date() {
   const std::time_t now = std::time(nullptr);
@@ -78,14 +78,19 @@ Scorer make_scorer(const Inputs& inputs, const HeldOut& held_out, const store::M
 
 RunMonitor::RunMonitor(const Inputs& inputs, const HeldOut& held_out,
                        const store::ModelFolder& folder, parallel::Rank& rank, DType precision,
-                       std::int64_t step)
+                       std::int64_t step, const report::Stopwatch& since_launch, Observer* observer)
     : inputs_(inputs),
       held_out_(held_out),
       folder_(folder),
       control_(rank.control),
       device_(rank.device.info()),
+      since_launch_(since_launch),
+      observer_(observer),
+      first_step_(step),
       saved_step_(step),
       metrics_(folder.path() / "metrics.jsonl", step),
+      times_(folder.path() / report::kTimesFile, step),
+      earlier_(report::RunTimes::from(times_.last_kept())),
       evaluator_(inputs, rank, precision),
       scorer_(make_scorer(inputs, held_out, folder, control_, "")),
       bar_(std::in_place, step, inputs.settings.num_train_steps) {
@@ -96,13 +101,23 @@ RunMonitor::RunMonitor(const Inputs& inputs, const HeldOut& held_out,
 
 void RunMonitor::begin(store::Progress& progress) {
   rebase(progress.plateau, inputs_.settings, held_out_.dev);
-  // A run with no steps left evaluates its last one again.
+  // A run with no steps left evaluates its last one again, and a new run keeps nothing.
   const bool finished = is_finished(progress, inputs_.settings);
-  evaluations_.emplace(folder_.path() / "evaluations.jsonl", progress.step - (finished ? 1 : 0));
+  const bool afresh = progress.step == 0;
+  evaluations_.emplace(folder_.path() / "evaluations.jsonl",
+                       progress.step - (finished || afresh ? 1 : 0));
+  samples_.emplace(folder_.path() / "samples.jsonl", afresh ? -1 : evaluations_->kept_step());
   if (!finished || !std::filesystem::exists(folder_.path() / kSummaryFile)) {
     events_.emplace(folder_.path() / "train_log", progress.step);
   }
-  startup_seconds_ = since_launch.seconds();
+  startup_seconds_ = since_launch_.seconds();
+  if (observer_ == nullptr) return;
+  observer_->last_step = inputs_.settings.num_train_steps;
+  observer_->step = progress.step;
+}
+
+bool RunMonitor::lacks_evaluation(std::int64_t step) const {
+  return step == 0 ? scores_step_0(inputs_.settings) : evaluations_->kept_step() != step;
 }
 
 void RunMonitor::log(const store::Progress& progress, const Pace& pace, double rate,
@@ -112,7 +127,6 @@ void RunMonitor::log(const store::Progress& progress, const Pace& pace, double r
   const std::int64_t applied = period.steps - period.skipped;
   const double norm = applied > 0 ? period.gradient_norm / applied : 0;
   const double step_seconds = pace.seconds / pace.steps;
-  total_ = {total_.steps + pace.steps, total_.words + pace.words, total_.seconds + pace.seconds};
 
   report::say(fmt::format(
       "  step {} lr {:g} step-time {:.4f}s wps {:.2f}K ppl {:.2f} gN {:.2f} bleu {:.2f}, {}",
@@ -134,6 +148,7 @@ void RunMonitor::log(const store::Progress& progress, const Pace& pace, double r
                              {"loss_scale", double{loss_scale}}};
   metrics_.append(record);
   if (events_) events_->append(record);
+  tell_host("metrics", record);
 }
 
 void RunMonitor::review(Weights weights, store::Progress& progress, Review depth, bool checks) {
@@ -154,52 +169,96 @@ void RunMonitor::review(Weights weights, store::Progress& progress, Review depth
   if (!checks_bleu) save(state, progress);
   if (depth == Review::kScores || is_finished(progress, settings)) {
     if (held_out_.test) results_.set("test_ppl", evaluator_.perplexity(*held_out_.test));
-    scorer_.score(evaluator_, writer_, state, progress, results_);
+    show_samples(progress.step, scorer_.score(evaluator_, writer_, state, progress, results_));
     if (checks_bleu) {
       note_score(progress.plateau, settings, *results_.find<double>("dev_bleu"));
       save(state, progress);
     }
-    if (average_scorer_) score_average(progress);
+    if (average_scorer_ && progress.step > 0) score_average(progress);
   }
   evaluator_.use({});  // No copy of the model stays in memory between reviews.
   // The record follows the best models, so a resumed run that finds it knows that they are saved.
   writer_.submit([this, record = results_] { evaluations_->append(record); });
   if (events_) events_->append(results_);
   report::say("# " + describe(results_));
+  tell_host("evaluation", results_);
 }
 
-void RunMonitor::finish(const parallel::Usage& usage, const store::Progress& progress) {
+void RunMonitor::finish(parallel::Usage usage, const store::Progress& progress) {
   bar_.reset();
-  const report::TimeAccount account(usage, inputs_.settings, device_, startup_seconds_);
+  total_.steps = progress.step - first_step_;
   if (total_.steps > 0) {
-    report::say(account.describe());
+    report::say(report::TimeAccount(usage, inputs_.settings, device_, startup_seconds_).describe());
     with_heartbeat(control_, [&] {
       report::write_timeline(folder_.path(), usage);
       if (inputs_.settings.trace) report::write_trace(folder_.path(), usage);
     });
   }
   report::discard_unfinished_spans(folder_.path());
-  if (!is_finished(progress, inputs_.settings)) return;
+  earlier_.add_ranks_to(usage);
+  report::RunTimes times = whole_run();
+  times.ranks.clear();
+  for (const parallel::RankUsage& rank : usage.ranks) times.ranks.push_back(rank.spent);
+  if (total_.steps > 0) times_.append(times.at_step(progress.step));
+  if (is_finished(progress, inputs_.settings)) write_summary(usage, progress);
+}
+
+void RunMonitor::write_summary(const parallel::Usage& usage, const store::Progress& progress) {
   const std::string outcome = describe(results_);
   const bool early = progress.step < inputs_.settings.num_train_steps;
   if (early) explain_early_stop(progress, inputs_.settings, folder_);
+  if (results_.count("best_dev_bleu_step") == 0) {
+    report::notice(fmt::format(
+        "fine-tuning has not improved dev BLEU, so {} holds the weights that it started from; a "
+        "lower --learning_rate may help",
+        folder_.best("bleu").path().string()));
+  }
   results_.set("stopped_early", early);
-  store::Record times{{"wps", total_.words_per_second()},
-                      {"train_seconds", total_.seconds},
-                      {"seconds", since_start_.seconds()}};
-  account.add_to(times);
+  const report::RunTimes whole = whole_run();
+  store::Record times{{"wps", Pace{0, whole.words, whole.train_seconds}.words_per_second()},
+                      {"train_seconds", whole.train_seconds},
+                      {"seconds", whole.seconds},
+                      {"starts", whole.starts}};
+  report::TimeAccount(usage, inputs_.settings, device_, startup_seconds_).add_to(times);
   if (total_.steps == 0) take_earlier_values(folder_.path() / kSummaryFile, times);
   for (const auto& [key, value] : times.entries()) results_.set(key, value);
   store::replace_file(folder_.path() / kSummaryFile, results_.pretty());
   report::say(fmt::format("Done in {}, of which {} steps took {} at {:.2f}K words/s",
                           report::duration(since_start_.seconds()), total_.steps,
                           report::duration(total_.seconds), total_.words_per_second() / 1000));
-  report::print(fmt::format("# Final, {}\n", outcome));
+  if (total_.steps > 0 && whole.starts > 1) {
+    report::say(fmt::format("The whole run took {}, over {} starts",
+                            report::duration(whole.seconds), whole.starts));
+  }
+  if (observer_ != nullptr) {
+    observer_->summary = results_;
+  } else {
+    report::print(fmt::format("# Final, {}\n", outcome));
+  }
+}
+
+report::RunTimes RunMonitor::whole_run() const {
+  if (saved_step_ == first_step_) return earlier_;
+  return {earlier_.starts + 1, earlier_.seconds + since_start_.seconds(),
+          earlier_.train_seconds + total_.seconds, earlier_.words + total_.words, earlier_.ranks};
+}
+
+void RunMonitor::tell_host(std::string_view kind, const store::Record& record) const {
+  if (observer_ != nullptr && observer_->on_record) observer_->on_record(kind, record);
+}
+
+void RunMonitor::show_samples(std::int64_t step, const std::vector<std::string>& outputs) {
+  for (const store::Record& sample :
+       pick_samples(held_out_.dev, outputs, inputs_.settings.sample_translations, step)) {
+    report::say(describe_sample(sample));
+    samples_->append(sample);
+  }
 }
 
 void RunMonitor::save(const State& state, const store::Progress& progress) {
   if (progress.step == saved_step_) return;
   saved_step_ = progress.step;
+  times_.append(whole_run().at_step(progress.step));
   writer_.submit([this, state, progress] {
     check_weights(*state, progress.step);
     std::filesystem::remove(folder_.path() / kSummaryFile);  // It describes an earlier end.

@@ -5,15 +5,15 @@
 #include <optional>
 
 #include "parallel/comm/job.h"
-#include "src/plan/task.h"
-#include "src/base/console.h"
-#include "src/settings/machine.h"
 #include "src/base/background.h"
+#include "src/base/console.h"
+#include "src/plan/task.h"
+#include "src/settings/machine.h"
 #include "src/train/commands.h"
-#include "src/train/schedule/divergence.h"
 #include "src/train/engine.h"
 #include "src/train/loop.h"
 #include "src/train/run_folder.h"
+#include "src/train/schedule/divergence.h"
 #include "src/train/schedule/stop.h"
 
 namespace baton::train {
@@ -24,8 +24,10 @@ using settings::Settings;
 /// One process of a training job. The first reads out_dir, and its ranks share what it has loaded.
 class Process {
  public:
-  explicit Process(const settings::Request& request)
-      : request_(request), place_(parallel::placement()) {
+  /// `observer` is null unless the run is a guest in another program's process.
+  Process(const settings::Request& request, Observer* observer)
+      : request_(request), observer_(observer), place_(parallel::placement()) {
+    if (place_) require_own_process();
     if (place_ && place_->rank > 0) return;
     const std::string out_dir = request.resolve().out_dir;
     if (out_dir.empty()) throw std::invalid_argument("--out_dir is required for training");
@@ -36,6 +38,7 @@ class Process {
 
   void run(const std::vector<std::string>& command) {
     parallel::JobOptions job = settings::job_options(request_.resolve(), command);
+    if (job.ranks > 1) require_own_process();
     // A lone rank loads its files while its device starts. Other ranks are started only once the
     // input has proved good.
     if (!place_ && (job.ranks > 1 || !request_.resolve().plan.empty())) {
@@ -43,7 +46,7 @@ class Process {
       settings::fit_job_to_plan(job, inputs_->settings, inputs_->model, inputs_->limits());
     }
     parallel::run_job(job, [this](parallel::Rank& rank) { run_rank(rank); });
-    if (folder_ && reached_ < inputs_->settings.num_train_steps) {
+    if (folder_ && observer_ == nullptr && reached_ < inputs_->settings.num_train_steps) {
       throw std::runtime_error(fmt::format(
           "stopped by a signal at step {} of {}, which is saved: the same command carries on",
           reached_, inputs_->settings.num_train_steps));
@@ -51,6 +54,14 @@ class Process {
   }
 
  private:
+  /// A job of several ranks starts processes, and ends its own if one of the ranks hangs.
+  void require_own_process() const {
+    if (observer_ == nullptr) return;
+    throw std::invalid_argument(
+        "training inside another program uses one device, with no launcher: run `baton train` for "
+        "several");
+  }
+
   void start_loading(Settings settings, std::string vocabularies = "") {
     check_training_settings(settings);
     loading_ = std::async(std::launch::async,
@@ -74,7 +85,7 @@ class Process {
     }
     await(rank.control, std::shared_future(loading_));
 
-    catch_stop_signals();
+    if (observer_ == nullptr) catch_stop_signals();
     const std::vector<parallel::SampleBatch> batches = plan::typical_batches(*inputs_);
     Engine engine(rank, inputs_->settings, inputs_->model, inputs_->limits(), inputs_->facts(),
                   batches, inputs_->settings.num_train_steps);
@@ -98,8 +109,8 @@ class Process {
       report::notice("the model has had all its steps; raise --num_train_steps to train further");
     }
     try {
-      RunMonitor monitor(*inputs_, *held_out_, *folder_, rank, engine.precision(),
-                            progress.step);
+      RunMonitor monitor(*inputs_, *held_out_, *folder_, rank, engine.precision(), progress.step,
+                         since_launch_, observer_);
       reached_ = run_loop(rank, engine.executor(), *inputs_, progress, &monitor);
     } catch (const Diverged& symptom) {
       throw Diverged(advice(symptom.what(), engine.precision()));
@@ -118,7 +129,9 @@ class Process {
         precision == DType::kF16 ? ", or another --precision than fp16" : "");
   }
 
+  const report::Stopwatch since_launch_;
   const settings::Request& request_;
+  Observer* observer_;
   std::optional<parallel::Placement> place_;
   std::optional<RunFolder> folder_;  // Only in the first process.
   store::Record inherited_;
@@ -134,7 +147,11 @@ class Process {
 }  // namespace
 
 void train(const settings::Request& request, const std::vector<std::string>& command) {
-  Process(request).run(command);
+  Process(request, nullptr).run(command);
+}
+
+void train_observed(const settings::Request& request, Observer& observer) {
+  Process(request, &observer).run({});
 }
 
 }  // namespace baton::train

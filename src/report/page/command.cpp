@@ -4,14 +4,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
+#include "src/base/console.h"
+#include "src/base/file.h"
 #include "src/plan/forecast.h"
 #include "src/plan/output.h"
-#include "src/base/console.h"
 #include "src/report/page/html.h"
 #include "src/report/page/sections.h"
 #include "src/report/trace.h"
-#include "src/base/file.h"
+#include "src/report/uses.h"
 #include "src/store/model_folder.h"
 
 namespace baton::report {
@@ -21,6 +23,16 @@ namespace fs = std::filesystem;
 
 constexpr const char* kUsualCluster = "8xh100-nvlink";
 
+/// For a file of the folder that the page can do without.
+void read_if_sound(const fs::path& path, const std::function<void(const fs::path&)>& read) {
+  if (!fs::exists(path)) return;
+  try {
+    read(path);
+  } catch (const data::InputError& damage) {
+    warn(fmt::format("{}; the page is drawn without it", damage.what()));
+  }
+}
+
 Run read_run(const fs::path& folder) {
   if (!fs::is_directory(folder)) {
     throw data::InputError(fmt::format("there is no model folder {}", folder.string()));
@@ -28,12 +40,18 @@ Run read_run(const fs::path& folder) {
   Run run{.name = fs::canonical(folder).filename(),
           .settings = store::ModelFolder(folder).read_settings(),
           .metrics = read_journal(folder / "metrics.jsonl"),
-          .evaluations = read_journal(folder / "evaluations.jsonl")};
-  if (const fs::path summary = folder / "summary.json"; fs::exists(summary)) {
-    run.summary = store::Record::read(summary);
-    run.rank_shares = read_rank_shares(summary);
+          .evaluations = read_journal(folder / "evaluations.jsonl"),
+          .samples = read_journal(folder / "samples.jsonl")};
+  const std::vector<store::Record> times = read_journal(folder / kTimesFile);
+  if (!times.empty()) run.times = RunTimes::from(times.back());
+  read_if_sound(folder / "summary.json",
+                [&](const fs::path& path) { run.summary = store::Record::read(path); });
+  for (const store::Record& shares : run.summary.records("rank_time_shares")) {
+    run.rank_shares.push_back(time_spent_in(shares));
   }
-  if (fs::exists(folder / kTimelineFile)) run.timeline = read_timeline(folder / kTimelineFile);
+  if (run.rank_shares.empty()) run.rank_shares = run.times.ranks;
+  read_if_sound(folder / kTimelineFile,
+                [&](const fs::path& path) { run.timeline = read_timeline(path); });
   return run;
 }
 
@@ -44,11 +62,13 @@ Planning read_planning(const fs::path& path) {
 /// What was measured or planned where the run took place, if anything.
 std::vector<Planning> own_planning(const settings::Settings& settings) {
   if (!settings.compare_json.empty()) return {read_planning(settings.compare_json)};
+  std::vector<Planning> found;
   for (const char* name : {"comparison.json", "planning.json"}) {
-    const fs::path path = fs::path(settings.model) / name;
-    if (fs::exists(path)) return {read_planning(path)};
+    if (!found.empty()) break;
+    read_if_sound(fs::path(settings.model) / name,
+                  [&](const fs::path& path) { found.push_back(read_planning(path)); });
   }
-  return {};
+  return found;
 }
 
 /// For the run's model, on sentences of the benchmark's lengths, so that no corpus is needed.
@@ -89,8 +109,8 @@ void write_page(const settings::Request& request) {
   }
 
   const std::string body =
-      heading(run) + learning_section(run) + time_section(run) + timeline_section(run.timeline) +
-      strategy_section(own.empty() ? others : own) +
+      heading(run) + learning_section(run) + samples_section(run.samples) + time_section(run) +
+      timeline_section(run.timeline) + strategy_section(own.empty() ? others : own) +
       scaling_section(others.empty() ? own : others) + settings_section(run.settings);
   const std::string page = html_page(run.name + " · Baton report", body);
   fs::path path = settings.output;

@@ -53,6 +53,7 @@ svg polyline{fill:none;stroke:var(--c);stroke-width:2;stroke-linejoin:round}
 svg polyline.ideal{stroke-width:1;stroke-dasharray:4 4}
 summary{cursor:pointer;font-size:18px;font-weight:700}
 dl{display:grid;grid-template-columns:minmax(120px,max-content) 1fr;gap:3px 24px;font-size:13px}
+.sample{margin:12px 0 0;padding-top:12px;border-top:1px solid var(--line);font-size:14px}
 dt{color:var(--soft)}dd{margin:0}dd,h1{unicode-bidi:isolate}
 )css";
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 
 #include "data/base/input_error.h"
 #include "src/report/uses.h"
@@ -13,13 +14,15 @@ namespace baton::report {
 namespace {
 
 namespace fs = std::filesystem;
-using nlohmann::json;
+using json = nlohmann::ordered_json;
 using parallel::Use;
 
 template <typename Read>
 auto read_json(std::string_view text, const std::string& name, const char* kind, const Read& read) {
   try {
-    return read(json::parse(text));
+    return read(parallel::parse_json(text, name));
+  } catch (const std::invalid_argument& failure) {
+    throw data::InputError(failure.what());
   } catch (const json::exception& failure) {
     const std::string_view what = failure.what();
     throw data::InputError(
@@ -52,17 +55,6 @@ std::vector<PlanFigures> plans_in(const json& list) {
 
 }  // namespace
 
-std::optional<double> number_at(const store::Record& record, std::string_view key) {
-  if (const auto* whole = record.find<std::int64_t>(key)) return static_cast<double>(*whole);
-  if (const auto* real = record.find<double>(key)) return *real;
-  return std::nullopt;
-}
-
-std::string text_at(const store::Record& record, std::string_view key) {
-  const auto* text = record.find<std::string>(key);
-  return text != nullptr ? *text : "";
-}
-
 std::vector<store::Record> read_journal(const fs::path& path) {
   std::vector<store::Record> records;
   if (!fs::exists(path)) return records;
@@ -76,17 +68,6 @@ std::vector<store::Record> read_journal(const fs::path& path) {
   }
   if (!file.eof()) throw data::InputError(fmt::format("cannot read {}", path.string()));
   return records;
-}
-
-std::vector<parallel::TimeSpent> read_rank_shares(const fs::path& summary) {
-  return read_json(store::read_json_text(summary), summary, "a summary", [](const json& all) {
-    std::vector<parallel::TimeSpent> ranks;
-    for (const json& shares : all.value("rank_time_shares", json::array())) {
-      parallel::TimeSpent& spent = ranks.emplace_back();
-      for (const Use use : parallel::kUses) spent[use] = shares.at(std::string(names_of(use).key));
-    }
-    return ranks;
-  });
 }
 
 Timeline read_timeline(const fs::path& path) {

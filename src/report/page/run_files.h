@@ -13,16 +13,8 @@
 
 namespace baton::report {
 
-/// A whole or a real number.
-std::optional<double> number_at(const store::Record& record, std::string_view key);
-/// Empty unless it is a string.
-std::string text_at(const store::Record& record, std::string_view key);
-
 /// The sound lines of a file such as metrics.jsonl. None if it does not exist.
 std::vector<store::Record> read_journal(const std::filesystem::path& path);
-
-/// Each rank's shares of the time, from a summary. None if it has none.
-std::vector<parallel::TimeSpent> read_rank_shares(const std::filesystem::path& summary);
 
 struct Timeline {
   std::int64_t first_step = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "src/base/console.h"
 #include "src/report/page/charts.h"
@@ -57,8 +58,8 @@ Key key_of(Use use, std::string figure = "") {
 std::vector<Point> curve(const std::vector<store::Record>& records, std::string_view key) {
   std::vector<Point> points;
   for (const store::Record& record : records) {
-    const auto step = number_at(record, "step");
-    const auto value = number_at(record, key);
+    const auto step = record.number("step");
+    const auto value = record.number(key);
     if (step && value) points.push_back({*step, *value});
   }
   return points;
@@ -66,7 +67,7 @@ std::vector<Point> curve(const std::vector<store::Record>& records, std::string_
 
 /// From the summary, or while there is none from the last record that has it.
 std::optional<double> latest(const Run& run, std::string_view key) {
-  if (const auto number = number_at(run.summary, key)) return number;
+  if (const auto number = run.summary.number(key)) return number;
   for (const auto* records : {&run.metrics, &run.evaluations}) {
     if (const std::vector<Point> points = curve(*records, key); !points.empty()) {
       return points.back().y;
@@ -75,16 +76,32 @@ std::optional<double> latest(const Run& run, std::string_view key) {
   return std::nullopt;
 }
 
+/// A run that is going on has no summary, and an older Baton put only its last start there. But no
+/// run has taken less time than the steps that it has logged.
+double wall_seconds(const Run& run) {
+  double logged = 0;
+  double last_step = 0;
+  for (const Point& point : curve(run.metrics, "step_ms")) {
+    logged += (point.x - std::exchange(last_step, point.x)) * point.y / 1000;
+  }
+  return std::max({logged, run.times.seconds, run.summary.number("seconds").value_or(0)});
+}
+
 std::string tiles(const Run& run) {
   std::string html;
+  const auto tile = [&](const std::string& figure, std::string_view name) {
+    html += fmt::format("<div class='tile'><b>{}</b>{}</div>", figure, name);
+  };
   const auto add = [&](std::string_view key, std::string_view name, const auto& format) {
-    if (const auto number = latest(run, key)) {
-      html += fmt::format("<div class='tile'><b>{}</b>{}</div>", format(*number), name);
-    }
+    if (const auto number = latest(run, key)) tile(format(*number), name);
   };
   const auto decimals = [](double number) { return fmt::format("{:.2f}", number); };
   add("step", "steps", [](double number) { return fmt::format("{:.0f}", number); });
-  add("seconds", "of wall time", [](double seconds) { return duration(std::min(seconds, 1e12)); });
+  if (const double seconds = wall_seconds(run); seconds > 0) {
+    const std::int64_t starts = run.times.starts;
+    tile(duration(std::min(seconds, 1e12)),
+         starts > 1 ? fmt::format("of wall time, in {} starts", starts) : "of wall time");
+  }
   add("wps", "words a second", short_number);
   add("dev_ppl", "dev perplexity",
       [&](double number) { return number < 1000 ? decimals(number) : short_number(number); });
@@ -144,6 +161,29 @@ void add_plan_lanes(const PlanFigures& plan, std::vector<Lane>& lanes) {
   lanes[first].note = size;
 }
 
+/// One sentence, with its outputs from the first scoring to the last.
+std::string sample_history(const std::vector<store::Record>& samples, const store::Record& newest) {
+  constexpr std::size_t kMostOutputs = 5;
+  const auto row = [](std::string_view name, const std::string& text) {
+    return fmt::format("<dt>{}</dt><dd dir=auto>{}</dd>\n", name, escaped(text));
+  };
+  std::vector<const store::Record*> history;
+  for (const store::Record& sample : samples) {
+    if (sample.count("line") == newest.count("line") &&
+        sample.text("source") == newest.text("source")) {
+      history.push_back(&sample);
+    }
+  }
+  std::string rows =
+      row("source", newest.text("source")) + row("reference", newest.text("reference"));
+  const std::size_t shown = std::min(history.size(), kMostOutputs);
+  for (std::size_t i = 0; i < shown; ++i) {
+    const store::Record& sample = *history[shown > 1 ? i * (history.size() - 1) / (shown - 1) : 0];
+    rows += row(fmt::format("step {}", sample.count("step").value_or(0)), sample.text("output"));
+  }
+  return "<dl class='sample'>\n" + rows + "</dl>\n";
+}
+
 /// As HTML.
 std::string provenance(const Planning& planning) {
   return fmt::format("{}{}, batch {}, block times: {}", escaped(planning.hardware),
@@ -162,9 +202,8 @@ std::string heading(const Run& run) {
   std::string facts = fmt::format(
       "{} → {} · {} + {} layers of {} units · {} attention · {}", setting("src"), setting("tgt"),
       setting("num_encoder_layers"), setting("num_decoder_layers"), setting("num_units"),
-      text_at(run.settings, "attention").empty() ? "no" : setting("attention"),
-      setting("optimizer"));
-  if (const std::string device = text_at(run.summary, "device"); !device.empty()) {
+      run.settings.text("attention").empty() ? "no" : setting("attention"), setting("optimizer"));
+  if (const std::string device = run.summary.text("device"); !device.empty()) {
     facts += fmt::format(" · {} on <bdi>{}</bdi>",
                          counted(std::ssize(run.rank_shares), "rank", "ranks"), escaped(device));
   }
@@ -193,6 +232,18 @@ std::string learning_section(const Run& run) {
                  "<div class='charts'>" + charts + "</div>");
 }
 
+std::string samples_section(const std::vector<store::Record>& samples) {
+  if (samples.empty()) return "";
+  std::string body;
+  for (const store::Record& newest : samples) {
+    if (newest.count("step") == samples.back().count("step"))
+      body += sample_history(samples, newest);
+  }
+  return section("samples", "Sample translations",
+                 "Sentences of the dev set, as they are scored, with the output at some scorings.",
+                 body);
+}
+
 std::string time_section(const Run& run) {
   const char* title = "Where the time went";
   if (run.rank_shares.empty()) return section("time", title, "A run records this when it ends.");
@@ -206,11 +257,13 @@ std::string time_section(const Run& run) {
   std::vector<Key> keys(kUses.size());
   std::ranges::transform(kUses, keys.begin(),
                          [&](Use use) { return key_of(use, percent(all.share(use))); });
+  std::string body = draw(title, lanes, "%") + legend(keys);
+  if (const std::string bottleneck = run.summary.text("bottleneck"); !bottleneck.empty()) {
+    body += fmt::format("<p class='verdict'><b>Bottleneck: {}.</b> {}</p>", escaped(bottleneck),
+                        prose(run.summary.text("remedy")));
+  }
   return section("time", title, "Measured by events on each device, from the first update on.",
-                 draw(title, lanes, "%") + legend(keys) +
-                     fmt::format("<p class='verdict'><b>Bottleneck: {}.</b> {}</p>",
-                                 escaped(text_at(run.summary, "bottleneck")),
-                                 prose(text_at(run.summary, "remedy"))));
+                 body);
 }
 
 std::string timeline_section(const Timeline& timeline) {

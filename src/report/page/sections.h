@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "src/report/page/run_files.h"
+#include "src/report/run_times.h"
 
 // The parts of the page, as HTML. One that has nothing to draw says how to get it.
 
@@ -16,12 +17,16 @@ struct Run {
   store::Record summary;
   std::vector<store::Record> metrics;
   std::vector<store::Record> evaluations;
+  std::vector<store::Record> samples;
+  RunTimes times;
   std::vector<parallel::TimeSpent> rank_shares;
   Timeline timeline;
 };
 
 std::string heading(const Run& run);
 std::string learning_section(const Run& run);
+/// Nothing at all if the run has shown none.
+std::string samples_section(const std::vector<store::Record>& samples);
 std::string time_section(const Run& run);
 std::string timeline_section(const Timeline& timeline);
 std::string settings_section(const store::Record& settings);

@@ -11,7 +11,8 @@ void add_presets(Table& table) {
     {"preset", &S::preset, "", "Built-in settings. They beat saved ones.", {},
      {"tutorial", "iwslt15", "gnmt"}},
     {"hparams_path", &S::hparams_path, "",
-     "A JSON file of settings, with the flags' names as keys. It beats a preset; flags beat it."},
+     "A JSON file of settings, with the flags' names as keys. It beats a preset; flags beat it. "
+     "Of several files, a later one beats an earlier one."},
   });
 }
 
@@ -81,7 +82,8 @@ void add_training(Table& table) {
   });
   table.add("Training", kTrain, Role::kSaved, {
     {"num_train_steps", &S::num_train_steps, "12000", "Updates in all.", kPositive},
-    {"learning_rate", &S::learning_rate, "", "By default 1.0 for sgd, and otherwise 0.001.",
+    {"learning_rate", &S::learning_rate, "",
+     "By default 1.0 for sgd, and otherwise 0.001. --init_from takes a tenth of the model's.",
      {0, 1e30}},
     {"decay_scheme", &S::decay_scheme, "",
      "How the rate falls. The luong schemes halve it 4 times in the last third, or 5 or 10 times "
@@ -102,7 +104,12 @@ void add_training(Table& table) {
   });
   table.add("Training", kTrain, Role::kPath, {
     {"init_from", &S::init_from, "",
-     "Fine-tune: a new run takes the shape, vocabularies and weights of this model or checkpoint."},
+     "Fine-tune: a new run takes the weights, vocabularies and settings of this model or "
+     "checkpoint, at a tenth of its learning rate."},
+  });
+  table.add("Training", kTrain, Role::kLocal, {
+    {"init_weights_only", &S::init_weights_only, "false",
+     "With --init_from: inherit no training or search settings, and do not score step 0."},
   });
   table.add("Averaging", kAverage, Role::kLocal, {
     {"model", &S::model, "", "The model folder whose checkpoints are averaged."},

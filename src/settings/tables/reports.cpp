@@ -15,6 +15,8 @@ void add_reports(Table& table) {
      "Steps between translations of the dev and test sets; 0 is 50 log lines."},
     {"metrics", &S::metrics, "bleu",
      "Of bleu, sacrebleu, chrf, rouge, accuracy and word_accuracy. The best model by each is kept."},
+    {"sample_translations", &S::sample_translations, "3",
+     "Dev sentences whose source, reference and output are shown at each scoring.", {0, 100}},
     {"num_keep_ckpts", &S::num_keep_ckpts, "5", "Checkpoints to keep; 0 keeps them all."},
     {"avg_ckpts", &S::avg_ckpts, "false", "Also score and save the mean of the kept checkpoints."},
   });

@@ -25,6 +25,7 @@ struct LearningSettings {
   int num_train_steps{}, batch_size{}, warmup_steps{};
   std::optional<std::int64_t> random_seed;
   std::string loss_per, dev_metric, init_from;
+  bool init_weights_only{};
   std::optional<double> weight_decay;
   double label_smoothing{}, adam_beta1{}, adam_beta2{}, adam_epsilon{}, moving_average{};
   double min_learning_rate{}, plateau_factor{};

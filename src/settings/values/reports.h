@@ -10,7 +10,7 @@ struct ReportSettings {
   int steps_per_stats{}, steps_per_checkpoint{}, steps_per_external_eval{}, num_keep_ckpts{};
   std::vector<std::string> metrics;
   bool avg_ckpts{}, trace{};
-  int trace_steps{};
+  int trace_steps{}, sample_translations{};
   double input_delay_ms{};
 
   // `baton report`.

@@ -54,16 +54,18 @@ Scorer::Scorer(const Inputs& inputs, const HeldOut& held_out, const store::Model
   }
 }
 
-void Scorer::score(Evaluator& evaluator, BackgroundWriter& writer,
-                   const std::shared_ptr<const parallel::Snapshot>& state, store::Progress progress,
-                   store::Record& results) {
-  score_set(held_out_.dev, "dev", evaluator, writer, results);
+std::vector<std::string> Scorer::score(Evaluator& evaluator, BackgroundWriter& writer,
+                                       const std::shared_ptr<const parallel::Snapshot>& state,
+                                       store::Progress progress, store::Record& results) {
+  std::vector<std::string> outputs = score_set(held_out_.dev, "dev", evaluator, writer, results);
   progress.dev_set = dev_fingerprint_;
   for (const std::string& metric : metrics_) {
     progress.score = *results.find<double>(fmt::format("{}dev_{}", prefix_, metric));
     Best& best = best_[metric];
-    // A tie goes to the later model, which matters while all scores are still zero.
-    if (progress.score >= best.score) {
+    // A tie goes to the later model, which matters while all scores are still zero. But the
+    // model that fine-tuning starts from has to be beaten.
+    const bool must_beat = best.step == 0 && best.score > 0;
+    if (must_beat ? progress.score > best.score : progress.score >= best.score) {
       best = {progress.score, progress.step};
       writer.submit([&inputs = inputs_, to = folder_.best(metric, prefix_), state, progress] {
         save_alone(to, inputs, *state, progress);
@@ -73,6 +75,7 @@ void Scorer::score(Evaluator& evaluator, BackgroundWriter& writer,
     results.set(fmt::format("{}best_dev_{}_step", prefix_, metric), best.step);
   }
   if (held_out_.test) score_set(*held_out_.test, "test", evaluator, writer, results);
+  return outputs;
 }
 
 double Scorer::best_bleu() const {
@@ -80,9 +83,10 @@ double Scorer::best_bleu() const {
   return found != best_.end() ? found->second.score : 0;
 }
 
-void Scorer::score_set(const data::EvaluationSet& set, std::string_view name, Evaluator& evaluator,
-                       BackgroundWriter& writer, store::Record& results) const {
-  const std::vector<std::string> lines = evaluator.translate(set);
+std::vector<std::string> Scorer::score_set(const data::EvaluationSet& set, std::string_view name,
+                                           Evaluator& evaluator, BackgroundWriter& writer,
+                                           store::Record& results) const {
+  std::vector<std::string> lines = evaluator.translate(set);
   writer.submit([path = folder_.path() / fmt::format("output_{}{}", prefix_, name),
                  text = decode::join_lines(lines)] { store::replace_file(path, text); });
   const settings::Settings& settings = inputs_.settings;
@@ -96,6 +100,7 @@ void Scorer::score_set(const data::EvaluationSet& set, std::string_view name, Ev
         metrics::evaluate(metric, lines, set.references, settings.moses_corpus ? settings.tgt : "",
                           settings.training_tokenize));
   }
+  return lines;
 }
 
 void save_alone(const store::ModelFolder& folder, const Inputs& inputs,

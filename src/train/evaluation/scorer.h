@@ -3,9 +3,10 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "src/store/model_folder.h"
 #include "src/base/background.h"
+#include "src/store/model_folder.h"
 #include "src/train/evaluation/evaluator.h"
 
 namespace baton::train {
@@ -19,9 +20,10 @@ class Scorer {
          std::string prefix);
 
   /// Evaluates what `evaluator` uses, which is `state`, and adds the scores to `results`.
-  void score(Evaluator& evaluator, BackgroundWriter& writer,
-             const std::shared_ptr<const parallel::Snapshot>& state, store::Progress progress,
-             store::Record& results);
+  /// Returns the translations of the dev set.
+  std::vector<std::string> score(Evaluator& evaluator, BackgroundWriter& writer,
+                                 const std::shared_ptr<const parallel::Snapshot>& state,
+                                 store::Progress progress, store::Record& results);
 
   /// On the dev set, so far. Zero before the first evaluation.
   double best_bleu() const;
@@ -32,8 +34,9 @@ class Scorer {
     std::int64_t step = 0;
   };
 
-  void score_set(const data::EvaluationSet& set, std::string_view name, Evaluator& evaluator,
-                 BackgroundWriter& writer, store::Record& results) const;
+  std::vector<std::string> score_set(const data::EvaluationSet& set, std::string_view name,
+                                     Evaluator& evaluator, BackgroundWriter& writer,
+                                     store::Record& results) const;
 
   const Inputs& inputs_;
   const HeldOut& held_out_;

@@ -3,9 +3,11 @@
 #include <cmath>
 #include <random>
 
+#include "parallel/planner/hardware/json_reader.h"
 #include "src/store/model_folder.h"
-#include "src/train/schedule/divergence.h"
 #include "src/train/journal.h"
+#include "src/train/progress_fields.h"
+#include "src/train/schedule/divergence.h"
 #include "tests/data/expect_error.h"
 #include "tests/support/files.h"
 
@@ -161,6 +163,38 @@ TEST(Records, KeepOrderTypesAndDigits) {
   EXPECT_EQ((Record{{"x", std::nan("")}}).line(), "{\"x\":null}\n");
   EXPECT_TRUE(within_json_limits("[\"\\\"" + std::string(100, '[') + "\"]"));
   EXPECT_FALSE(within_json_limits(std::string(kMaxJsonDepth + 1, '[')));
+}
+
+TEST(Records, TakeACountHoweverItIsWritten) {
+  const Record record =
+      Record::parse(R"({"a": 28, "b": 28.0, "c": 2.8e1, "d": 28.5, "e": 1e30})", "");
+  for (const char* key : {"a", "b", "c"}) EXPECT_EQ(record.count(key), 28);
+  for (const char* key : {"d", "e", "absent"}) EXPECT_EQ(record.count(key), std::nullopt);
+
+  const nlohmann::json parsed = parallel::JsonReader::parse(record.line());
+  const parallel::JsonReader reader(parsed);
+  EXPECT_EQ(reader["b"].count(1, 100), 28);
+  EXPECT_THROW(reader["d"].count(1, 100), std::invalid_argument);
+
+  const testing::TempDir folder;
+  folder.write("baton.json", R"({"format_version": 1.0})");
+  EXPECT_EQ(ModelFolder(folder.path()).read_settings().count("format_version"), 1);
+}
+
+TEST(Progress, CrossesRanksWithEveryDigit) {
+  const Progress progress{.step = 1,
+                          .position = {2, 3},
+                          .period = {4, 5, 6, 7, 0.1 + 0.2, HUGE_VAL},
+                          .vocabularies = ~std::uint64_t{0},
+                          .corpus = 8,
+                          .dev_set = 9,
+                          .score = -1e-300,
+                          .plateau = {10, 1.0 / 3, 11, 12}};
+  const std::string text = parallel::encode(progress);
+  EXPECT_EQ(parallel::decode<Progress>(text), progress);
+  for (const std::string& other : {std::string(), text.substr(2), text + "1 ", "x" + text}) {
+    EXPECT_THROW(parallel::decode<Progress>(other), std::runtime_error);
+  }
 }
 
 TEST(Journals, DropWhatWillBeMadeAgain) {
