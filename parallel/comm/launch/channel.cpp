@@ -1,12 +1,7 @@
 #include "parallel/comm/launch/channel.h"
 
-#include <poll.h>
-#include <sys/socket.h>
+#include <cstring>
 
-#include <array>
-#include <cerrno>
-
-#include "parallel/comm/timing.h"
 #include "parallel/comm/wire.h"
 
 namespace baton::parallel {
@@ -50,24 +45,15 @@ void Channel::send_if_idle(const Note& note) {
 }
 
 void Channel::flush() {
-  // A broken connection shows on reading, after whatever the other end has still said.
-  const ssize_t sent =
-      ::send(socket_.descriptor(), outbox_.data(), outbox_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-  if (sent > 0) outbox_.erase(0, sent);
+  outbox_.erase(0, socket_.write_some(outbox_));
 }
 
 std::optional<Note> Channel::receive() {
   while (!closed_) {
     if (std::optional<Note> note = take_note()) return note;
-    std::array<char, 4096> bytes;
-    const ssize_t count = recv(socket_.descriptor(), bytes.data(), bytes.size(), MSG_DONTWAIT);
-    if (count > 0) {
-      inbox_.append(bytes.data(), count);
-    } else if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
-      break;
-    } else {
-      closed_ = true;
-    }
+    const std::size_t had = inbox_.size();
+    closed_ = closed_ || !socket_.read_some(inbox_);
+    if (inbox_.size() == had) break;
   }
   return std::nullopt;
 }
@@ -86,14 +72,6 @@ std::optional<Note> Channel::take_note() {
     closed_ = true;
     return std::nullopt;
   }
-}
-
-void await_input(const std::vector<const Socket*>& sockets) {
-  std::vector<pollfd> watched;
-  watched.reserve(sockets.size());
-  for (const Socket* socket : sockets) watched.push_back({socket->descriptor(), POLLIN, 0});
-  // Callers look at every socket afterwards, so an interrupted wait is only a short one.
-  poll(watched.data(), watched.size(), static_cast<int>(kTick.count()));
 }
 
 }  // namespace baton::parallel

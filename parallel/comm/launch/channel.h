@@ -57,7 +57,4 @@ class Channel {
   bool closed_ = false;
 };
 
-/// Sleeps for a tick, or until one of the sockets has something to read.
-void await_input(const std::vector<const Socket*>& sockets);
-
 }  // namespace baton::parallel

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "parallel/comm/launch/environment.h"
 
@@ -9,26 +12,33 @@ namespace baton::parallel {
 
 inline constexpr const char* kLoopback = "127.0.0.1";
 
-/// Owns a stream socket, which child programs do not inherit.
+/// A connection or a listener that never blocks, and that child programs do not inherit. One thread
+/// may write while another reads.
 class Socket {
  public:
-  explicit Socket(int descriptor = -1) : descriptor_(descriptor) {}
-  Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  Socket& operator=(Socket&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
-    return *this;
-  }
-  ~Socket();
+  struct Impl;  // Keeps Boost.Asio's headers in socket.cpp.
 
-  explicit operator bool() const { return descriptor_ >= 0; }
-  int descriptor() const { return descriptor_; }
+  Socket() = default;
+  explicit Socket(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
+  explicit operator bool() const { return impl_ != nullptr; }
+  Impl& impl() const { return *impl_; }
+
+  int descriptor() const;
   /// The numeric address of this end, which is the one that the route to the other end uses.
   std::string own_ip() const;
 
+  /// How many bytes were taken. A broken connection takes none, and shows on reading.
+  std::size_t write_some(std::string_view bytes) const;
+  /// Appends what has come, if anything. False once the connection has ended.
+  bool read_some(std::string& bytes) const;
+
  private:
-  int descriptor_;
+  std::shared_ptr<Impl> impl_;
 };
+
+/// Sleeps for a tick, or until one of the sockets has something to read.
+void await_input(const std::vector<const Socket*>& sockets);
 
 // The ranks of one machine meet at an abstract Unix socket named after the job's token. It is no
 // file, goes with its process, cannot be reached from outside, and admits only the same user.
