@@ -1,12 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <stop_token>
 #include <string>
 
-#include "parallel/comm/store.h"
 #include "parallel/comm/liveness.h"
+#include "parallel/comm/store.h"
 
 namespace gloo {
 class Context;
@@ -16,6 +17,9 @@ class UnboundBuffer;
 }  // namespace gloo
 
 namespace baton::parallel {
+
+/// The supervisor decides what is a stall. Gloo cannot tell one from a long evaluation.
+inline constexpr std::chrono::hours kNever{24 * 365};
 
 /// Keeps apart the messages of users that run side by side.
 enum class Topic : std::uint8_t { kControl, kPair, kTerm, kResult };
@@ -37,8 +41,8 @@ class Message {
   Message& operator=(Message&&) noexcept;
   ~Message();
 
-  /// Throws LinkError if the connection breaks, or on `stop`.
-  void wait(const std::stop_token& stop);
+  /// Throws LinkError if the connection breaks, on `stop`, or at the time-out.
+  void wait(const std::stop_token& stop, std::chrono::milliseconds timeout = kNever);
 
  private:
   std::unique_ptr<gloo::transport::UnboundBuffer>
@@ -57,6 +61,7 @@ class Mesh {
   Message receive(int peer, Label label, void* data, std::size_t bytes);
 
  private:
+  void greet_all(Liveness& liveness, std::chrono::milliseconds timeout);
   Message post(bool sending, int peer, Label label, void* data, std::size_t bytes);
 
   std::shared_ptr<gloo::Context> context_;

@@ -4,11 +4,16 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <barrier>
+#include <condition_variable>
 #include <csignal>
 #include <filesystem>
 #include <map>
+#include <mutex>
+#include <set>
 #include <thread>
 
+#include "parallel/comm/gloo/mesh.h"
 #include "parallel/comm/launch/channel.h"
 #include "parallel/comm/network/interfaces.h"
 #include "parallel/comm/network/nccl_settings.h"
@@ -126,17 +131,17 @@ std::vector<std::string> own_sockets() {
   std::vector<std::string> found;
   for (const auto& entry : fs::directory_iterator("/proc/self/fd")) {
     const int descriptor = std::stoi(entry.path().filename());
-    const Socket copy(dup(descriptor));  // Another thread may close the original.
     sockaddr_storage address{};
     socklen_t size = sizeof address;
     if (descriptor <= STDERR_FILENO ||
-        getsockname(copy.descriptor(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+        getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &size) != 0) {
       continue;
     }
     const bool ip = address.ss_family == AF_INET || address.ss_family == AF_INET6;
     // NCCL keeps sockets that it has neither bound nor connected. Nothing can reach those.
     if (ip && reinterpret_cast<sockaddr_in*>(&address)->sin_port == 0) continue;
-    found.push_back(ip ? copy.own_ip() : "unix");
+    const std::string own = ip_of(reinterpret_cast<sockaddr*>(&address));
+    found.push_back(!ip ? "unix" : is_loopback(own) ? kLoopback : own);
   }
   return found;
 }
@@ -202,11 +207,15 @@ std::vector<Task> mpirun_tasks() {
                                         fmt::format("PMIX_NAMESPACE={}", getpid())});
 }
 
-int port_of(const Socket& socket) {
+int port_of(int descriptor) {
   sockaddr_in address{};
   socklen_t size = sizeof address;
-  EXPECT_EQ(getsockname(socket.descriptor(), reinterpret_cast<sockaddr*>(&address), &size), 0);
+  EXPECT_EQ(getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &size), 0);
   return ntohs(address.sin_port);
+}
+
+int port_of(const Socket& socket) {
+  return port_of(socket.descriptor());
 }
 
 int free_port() {
@@ -269,6 +278,84 @@ TEST(Launcher, StrangersAreTurnedAwayAndTheJobGoesOn) {
   if (testing::is_subject() && placement()->rank == 1) visit_as_strangers();
   EXPECT_THAT(testing::run_subject(launched(), check_ranks, torchrun_tasks(free_port())).statuses,
               Each(0));
+}
+
+std::set<int> listening_ports() {
+  std::set<int> ports;
+  for (const auto& entry : fs::directory_iterator("/proc/self/fd")) {
+    const int descriptor = std::stoi(entry.path().filename());
+    int listens = 0;
+    socklen_t size = sizeof listens;
+    getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
+    if (listens != 0) ports.insert(port_of(descriptor));
+  }
+  return ports;
+}
+
+/// For two ranks that are threads. As soon as each has opened its port for the first time, a
+/// stranger connects to each of those ports, ahead of the peers.
+class VisitedStore final : public Store {
+ public:
+  VisitedStore(std::string says, bool stays) : says_(std::move(says)), stays_(stays) {}
+
+  void publish(const std::string& key, const std::string& value) override {
+    const std::lock_guard lock(mutex_);
+    entries_[key] = value;
+    if (visits == 0 && listening_ports().size() == other_ports_.size() + 2) visit();
+    added_.notify_all();
+  }
+
+  std::string fetch(const std::string& key) override {
+    std::unique_lock lock(mutex_);
+    added_.wait(lock, [&] { return entries_.contains(key); });
+    return entries_[key];
+  }
+
+  int visits = 0;
+
+ private:
+  void visit() {
+    for (const int port : listening_ports()) {
+      if (other_ports_.contains(port)) continue;
+      const Socket stranger = connect_to_rank_0({.host = kLoopback, .port = port});
+      stranger.write_some(says_);
+      if (stays_) strangers_.push_back(stranger);
+      ++visits;
+    }
+  }
+
+  const std::set<int> other_ports_ = listening_ports();
+  std::string says_;
+  bool stays_;
+  std::mutex mutex_;
+  std::condition_variable added_;
+  std::map<std::string, std::string> entries_;
+  std::vector<Socket> strangers_;
+};
+
+TEST(Mesh, IsBuiltAgainIfAStrangerGetsToItsPortsFirst) {
+  const auto previous = std::signal(SIGPIPE, SIG_IGN);  // As in a job of processes.
+  const std::string request = "GET /health HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n";
+  for (const auto& visitor :
+       {std::pair<std::string, bool>("", false), {"", true}, {request, true}}) {
+    VisitedStore store(visitor.first, visitor.second);
+    std::barrier done(2);
+    const auto take_part = [&](int rank) {
+      Liveness liveness(rank, 2, {}, [](const Fault& /*fault*/) {});
+      Mesh mesh(store, liveness, kLoopback);
+      int number = rank == 0 ? 42 : 0;
+      (rank == 0 ? mesh.send(1, {}, &number, sizeof number)
+                 : mesh.receive(0, {}, &number, sizeof number))
+          .wait({});
+      EXPECT_EQ(number, 42);
+      done.arrive_and_wait();
+    };
+    std::jthread other(take_part, 1);
+    take_part(0);
+    other.join();
+    EXPECT_EQ(store.visits, 2);
+  }
+  std::signal(SIGPIPE, previous);
 }
 
 /// Keeps all ranks talking, after rank 1 has done something.
