@@ -1,6 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <numeric>
+#include <utility>
+#include <vector>
 
 namespace baton::data {
 
@@ -17,6 +21,8 @@ class Random {
   std::uint32_t bits() { return static_cast<std::uint32_t>(next() >> 32); }
   /// A number from 0 to `bound` - 1. With a 32-bit bound the bias is under one part in 2^32.
   std::uint32_t below(std::uint32_t bound) { return static_cast<std::uint32_t>(next() % bound); }
+  /// True with this probability.
+  bool chance(double probability) { return bits() < probability * 0x1p32; }
 
  private:
   static constexpr std::uint64_t kStep = 0x9E3779B97F4A7C15;
@@ -30,5 +36,14 @@ class Random {
 
   std::uint64_t state_;
 };
+
+inline std::vector<std::uint32_t> shuffled_indices(std::size_t count, Random random) {
+  std::vector<std::uint32_t> indices(count);
+  std::iota(indices.begin(), indices.end(), 0U);
+  for (auto left = static_cast<std::uint32_t>(count); left > 1; --left) {
+    std::swap(indices[left - 1], indices[random.below(left)]);
+  }
+  return indices;
+}
 
 }  // namespace baton::data

@@ -5,50 +5,66 @@
 #include <future>
 #include <limits>
 #include <map>
-#include <numeric>
 #include <stdexcept>
 #include <utility>
 
-#include "data/subwords/piece_sampler.h"
 #include "data/base/random.h"
 #include "data/base/shares.h"
+#include "data/batches/noise.h"
+#include "data/subwords/piece_sampler.h"
 
 namespace baton::data {
 namespace {
 
 constexpr std::size_t kBucketWidthWithoutLimit = 10;
 
-std::vector<std::uint32_t> shuffled_indices(std::size_t count, Random random) {
-  std::vector<std::uint32_t> indices(count);
-  std::iota(indices.begin(), indices.end(), 0U);
-  for (auto left = static_cast<std::uint32_t>(count); left > 1; --left) {
-    std::swap(indices[left - 1], indices[random.below(left)]);
-  }
-  return indices;
-}
-
 void require(bool condition, const char* problem) {
   if (!condition) throw std::invalid_argument(problem);
 }
 
-/// The pairs as one epoch has them. A result lasts until the next call for its side.
+/// The pairs as one epoch has them.
 class EpochText {
  public:
-  EpochText(const ParallelCorpus& corpus, const BatchOptions& options, std::int64_t epoch)
-      : corpus_(corpus), options_(options), random_(options.seed, epoch) {}
+  struct Pair {
+    std::span<const std::int32_t> source;
+    std::span<const std::int32_t> target;
 
-  std::span<const std::int32_t> source(std::size_t pair) {
-    return sample(corpus_.source.sentences[pair], options_.source, 2 * pair, source_);
-  }
-  std::span<const std::int32_t> target(std::size_t pair) {
-    return sample(corpus_.target.sentences[pair], options_.target, 2 * pair + 1, target_);
-  }
-  /// The decoder runs one step more than the target has tokens.
-  std::size_t length(std::size_t pair) {
-    return std::max(source(pair).size(), target(pair).size() + 1);
+    /// The decoder runs one step more than the target has tokens.
+    std::size_t length() const { return std::max(source.size(), target.size() + 1); }
+  };
+
+  EpochText(const ParallelCorpus& corpus, const BatchOptions& options, std::int64_t epoch,
+            std::span<const std::uint32_t> drawn)
+      : corpus_(corpus),
+        options_(options),
+        drawn_(drawn),
+        random_(options.seed, epoch),
+        noise_random_(random_.fork(-2)) {}
+
+  /// Random numbers follow the place in `drawn`, so a pair that comes twice varies too. The result
+  /// lasts until the next call.
+  Pair at(std::size_t place) {
+    Pair pair{corpus_.source.sentences[drawn_[place]], corpus_.target.sentences[drawn_[place]]};
+    if (options_.noise) draw_noise(pair, place);
+    // The sampler has prepared only the corpus's own words, so a noisy side is not sampled too.
+    pair.source = noisy_.source.empty() ? sample(pair.source, options_.source, 2 * place, source_)
+                                        : noisy_.source;
+    pair.target = noisy_.target.empty()
+                      ? sample(pair.target, options_.target, 2 * place + 1, target_)
+                      : noisy_.target;
+    return pair;
   }
 
  private:
+  void draw_noise(const Pair& pair, std::size_t place) {
+    options_.noise->draw(pair.source, pair.target,
+                         noise_random_.fork(static_cast<std::int64_t>(place)), noisy_);
+    if (std::ssize(noisy_.source) > options_.source.longest ||
+        std::ssize(noisy_.target) > options_.target.longest) {
+      noisy_ = {};
+    }
+  }
+
   std::span<const std::int32_t> sample(std::span<const std::int32_t> best, const Sampling& sampling,
                                        std::size_t index, std::vector<std::int32_t>& room) const {
     if (!sampling.sampler) return best;
@@ -58,7 +74,10 @@ class EpochText {
 
   const ParallelCorpus& corpus_;
   const BatchOptions& options_;
+  std::span<const std::uint32_t> drawn_;
   Random random_;
+  Random noise_random_;
+  NoisyPair noisy_;
   std::vector<std::int32_t> source_;
   std::vector<std::int32_t> target_;
 };
@@ -81,7 +100,8 @@ std::size_t group_of(std::size_t length, const BatchOptions& options) {
 }  // namespace
 
 struct Batcher::Epoch {
-  std::vector<std::uint32_t> pairs;  ///< Batch after batch.
+  std::vector<std::uint32_t> drawn;  ///< The epoch's pairs, as indices into the corpus.
+  std::vector<std::uint32_t> pairs;  ///< Places in `drawn`, batch after batch.
   std::vector<std::size_t> ends;     ///< For each batch, the offset in `pairs` just past it.
 
   void add_batch(std::span<const std::uint32_t> batch) {
@@ -112,18 +132,21 @@ class Batcher::Dealing {
   using Pairs = std::vector<std::uint32_t>;
 
   std::shared_ptr<const Epoch> deal() const {
-    Pairs groups(corpus_.size());
-    in_shares(groups.size(), options_.threads,
-              [&](std::size_t, std::size_t begin, std::size_t end) {
-                EpochText text(corpus_, options_, epoch_);
-                for (std::size_t pair = begin; pair < end && !abandoned_; ++pair) {
-                  groups[pair] = static_cast<std::uint32_t>(group_of(text.length(pair), options_));
-                }
-              });
+    Pairs drawn = draw_epoch(options_.parts, options_.seed, epoch_);
+    Pairs groups(drawn.size());
+    in_shares(
+        groups.size(), options_.threads, [&](std::size_t, std::size_t begin, std::size_t end) {
+          EpochText text(corpus_, options_, epoch_, drawn);
+          for (std::size_t pair = begin; pair < end && !abandoned_; ++pair) {
+            groups[pair] = static_cast<std::uint32_t>(group_of(text.at(pair).length(), options_));
+          }
+        });
     if (abandoned_) return nullptr;
     const Pairs order = shuffled_indices(groups.size(), Random(options_.seed, epoch_));
-    return std::make_shared<const Epoch>(options_.classes.empty() ? into_buckets(order, groups)
-                                                                  : into_classes(order, groups));
+    Epoch epoch =
+        options_.classes.empty() ? into_buckets(order, groups) : into_classes(order, groups);
+    epoch.drawn = std::move(drawn);
+    return std::make_shared<const Epoch>(std::move(epoch));
   }
 
   // As in tensorflow/nmt, a bucket becomes a batch whenever it is full. What is left in the buckets
@@ -180,7 +203,8 @@ Batcher::Batcher(const ParallelCorpus& corpus, const BatchOptions& options, Batc
   require(corpus.size() > 0, "an empty corpus has no batches");
   require(corpus.size() <= std::numeric_limits<std::uint32_t>::max(),
           "a corpus can have at most 4,294,967,295 pairs");
-  upcoming_ = std::make_shared<Dealing>(corpus, options, start.epoch);
+  if (options.parts.empty()) options_.parts = {{corpus.size(), corpus.size()}};
+  upcoming_ = std::make_shared<Dealing>(corpus, options_, start.epoch);
   begin_epoch(start.epoch);
   if (start.batch < batches_per_epoch()) {
     position_ = start;
@@ -194,11 +218,12 @@ std::int64_t Batcher::batches_per_epoch() const {
 }
 
 Batch Batcher::next() {
-  EpochText text(*corpus_, options_, position_.epoch);
+  EpochText text(*corpus_, options_, position_.epoch, epoch_->drawn);
   Batch batch;
-  for (const std::uint32_t pair : epoch_->batch(position_.batch++)) {
-    batch.source.push_back(text.source(pair));
-    batch.target.push_back(text.target(pair));
+  for (const std::uint32_t place : epoch_->batch(position_.batch++)) {
+    const EpochText::Pair pair = text.at(place);
+    batch.source.push_back(pair.source);
+    batch.target.push_back(pair.target);
   }
   batch.ends_epoch = position_.batch == batches_per_epoch();
   if (batch.ends_epoch) begin_epoch(position_.epoch + 1);

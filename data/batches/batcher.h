@@ -5,8 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "data/corpus/corpus.h"
 #include "data/base/sentences.h"
+#include "data/batches/mixture.h"
+#include "data/corpus/corpus.h"
 
 namespace baton::data {
 
@@ -28,6 +29,7 @@ struct Batch {
   std::size_t size() const { return source.size(); }
 };
 
+class Noise;
 class PieceSampler;
 
 /// A batch whose sources, and targets with `</s>`, are at most this long holds this many pairs.
@@ -39,7 +41,7 @@ struct LengthClass {
 /// How one language is cut into pieces afresh in each epoch.
 struct Sampling {
   std::shared_ptr<const PieceSampler> sampler;  ///< Null for none.
-  int longest = 0;  ///< A sentence whose sample comes out longer keeps its best segmentation.
+  int longest = 0;  ///< A sample, or a noisy pair, that comes out longer is not used.
 };
 
 struct BatchOptions {
@@ -53,6 +55,9 @@ struct BatchOptions {
   Sampling source;
   Sampling target;
   int threads = 1;  ///< It changes speed only.
+  /// The corpora that the corpus consists of. Without any, an epoch has each pair once.
+  std::vector<MixturePart> parts;
+  std::shared_ptr<const Noise> noise;  ///< Null for none.
 };
 
 /// Deals a corpus into batches of similar lengths, in a new order for each epoch. The batches

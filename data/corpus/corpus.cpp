@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <future>
+#include <optional>
 #include <utility>
 
 #include "data/base/fingerprint.h"
 #include "data/base/shares.h"
 #include "data/corpus/pair_reader.h"
 #include "data/subwords/pieces.h"
+#include "data/vocabulary/tags.h"
 
 namespace baton::data {
 namespace {
@@ -37,9 +39,51 @@ struct Pair {
   Line source;
   Line target;
   std::uint64_t hash = 0;  ///< Of the text, if duplicates are looked for.
+  bool held_out = false;
 
   bool has_both_sides() const { return !source.ids.empty() && !target.ids.empty(); }
+
+  bool read(PairReader& reader, bool reversed) {
+    return reversed ? reader.next(target.text, source.text) : reader.next(source.text, target.text);
+  }
+  void put_in_front(std::optional<std::int32_t> tag) {
+    if (tag && !source.ids.empty()) source.ids.insert(source.ids.begin(), *tag);
+  }
 };
+
+std::optional<std::int32_t> tag_of(const CorpusOptions& options, const Vocabulary& vocabulary) {
+  if (options.tag.empty()) return std::nullopt;
+  return tag_id(vocabulary, options.tag);
+}
+
+template <typename Corpus>
+Corpus named_after(const PairReader& reader, bool reversed) {
+  return {.source = {.name = reversed ? reader.target_name() : reader.source_name()},
+          .target = {.name = reversed ? reader.source_name() : reader.target_name()}};
+}
+
+std::string joined_in_nfc(std::string_view text, Subwords subwords) {
+  std::string joined = join_subwords(text, subwords);
+  normalize_nfc(joined);
+  return joined;
+}
+
+std::uint64_t hash_of(std::string_view sentence) {
+  return extend_fingerprint<char>(0, joined_in_nfc(sentence, Subwords::kNone));
+}
+
+bool has_any(const Pair& pair, std::span<const std::uint64_t> sentences) {
+  return !sentences.empty() && (std::ranges::binary_search(sentences, hash_of(pair.source.text)) ||
+                                std::ranges::binary_search(sentences, hash_of(pair.target.text)));
+}
+
+void append_side(CorpusSide& side, const CorpusSide& other) {
+  for (std::size_t i = 0; i < other.sentences.size(); ++i) {
+    side.sentences.push_back(other.sentences[i]);
+  }
+  side.truncated += other.truncated;
+  side.unknown += other.unknown;
+}
 
 std::uint64_t hash_of(const Pair& pair) {
   std::uint64_t hash = 0;
@@ -87,7 +131,7 @@ void for_each_pair(PairReader& reader, const CorpusOptions& options,
     std::size_t size = 0;
     for (; size < kChunkPairs; ++size) {
       if (size == chunk.size()) chunk.emplace_back();
-      if (!reader.next(chunk[size].source.text, chunk[size].target.text)) break;
+      if (!chunk[size].read(reader, options.reversed)) break;
     }
     chunk.resize(size);
   };
@@ -99,6 +143,7 @@ void for_each_pair(PairReader& reader, const CorpusOptions& options,
                               read, std::ref(following));
     in_shares(chunk.size(), options.threads, [&](std::size_t thread, auto begin, auto end) {
       for (Pair& pair : std::span(chunk).subspan(begin, end - begin)) {
+        pair.held_out = has_any(pair, options.held_out);
         source_vocabulary.encode(pair.source.text, pair.source.ids, &caches[thread].front());
         target_vocabulary.encode(pair.target.text, pair.target.ids, &caches[thread].back());
         if (options.filters.duplicates) pair.hash = hash_of(pair);
@@ -113,6 +158,7 @@ void for_each_pair(PairReader& reader, const CorpusOptions& options,
 std::int64_t* reason_to_drop(const Pair& pair, const Filters& filters, HashSet& seen,
                              ParallelCorpus& corpus) {
   if (!pair.has_both_sides()) return &corpus.dropped_empty;
+  if (pair.held_out) return &corpus.dropped_held_out;
   const auto [shorter, longer] =
       std::minmax({std::ssize(pair.source.ids), std::ssize(pair.target.ids)});
   if (filters.max_length > 0 && longer > filters.max_length) return &corpus.dropped_long;
@@ -138,21 +184,50 @@ std::uint64_t ParallelCorpus::fingerprint() const {
   return hash;
 }
 
+void ParallelCorpus::append(ParallelCorpus other) {
+  if (size() == 0) {
+    *this = std::move(other);
+    return;
+  }
+  append_side(source, other.source);
+  append_side(target, other.target);
+  dropped_empty += other.dropped_empty;
+  dropped_long += other.dropped_long;
+  dropped_uneven += other.dropped_uneven;
+  dropped_duplicates += other.dropped_duplicates;
+  dropped_held_out += other.dropped_held_out;
+}
+
+std::vector<std::uint64_t> hash_sentences(const CorpusOptions& options) {
+  std::vector<std::uint64_t> hashes;
+  PairReader reader(options);
+  for (std::string source, target; reader.next(source, target);) {
+    hashes.insert(hashes.end(), {hash_of(source), hash_of(target)});
+  }
+  std::ranges::sort(hashes);
+  return hashes;
+}
+
 ParallelCorpus load_corpus(const CorpusOptions& options, const Vocabulary& source_vocabulary,
                            const Vocabulary& target_vocabulary) {
   PairReader reader(options);
-  ParallelCorpus corpus{.source = {.name = reader.source_name()},
-                        .target = {.name = reader.target_name()}};
+  auto corpus = named_after<ParallelCorpus>(reader, options.reversed);
+  const std::optional<std::int32_t> tag = tag_of(options, source_vocabulary);
   HashSet seen;
-  for_each_pair(reader, options, source_vocabulary, target_vocabulary, [&](const Pair& pair) {
+  for_each_pair(reader, options, source_vocabulary, target_vocabulary, [&](Pair& pair) {
     if (std::int64_t* const dropped = reason_to_drop(pair, options.filters, seen, corpus)) {
       ++*dropped;
       return;
     }
+    pair.put_in_front(tag);
     pair.source.add_to(corpus.source, options.src_max_len);
     pair.target.add_to(corpus.target, options.tgt_max_len);
   });
   if (corpus.size() > 0) return corpus;
+  if (corpus.dropped_held_out > 0) {
+    throw InputError(fmt::format("{} and {}: no pair is left; {} have a sentence of the dev set",
+                                 corpus.source.name, corpus.target.name, corpus.dropped_held_out));
+  }
   if (corpus.dropped_long + corpus.dropped_uneven == 0) reader.fail_without_pairs();
   throw InputError(fmt::format(
       "{} and {}: no pair is left; --filter_max_len removed {}, and --filter_length_ratio {}",
@@ -162,16 +237,16 @@ ParallelCorpus load_corpus(const CorpusOptions& options, const Vocabulary& sourc
 EvaluationSet load_evaluation_set(const CorpusOptions& options, const Vocabulary& source_vocabulary,
                                   const Vocabulary& target_vocabulary, Subwords subwords) {
   PairReader reader(options);
-  EvaluationSet set{.source = {.name = reader.source_name()},
-                    .target = {.name = reader.target_name()}};
+  auto set = named_after<EvaluationSet>(reader, options.reversed);
+  const std::optional<std::int32_t> tag = tag_of(options, source_vocabulary);
   bool usable = false;
-  for (Pair pair; reader.next(pair.source.text, pair.target.text);) {
-    set.sources.push_back(join_subwords(pair.source.text, subwords));
-    set.references.push_back(join_subwords(pair.target.text, subwords));
-    normalize_nfc(set.references.back());
+  for (Pair pair; pair.read(reader, options.reversed);) {
+    set.references.push_back(joined_in_nfc(pair.target.text, subwords));
+    set.sources.push_back(joined_in_nfc(pair.source.text, subwords));
     source_vocabulary.encode(pair.source.text, pair.source.ids);
     target_vocabulary.encode(pair.target.text, pair.target.ids);
     usable = usable || pair.has_both_sides();
+    pair.put_in_front(tag);
     pair.source.add_to(set.source, options.src_max_len);
     pair.target.add_to(set.target, options.tgt_max_len);
   }

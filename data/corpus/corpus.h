@@ -39,7 +39,10 @@ struct CorpusOptions {
   int target_column = 0;
   Filters filters;
   Split split;
-  int threads = 1;  ///< It changes speed only.
+  int threads = 1;        ///< It changes speed only.
+  bool reversed = false;  ///< The text in `tgt` is the source, and that in `src` the target.
+  std::string tag;  ///< A token that is put in front of each source, and counts towards its length.
+  std::vector<std::uint64_t> held_out;  ///< From `hash_sentences`: pairs with one are left out.
 };
 
 struct FilePair {
@@ -55,6 +58,9 @@ std::vector<FilePair> find_file_pairs(const CorpusOptions& options);
 /// The split that holds out `pairs` pairs, none of them empty or very long. It reads the corpus,
 /// and throws `std::invalid_argument` if they would be more than half of it.
 Split find_split(const CorpusOptions& options, int pairs);
+
+/// Sorted hashes of the sentences of a corpus, in both languages.
+std::vector<std::uint64_t> hash_sentences(const CorpusOptions& options);
 
 /// Throws `InputError` if a file is a pipe. `purpose` is what needs a second reading.
 void require_rereadable(const CorpusOptions& options, std::string_view purpose);
@@ -78,6 +84,10 @@ struct ParallelCorpus {
   std::int64_t dropped_long = 0;   ///< Likewise by each of the filters, which apply in this order.
   std::int64_t dropped_uneven = 0;
   std::int64_t dropped_duplicates = 0;
+  std::int64_t dropped_held_out = 0;
+
+  /// Puts the pairs of `other` after these, and adds its counts.
+  void append(ParallelCorpus other);
 
   std::size_t size() const { return source.sentences.size(); }
   /// A hash of the ids and their order. It is stable between versions, and ignores file names.

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "data/base/core_limit.h"
 #include "data/base/input_error.h"
 #include "data/text/text.h"
 #include "data/text/utf8.h"
@@ -22,7 +23,8 @@ constexpr std::size_t kLongestWord = 2000;
 constexpr std::size_t kLongestLine = 4096;
 /// The commonest letters that make up this share of the text each have a piece of their own.
 constexpr double kCoverage = 0.9995;
-/// The order of its sums depends on this, so it is the same on every machine.
+/// The order of its sums depends on this, so it is the same on every machine. A limit on
+/// threads is kept by giving them fewer cores.
 constexpr int kThreads = 16;
 
 /// Lines of "text, tab, weight" that stand for a corpus, at a small part of its length.
@@ -111,7 +113,7 @@ std::shared_ptr<const PieceModel> learn_pieces(const WordCounts& words,
   }
   const bool bytes_fit = size >= ample;
   const bool all_fit = 8 * alphabet.all <= size;
-  const std::unordered_map<std::string, std::string> arguments = {
+  std::unordered_map<std::string, std::string> arguments = {
       {"input_format", "tsv"},
       {"model_type", options.kind == PieceKind::kBpe ? "bpe" : "unigram"},
       {"vocab_size", std::to_string(size + (bytes_fit ? 0 : kBytePieces))},
@@ -123,6 +125,8 @@ std::shared_ptr<const PieceModel> learn_pieces(const WordCounts& words,
       {"num_threads", std::to_string(kThreads)},
       {"minloglevel", "2"},
   };
+  if (options.single_digits) arguments.emplace("split_digits", "true");
+  const CoreLimit limit(options.cores);
   WeightedLines lines(words);
   std::string bytes;
   const auto status = sentencepiece::SentencePieceTrainer::Train(arguments, &lines, &bytes);

@@ -31,6 +31,8 @@ struct PieceOptions {
   PieceKind kind = PieceKind::kUnigram;
   bool tokenized = false;  ///< Punctuation is split off already, so what is left belongs to words.
   bool may_grow = false;   ///< `size` is a default, which a large alphabet may raise.
+  bool single_digits = false;  ///< No piece joins a digit to anything else.
+  int cores = 0;               ///< The most to use, or 0 for all. It changes speed only.
 };
 
 /// Learns a model that changes no text. It depends on the counts and the options alone. Throws

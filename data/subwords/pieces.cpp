@@ -6,10 +6,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 #include <utility>
 
-#include "data/io/byte_source.h"
 #include "data/base/input_error.h"
+#include "data/io/byte_source.h"
 #include "data/text/text.h"
 
 namespace baton::data {
@@ -60,6 +61,22 @@ PieceModel::PieceModel(std::string bytes, std::string_view name)
 }
 
 PieceModel::~PieceModel() = default;
+
+// The library cannot edit a model, and does not install its protobuf classes. But a field that is
+// appended to a serialised message joins it: here `pieces { piece: TEXT type: USER_DEFINED }`.
+std::shared_ptr<const PieceModel> PieceModel::with_words(std::span<const std::string> words) const {
+  const auto first_field = [](const std::string& content) {
+    constexpr std::size_t kLongestWithOneLengthByte = 127;
+    if (content.size() > kLongestWithOneLengthByte) throw std::length_error("a piece is too long");
+    return std::string{'\x0A', static_cast<char>(content.size())} + content;
+  };
+  constexpr const char* kUserDefined = "\x18\x04";
+  std::string bytes = bytes_;
+  for (const std::string& word : words) {
+    bytes += first_field(first_field(std::string(kWordStart) + word) + kUserDefined);
+  }
+  return std::make_shared<const PieceModel>(std::move(bytes), "the model with tags");
+}
 
 // The library does not say, but only a unigram model has n-best lists, and only BPE ranks pieces.
 PieceKind PieceModel::find_kind() const {

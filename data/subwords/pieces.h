@@ -58,6 +58,9 @@ class PieceModel {
   /// Whether each word is cut without regard to its neighbours.
   bool cuts_words_alone() const { return cuts_words_alone_; }
 
+  /// A model with one more piece for each of these short words, which it never splits.
+  std::shared_ptr<const PieceModel> with_words(std::span<const std::string> words) const;
+
   /// Appends the best segmentation of `text` to `ids`. `cache` may be null.
   void encode(std::string_view text, std::vector<std::int32_t>& ids, PieceCache* cache) const;
   /// The same segmentation as text. Unknown parts are given as they are written.

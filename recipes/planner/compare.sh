@@ -15,7 +15,7 @@ set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../common.sh"
 offer_help "$@"
 
-take_options device ranks num_gpus gpu_partitions -- "$@"
+take_options device ranks num_gpus gpu_partitions train_prefix -- "$@"
 gpus=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU' || true)
 [[ ${options[device]:-} != cpu && ${options[num_gpus]:-} != 0 ]] || gpus=0
 if ((gpus == 0)); then
@@ -30,7 +30,8 @@ else
 fi
 
 sample=$root/recipes/sample
+[[ -n ${options[train_prefix]:-} ]] || defaults+=(--train_prefix="$sample/train")
 find_baton
 mkdir -p -- "$runs/compare"
 "$baton" compare --preset=iwslt15 --src=vi --tgt=en --vocab_prefix="$sample/vocab" \
-  --train_prefix="$sample/train" --out_dir="$runs/compare" "${defaults[@]}" "$@"
+  --out_dir="$runs/compare" "${defaults[@]}" "$@"

@@ -7,6 +7,7 @@
 #include <future>
 #include <stdexcept>
 
+#include "data/batches/noise.h"
 #include "data/subwords/piece_sampler.h"
 #include "layers/model/length_classes.h"
 
@@ -37,21 +38,53 @@ data::Sampling sampling_of(const Settings& settings, Side side, const data::Voca
           limit > 0 ? std::min(limit, ample) : ample};
 }
 
+void add_noise(const Settings& settings, const store::Vocabularies& vocabularies,
+               const data::ParallelCorpus& corpus, data::BatchOptions& options) {
+  const data::NoiseRates rates{settings.case_noise, settings.diacritic_noise, settings.copy_noise};
+  if (!rates.any()) return;
+  for (const data::Vocabulary* vocabulary : {&vocabularies.source, &vocabularies.target}) {
+    if (vocabulary->pieces() && vocabulary->pieces()->cuts_words_alone()) continue;
+    throw std::invalid_argument(fmt::format(
+        "--{}_noise writes new words, so it needs {}",
+        rates.cases > 0        ? "case"
+        : rates.diacritics > 0 ? "diacritic"
+                               : "copy",
+        vocabulary->pieces() ? "a SentencePiece model that cuts each word alone, as Baton's own do"
+                             : "subwords: a vocabulary of words would read them as <unk>"));
+  }
+  options.noise = std::make_shared<const data::Noise>(
+      vocabularies.source.pieces(), vocabularies.target.pieces(), rates, settings.src,
+      corpus.source.sentences, options.threads);
+
+  // Even a corpus of short phrases needs room for a code, which may take a piece for each letter.
+  constexpr int kRoomToCopy = 24;
+  const auto longest = [](const data::Sentences& sentences, int limit) {
+    const int ample = 2 * sentences.longest() + kRoomToCopy;
+    return limit > 0 ? std::min(limit, ample) : ample;
+  };
+  options.source.longest = longest(corpus.source.sentences, settings.src_max_len);
+  if (rates.copies > 0) {
+    options.target.longest = longest(corpus.target.sentences, settings.tgt_max_len);
+  }
+}
+
 }  // namespace
 
 Batching::Batching(const Settings& settings, const store::Vocabularies& vocabularies,
-                   const data::ParallelCorpus& corpus)
+                   const TrainingCorpus& corpus)
     : options{.batch_size = settings.batch_size,
               .num_buckets = settings.num_buckets,
               .src_max_len = settings.src_max_len,
               .seed = static_cast<std::uint64_t>(settings.random_seed.value_or(0)),
-              .threads = text_threads(settings)} {
-  auto target = std::async(std::launch::async, [&] {
+              .threads = text_threads(settings),
+              .parts = corpus.parts} {
+  auto target = std::async(text_launch(settings), [&] {
     return sampling_of(settings, Side::kTarget, vocabularies.target, corpus.target.sentences);
   });
   options.source =
       sampling_of(settings, Side::kSource, vocabularies.source, corpus.source.sentences);
   options.target = target.get();
+  add_noise(settings, vocabularies, corpus, options);
 
   const int positions = settings.batch_tokens;
   const int most =
@@ -70,6 +103,10 @@ int text_threads(const Settings& settings) {
   cpu_set_t cores;
   const int available = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : kMost;
   return std::min(settings.threads > 0 ? settings.threads : available, kMost);
+}
+
+std::launch text_launch(const Settings& settings) {
+  return text_threads(settings) > 1 ? std::launch::async : std::launch::deferred;
 }
 
 }  // namespace baton::train

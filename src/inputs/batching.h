@@ -1,7 +1,10 @@
 #pragma once
 
+#include <future>
+
 #include "data/batches/batcher.h"
 #include "layers/batch.h"
+#include "src/inputs/corpora.h"
 #include "src/settings/settings.h"
 #include "src/store/model_folder.h"
 
@@ -9,9 +12,10 @@ namespace baton::train {
 
 /// How a corpus is dealt into batches, and the most that any of them will hold.
 struct Batching {
-  /// Throws std::invalid_argument if the sampling that is asked for does not suit the vocabularies.
+  /// Throws std::invalid_argument if the sampling or noise that is asked for does not suit the
+  /// vocabularies.
   Batching(const settings::Settings& settings, const store::Vocabularies& vocabularies,
-           const data::ParallelCorpus& corpus);
+           const TrainingCorpus& corpus);
 
   data::BatchOptions options;
   BatchLimits limits;
@@ -19,5 +23,7 @@ struct Batching {
 
 /// For loading and sampling text: --threads, or else the cores, up to a number that pays.
 int text_threads(const settings::Settings& settings);
+/// For work that may go on beside other work, unless there is only one such thread.
+std::launch text_launch(const settings::Settings& settings);
 
 }  // namespace baton::train

@@ -6,11 +6,12 @@
 #include <charconv>
 #include <stdexcept>
 
-#include "src/decode/text.h"
-#include "src/metrics/training_metrics.h"
 #include "src/base/console.h"
-#include "src/settings/options.h"
+#include "src/decode/text.h"
 #include "src/inputs/vocabularies.h"
+#include "src/metrics/training_metrics.h"
+#include "src/settings/corpora.h"
+#include "src/settings/options.h"
 
 namespace baton::train {
 namespace {
@@ -35,21 +36,52 @@ data::CorpusOptions files_at(const Settings& settings, const std::string& prefix
           tgt_max_len, column_in(settings, 0), column_in(settings, 1)};
 }
 
-data::CorpusOptions training_files(const Settings& settings) {
+data::CorpusOptions training_files(const Settings& settings, const settings::Corpus& corpus) {
   data::CorpusOptions files =
-      files_at(settings, settings.train_prefix, settings.src_max_len, settings.tgt_max_len);
+      files_at(settings, corpus.prefix, settings.src_max_len, settings.tgt_max_len);
+  files.tag = corpus.tag;
+  files.reversed = corpus.reversed;
   files.filters = {settings.filter_max_len, settings.filter_length_ratio,
                    settings.filter_duplicates};
   files.threads = text_threads(settings);
-  if (settings.dev_pairs > 0) files.split = data::find_split(files, settings.dev_pairs);
   return files;
 }
 
-void warn_if_unknown(const data::CorpusSide& side) {
-  if (side.unknown_share() <= 0.5) return;
-  report::warn(fmt::format(
-      "{:.0f}% of {} is unknown to its vocabulary: are the languages or the files swapped?",
-      100 * side.unknown_share(), side.name));
+/// The pairs of --dev_pairs come from the first corpus, and no other may bring them back.
+void hold_out(std::span<data::CorpusOptions> corpora, int pairs) {
+  data::CorpusOptions dev = corpora.front();
+  dev.split = data::find_split(dev, pairs);
+  corpora.front().split = dev.split;
+  if (corpora.size() == 1) return;
+  dev.split.held_out = true;
+  const std::vector<std::uint64_t> sentences = data::hash_sentences(dev);
+  for (data::CorpusOptions& other : corpora.subspan(1)) {
+    if (other.prefix == dev.prefix) {
+      other.split = corpora.front().split;
+    } else {
+      other.held_out = sentences;
+    }
+  }
+}
+
+std::vector<data::CorpusOptions> training_files(const Settings& settings) {
+  std::vector<data::CorpusOptions> corpora;
+  for (const settings::Corpus& corpus : settings::corpora(settings)) {
+    corpora.push_back(training_files(settings, corpus));
+    // A misspelt last corpus should not wait for all the others to load.
+    data::find_file_pairs(corpora.back());
+    if (std::ranges::count(corpora, corpus.prefix, &data::CorpusOptions::prefix) > 1) {
+      data::require_rereadable(corpora.back(), "naming it in two --train_prefix flags");
+    }
+  }
+  if (settings.dev_pairs > 0) hold_out(corpora, settings.dev_pairs);
+  return corpora;
+}
+
+/// A model keeps its tags even when it goes on to train on other corpora.
+Settings with_known_tags(Settings settings) {
+  settings.known_tags = settings::model_tags(settings);
+  return settings;
 }
 
 void check_held_out(const data::CorpusSide& side, std::string_view flag) {
@@ -61,15 +93,17 @@ void check_held_out(const data::CorpusSide& side, std::string_view flag) {
   if (side.truncated > 0) {
     report::warn(fmt::format("{}: {} lines are cut by {}", side.name, side.truncated, flag));
   }
-  warn_if_unknown(side);
+  if (const std::string warning = unknown_warning(side); !warning.empty()) report::warn(warning);
 }
 
 /// An empty prefix stands for the pairs that are held out of the corpus.
 data::EvaluationSet load_held_out(const Inputs& inputs, const std::string& prefix) {
   const Settings& settings = inputs.settings;
-  data::CorpusOptions files = files_at(settings, prefix.empty() ? settings.train_prefix : prefix,
+  data::CorpusOptions files = files_at(settings, prefix.empty() ? inputs.files[0].prefix : prefix,
                                        settings.src_max_len_infer, settings.tgt_max_len_infer);
-  if (prefix.empty()) files.split = {inputs.files.split.bound, true};
+  if (prefix.empty()) files.split = {inputs.files[0].split.bound, true};
+  files.tag = settings::chosen_tag(settings);
+  files.reversed = settings::is_reversed(settings, files.tag);
   data::EvaluationSet set =
       data::load_evaluation_set(files, inputs.vocabularies.source, inputs.vocabularies.target,
                                 data::parse_subwords(settings.subword_option));
@@ -125,13 +159,13 @@ void check_training_settings(const Settings& settings) {
 }
 
 Inputs::Inputs(Settings resolved, std::string_view shared_vocabularies)
-    : settings(std::move(resolved)),
+    : settings(with_known_tags(std::move(resolved))),
       files(training_files(settings)),
       vocabularies(shared_vocabularies.empty()
                        ? find_vocabularies(settings, files)
                        : unpack_vocabularies(settings, shared_vocabularies)),
       model(settings::model_config(settings, vocabularies.source, vocabularies.target)),
-      corpus(data::load_corpus(files, vocabularies.source, vocabularies.target)),
+      corpus(settings, files, vocabularies),
       corpus_fingerprint(corpus.fingerprint()),
       batching(settings, vocabularies, corpus) {}
 
@@ -152,6 +186,7 @@ void Inputs::report() const {
   report::say(fmt::format("Data: {} pairs, {} to {}; {} sources and {} targets cut, {} pairs empty",
                           corpus.size(), settings.src, settings.tgt, corpus.source.truncated,
                           corpus.target.truncated, corpus.dropped_empty));
+  corpus.report(settings);
   report_filters(settings, corpus);
   if (settings.dev_pairs > 0) {
     report::say(
@@ -162,8 +197,6 @@ void Inputs::report() const {
       model.config().encoder_layers, model.config().decoder_layers, settings.num_units,
       settings.encoder_type, settings.attention.empty() ? "no" : settings.attention,
       vocabularies.source.size(), vocabularies.target.size(), weights));
-  warn_if_unknown(corpus.source);
-  warn_if_unknown(corpus.target);
 }
 
 HeldOut::HeldOut(const Inputs& inputs) : dev(load_held_out(inputs, inputs.settings.dev_prefix)) {

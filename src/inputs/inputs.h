@@ -7,9 +7,9 @@
 
 #include "data/corpus/corpus.h"
 #include "layers/model/model.h"
+#include "src/inputs/batching.h"
 #include "src/settings/settings.h"
 #include "src/store/model_folder.h"
-#include "src/inputs/batching.h"
 
 namespace baton::train {
 
@@ -32,10 +32,10 @@ struct Inputs {
   void report() const;
 
   const settings::Settings settings;
-  const data::CorpusOptions files;
+  const std::vector<data::CorpusOptions> files;  ///< For each corpus.
   const store::Vocabularies vocabularies;
   const Model model;
-  const data::ParallelCorpus corpus;
+  const TrainingCorpus corpus;
   const std::uint64_t corpus_fingerprint;
   const Batching batching;
 };

@@ -7,16 +7,18 @@
 #include <bit>
 #include <future>
 
+#include "data/base/random.h"
 #include "data/corpus/pair_reader.h"
 #include "data/subwords/piece_learning.h"
-#include "data/base/random.h"
+#include "data/text/letters.h"
 #include "src/base/console.h"
+#include "src/inputs/batching.h"
 #include "src/store/model_folder.h"
 
 namespace baton::train {
 namespace {
 
-/// Pieces are learnt from at most this many pairs, which are drawn from the whole corpus.
+/// Pieces are learnt from at most this many pairs, which are drawn from all the corpora.
 constexpr std::size_t kPairsToLearnFrom = 400'000;
 
 struct Excerpt {
@@ -24,14 +26,12 @@ struct Excerpt {
   std::uint32_t corpus_pairs = 0;
 };
 
-// It ignores --random_seed, so that models of different seeds can form an ensemble.
-Excerpt draw_excerpt(const data::CorpusOptions& corpus) {
+void add_to_excerpt(const data::CorpusOptions& corpus, data::Random& random, Excerpt& excerpt) {
   data::require_rereadable(corpus, "learning subwords");
-  Excerpt excerpt;
   data::PairReader reader(corpus);
-  data::Random random(0, 0);
   bool usable = false;
   for (std::array<std::string, 2> pair; reader.next(pair[0], pair[1]);) {
+    if (corpus.reversed) pair[0].swap(pair[1]);
     usable =
         usable || !(data::split_tokens(pair[0]).empty() || data::split_tokens(pair[1]).empty());
     const bool full = ++excerpt.corpus_pairs > kPairsToLearnFrom;
@@ -42,14 +42,24 @@ Excerpt draw_excerpt(const data::CorpusOptions& corpus) {
     }
   }
   if (!usable) reader.fail_without_pairs();
+}
+
+// It ignores --random_seed, so that models of different seeds can form an ensemble.
+Excerpt draw_excerpt(std::span<const data::CorpusOptions> corpora) {
+  Excerpt excerpt;
+  data::Random random(0, 0);
+  for (const data::CorpusOptions& corpus : corpora) add_to_excerpt(corpus, random, excerpt);
   return excerpt;
 }
 
-data::WordCounts count_words(std::vector<std::string> lines,
-                             const data::VocabularyOptions& options) {
+/// A share of the lines loses its diacritics as in training, so that such words get pieces too.
+data::WordCounts count_words(std::vector<std::string> lines, const data::VocabularyOptions& options,
+                             double stripped_share) {
   data::WordCounts counts;
+  data::Random random(0, 0);
   for (std::string& line : lines) {
     data::prepare_line(line, options, true);
+    if (random.chance(stripped_share)) line = data::without_diacritics(line);
     counts.add(line);
   }
   return counts;
@@ -62,14 +72,16 @@ int default_size(std::uint32_t pairs) {
 
 }  // namespace
 
-LearntPieces learn_subwords(const settings::Settings& settings, const data::CorpusOptions& corpus) {
+LearntPieces learn_subwords(const settings::Settings& settings,
+                            std::span<const data::CorpusOptions> corpora) {
   const report::Stopwatch stopwatch;
-  Excerpt excerpt = draw_excerpt(corpus);
+  Excerpt excerpt = draw_excerpt(corpora);
   const data::VocabularyOptions spelling = settings::vocabulary_options(settings);
-  auto counting = std::async(std::launch::async, count_words, std::move(excerpt.lines[1]),
-                             store::options_for(Side::kTarget, spelling));
+  auto counting = std::async(text_launch(settings), count_words, std::move(excerpt.lines[1]),
+                             store::options_for(Side::kTarget, spelling), 0.0);
   data::WordCounts words =
-      count_words(std::move(excerpt.lines[0]), store::options_for(Side::kSource, spelling));
+      count_words(std::move(excerpt.lines[0]), store::options_for(Side::kSource, spelling),
+                  settings.diacritic_noise);
   const data::WordCounts target_words = counting.get();
   if (settings.sentencepiece_joint) words.add(target_words);
 
@@ -78,7 +90,9 @@ LearntPieces learn_subwords(const settings::Settings& settings, const data::Corp
       .size = asked > 0 ? asked : default_size(excerpt.corpus_pairs),
       .kind = settings::choice<data::PieceKind>("sentencepiece_type", settings.sentencepiece_type),
       .tokenized = settings.moses_corpus,
-      .may_grow = asked == 0};
+      .may_grow = asked == 0,
+      .single_digits = settings.copy_noise > 0,
+      .cores = settings.threads};
   const auto source = data::learn_pieces(words, options);
   const auto target =
       settings.sentencepiece_joint ? source : data::learn_pieces(target_words, options);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "data/corpus/corpus.h"
 #include "data/subwords/pieces.h"
@@ -15,6 +16,7 @@ struct LearntPieces {
 };
 
 /// Learns the SentencePiece models that the settings ask for, and reports their sizes.
-LearntPieces learn_subwords(const settings::Settings& settings, const data::CorpusOptions& corpus);
+LearntPieces learn_subwords(const settings::Settings& settings,
+                            std::span<const data::CorpusOptions> corpora);
 
 }  // namespace baton::train

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <optional>
@@ -9,8 +10,10 @@
 
 #include "data/subwords/pieces.h"
 #include "data/text/text.h"
+#include "data/vocabulary/tags.h"
 #include "src/base/console.h"
 #include "src/inputs/subwords.h"
+#include "src/settings/corpora.h"
 
 namespace baton::train {
 namespace {
@@ -28,6 +31,16 @@ store::Vocabularies both_sides(const Settings& settings, const Make& make) {
   return {make(Side::kSource, options_for(settings, Side::kSource)),
           make(settings.share_vocab ? Side::kSource : Side::kTarget,
                options_for(settings, Side::kTarget))};
+}
+
+/// The same, with a token for each tag among the source's.
+template <typename Make>
+store::Vocabularies both_with_tags(const Settings& settings, const Make& make) {
+  const std::vector<std::string> tags = settings::model_tags(settings);
+  return both_sides(settings, [&](Side side, const data::VocabularyOptions& options) {
+    if (side == Side::kTarget) return make(side, options);
+    return data::with_tags(make(side, options), tags, options);
+  });
 }
 
 bool resumes(const Settings& settings) {
@@ -57,6 +70,18 @@ bool reads_piece_files(const Settings& settings) {
   const std::string& target = settings.tgt_sentencepiece_model;
   return (fs::exists(settings.sentencepiece_model) && (target.empty() || fs::exists(target))) ||
          !resumes(settings);
+}
+
+/// Refuses a --tag that no corpus has, and a new tag for a model that is trained already.
+void check_tags(const Settings& settings) {
+  settings::chosen_tag(settings);
+  const std::vector<std::string> tags = settings::model_tags(settings);
+  if (tags.empty()) return;
+  if (const auto folder = earlier_model(settings)) {
+    const store::Vocabularies own =
+        folder->read_vocabularies(settings::vocabulary_options(settings));
+    for (const std::string& tag : tags) data::tag_id(own.source, tag);
+  }
 }
 
 void append_bytes(std::string& bytes, std::string_view part) {
@@ -89,11 +114,19 @@ void check_vocabulary_settings(const Settings& settings) {
          "--share_vocab needs one SentencePiece model for both languages");
   refuse(settings.sentencepiece_alpha > 0 && settings.bpe_dropout > 0,
          "--sentencepiece_alpha is for a unigram model and --bpe_dropout for BPE: give only one");
+  const std::vector<settings::Corpus> corpora = settings::corpora(settings);
+  const auto reversed = std::ranges::count(corpora, true, &settings::Corpus::reversed);
+  refuse(
+      reversed > 0 && !settings.share_vocab && (has_target_model || !settings.vocab_prefix.empty()),
+      "a reversed corpus needs one vocabulary for both languages: give --share_vocab, or let "
+      "Baton learn subwords");
 }
 
-store::Vocabularies find_vocabularies(const Settings& settings, const data::CorpusOptions& corpus) {
+store::Vocabularies find_vocabularies(const Settings& settings,
+                                      std::span<const data::CorpusOptions> corpora) {
+  check_tags(settings);
   if (reads_vocabulary_files(settings)) {
-    return both_sides(settings, [&](Side side, const data::VocabularyOptions& options) {
+    return both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
       const std::string& language = side == Side::kSource ? settings.src : settings.tgt;
       return data::Vocabulary::load(settings.vocab_prefix + "." + language, options);
     });
@@ -103,7 +136,7 @@ store::Vocabularies find_vocabularies(const Settings& settings, const data::Corp
                                settings.vocab_prefix, settings.out_dir));
   }
   if (reads_piece_files(settings)) {
-    return both_sides(settings, [&](Side side, const data::VocabularyOptions& options) {
+    return both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
       const bool own = side == Side::kTarget && !settings.tgt_sentencepiece_model.empty();
       return data::Vocabulary(data::PieceModel::load(own ? settings.tgt_sentencepiece_model
                                                          : settings.sentencepiece_model),
@@ -113,8 +146,8 @@ store::Vocabularies find_vocabularies(const Settings& settings, const data::Corp
   if (const auto folder = earlier_model(settings)) {
     return folder->read_vocabularies(settings::vocabulary_options(settings));
   }
-  const LearntPieces pieces = learn_subwords(settings, corpus);
-  return both_sides(settings, [&](Side side, const data::VocabularyOptions& options) {
+  const LearntPieces pieces = learn_subwords(settings, corpora);
+  return both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
     return data::Vocabulary(side == Side::kSource ? pieces.source : pieces.target, options);
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,9 +15,9 @@ void check_vocabulary_settings(const settings::Settings& settings);
 
 /// The first there is of: the files of --vocab_prefix, the SentencePiece models that the flags
 /// name, the vocabularies of the run that is resumed or of --init_from, and pieces that are learnt
-/// from `corpus`.
+/// from `corpora`. A new model's also get a token for each tag.
 store::Vocabularies find_vocabularies(const settings::Settings& settings,
-                                      const data::CorpusOptions& corpus);
+                                      std::span<const data::CorpusOptions> corpora);
 
 /// What the first process sends to the others, which may not see its model folder and must not
 /// learn pieces of their own. It is empty if each reads --vocab_prefix.

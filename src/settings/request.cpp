@@ -259,7 +259,11 @@ Settings Request::resolve(const store::Record& saved, const std::string& name,
 store::Record saved_settings(const Settings& settings) {
   store::Record record;
   for (const Option& option : all_options()) {
-    if (option.is_saved()) record.set(std::string(option.name), option.value(settings));
+    if (!option.is_saved()) continue;
+    const store::Value value = option.value(settings);
+    // A flag that is not repeated is plain text in the file, as it is in format version 1.
+    const bool single = option.repeats && std::get<std::vector<std::string>>(value).size() <= 1;
+    record.set(std::string(option.name), single ? store::Value(to_text(value)) : value);
   }
   return record;
 }

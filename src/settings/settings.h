@@ -11,23 +11,28 @@
 #include "layers/backend/device.h"
 #include "layers/model_config.h"
 #include "src/search/search_options.h"
+#include "src/settings/values/data.h"
+#include "src/settings/values/decoding.h"
 #include "src/settings/values/learning.h"
 #include "src/settings/values/leftovers.h"
 #include "src/settings/values/machine.h"
-#include "src/settings/values/reports.h"
-#include "src/settings/values/data.h"
-#include "src/settings/values/decoding.h"
-#include "src/settings/values/scoring.h"
+#include "src/settings/values/mixing.h"
 #include "src/settings/values/parallelism.h"
+#include "src/settings/values/reports.h"
+#include "src/settings/values/scoring.h"
 
 namespace baton::settings {
 
 /// The value of every option, under the name of its flag. `Request::resolve` makes one, and
 /// tables/ has each one's default, range and meaning.
-struct Settings : DataSettings, DecodingSettings, ScoringSettings, ParallelismSettings,
+struct Settings : DataSettings,
+                  DecodingSettings,
+                  ScoringSettings,
+                  ParallelismSettings,
                   LearningSettings,
                   ReportSettings,
                   MachineSettings,
+                  MixingSettings,
                   LeftoverSettings {
   /// For each option that is not at its default: the flag, preset or file that set it.
   std::map<std::string, std::string, std::less<>> origins;

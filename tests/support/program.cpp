@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
@@ -44,6 +45,13 @@ pid_t spawn(const Arguments& command, const posix_spawn_file_actions_t& actions)
 }  // namespace
 
 Arguments operator+(Arguments first, const Arguments& second) {
+  const auto names_corpus = [](const std::string& word) {
+    return word.starts_with("--train_prefix");
+  };
+  // The program would add the later corpora to the earlier ones, unless an empty one comes between.
+  if (std::ranges::any_of(first, names_corpus) && std::ranges::any_of(second, names_corpus)) {
+    first.emplace_back("--train_prefix=");
+  }
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }

@@ -14,7 +14,7 @@ void add_data(Table& table) {
   table.add("Data", kTrain, Role::kPath, {
     {"train_prefix", &S::train_prefix, "",
      "The corpus is PREFIX.SRC and PREFIX.TGT, or the tab-separated file PREFIX. It may be a glob "
-     "pattern."},
+     "pattern. Repeat the flag for more corpora.", {}, {}, true},
     {"dev_prefix", &S::dev_prefix, "", "The development set, which picks the best model."},
     {"test_prefix", &S::test_prefix, "", "An optional test set."},
     {"vocab_prefix", &S::vocab_prefix, "",

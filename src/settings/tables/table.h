@@ -32,6 +32,7 @@ class Table {
 void add_model_folder(Table& table);
 void add_presets(Table& table);
 void add_data(Table& table);
+void add_mixing(Table& table);
 void add_network(Table& table);
 void add_training(Table& table);
 void add_reports(Table& table);

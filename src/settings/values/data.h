@@ -8,7 +8,8 @@ namespace baton::settings {
 /// The values of the options in tables/data.cpp.
 struct DataSettings {
   // Data and vocabularies.
-  std::string src, tgt, train_prefix, dev_prefix, test_prefix;
+  std::string src, tgt, dev_prefix, test_prefix;
+  std::vector<std::string> train_prefix;
   int src_max_len{}, tgt_max_len{}, num_buckets{};
   std::string vocab_prefix, embed_prefix, subword_option, sos, eos;
   bool check_special_token{}, pretrained_src{}, pretrained_tgt{};
