@@ -44,7 +44,7 @@ def add_subset(parser: argparse.ArgumentParser, flag: str, choices: Sequence[str
     )
 
 
-def make_parser(description: str | None) -> argparse.ArgumentParser:
+def make_parser(description: str | None, command: str = "bench") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -59,7 +59,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument(
         "--json", metavar="FILE", type=Path, help="also write every measurement to this file"
     )
-    parser.add_argument("flags", nargs="*", metavar="-- FLAG", help="flags for `baton bench`")
+    parser.add_argument("flags", nargs="*", metavar="-- FLAG", help=f"flags for `baton {command}`")
     return parser
 
 
