@@ -1,5 +1,7 @@
 # Looks for CUDA, cuDNN and NCCL, and sets BATON_HAS_CUDA.
 
+include(${CMAKE_CURRENT_LIST_DIR}/CudaArchitectures.cmake)
+
 set(BATON_HAS_CUDA OFF)
 unset(BATON_WHY_NO_CUDA CACHE)
 
@@ -41,23 +43,20 @@ foreach(name cudnn nccl)
     IMPORTED_LOCATION ${${upper}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${upper}_INCLUDE_DIR})
 endforeach()
 
-# Oldest first. The last entry also embeds PTX, which newer cards compile at start.
-set(BATON_USUAL_ARCHITECTURES 75-real 80-real 86-real 89-real 90)
-if(CUDAToolkit_VERSION VERSION_LESS 13)
-  list(PREPEND BATON_USUAL_ARCHITECTURES 61-real 70-real)
+baton_library_fault(fault "${CUDNN_INCLUDE_DIR}" "${NCCL_INCLUDE_DIR}")
+if(fault)
+  # Or the next attempt would not look again.
+  foreach(found CUDNN_INCLUDE_DIR CUDNN_LIBRARY NCCL_INCLUDE_DIR NCCL_LIBRARY)
+    unset(${found} CACHE)
+  endforeach()
+  baton_without_cuda("${fault}")
 endif()
 
+baton_toolkit_architectures(known ${CUDAToolkit_NVCC_EXECUTABLE})
+baton_usual_architectures(BATON_USUAL_ARCHITECTURES "${known}")
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-    OUTPUT_VARIABLE cards RESULT_VARIABLE status ERROR_QUIET)
-  string(REGEX MATCHALL "[0-9]+\\.[0-9]" cards "${cards}")
-  if(status EQUAL 0 AND cards)
-    string(REPLACE "." "" architectures "${cards}")
-    list(REMOVE_DUPLICATES architectures)
-  else()
-    set(architectures ${BATON_USUAL_ARCHITECTURES})
-  endif()
-  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPU architectures")
+  # Not cached, so that configuring again follows a new card or toolkit.
+  baton_present_architectures(CMAKE_CUDA_ARCHITECTURES "${known}" ${CUDAToolkit_VERSION})
 endif()
 
 if(NOT CMAKE_CUDA_COMPILER)
