@@ -42,6 +42,17 @@ class GlooStore final : public gloo::rendezvous::Store {
   std::set<std::string> published_;
 };
 
+/// Gloo has taken its store by shared pointer since April 2025, and by reference before that.
+template <typename Context>
+void connect_full_mesh(Context& context, const std::shared_ptr<gloo::rendezvous::Store>& store,
+                       std::shared_ptr<gloo::transport::Device>& device) {
+  if constexpr (requires { context.connectFullMesh(store, device); }) {
+    context.connectFullMesh(store, device);
+  } else {
+    context.connectFullMesh(*store, device);
+  }
+}
+
 std::shared_ptr<gloo::Context> connect(const std::shared_ptr<GlooStore>& store,
                                        const Liveness& liveness, const std::string& ip,
                                        std::chrono::milliseconds timeout) {
@@ -50,7 +61,7 @@ std::shared_ptr<gloo::Context> connect(const std::shared_ptr<GlooStore>& store,
   std::shared_ptr<gloo::transport::Device> device = gloo::transport::tcp::CreateDevice(attributes);
   auto context = std::make_shared<gloo::rendezvous::Context>(liveness.rank(), liveness.count());
   context->setTimeout(timeout);
-  context->connectFullMesh(*store, device);
+  connect_full_mesh(*context, store, device);
   return context;
 }
 
