@@ -16,6 +16,9 @@ namespace baton {
 namespace fused {
 struct Any;
 }
+namespace gpu {
+class KernelRecord;
+}
 
 class OutOfMemory : public std::runtime_error {
  public:
@@ -56,7 +59,7 @@ class Stream {
   }
 
   /// The same for each of several operations, which a GPU may give one launch. None may touch what
-  /// another writes, except that Totals may add to the same sum.
+  /// another writes, except that several `op::Total` may add to the same sum.
   void run_together(std::span<const op::Any> operations) {
     for (const op::Any& operation : operations) op::check(operation);
     execute_together(operations);
@@ -104,6 +107,9 @@ struct DeviceInfo {
   bool asynchronous = false;
   std::vector<DType> working_types;  ///< The default comes first.
   bool partition = false;            ///< It is a share of a card's multiprocessors.
+  /// Tells cards apart, whatever numbers CUDA_VISIBLE_DEVICES gives them. Empty on the CPU.
+  std::string uuid;
+  int nccl_cores = 0;  ///< Multiprocessors set aside for NCCL. Zero if there is no such budget.
 };
 
 struct LstmShape {
@@ -138,6 +144,11 @@ class Device {
   void limit_memory(std::size_t bytes) { limit_ = bytes; }
   std::size_t allocated_bytes() const { return allocated_; }
   std::size_t peak_bytes() const { return peak_; }
+  /// What neither this process nor any other holds at this moment, if the device can tell.
+  virtual std::size_t free_bytes() const { return info().memory_bytes - allocated_; }
+
+  /// The families of kernels that this device's streams have chosen. Null if it has no choice.
+  virtual gpu::KernelRecord* kernel_record() { return nullptr; }
 
   /// The size of `op::LstmSequence::reserve`.
   virtual std::size_t lstm_reserve_bytes(const LstmShape& shape) = 0;

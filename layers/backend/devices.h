@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,9 +15,21 @@ std::unique_ptr<Device> make_cpu_device(int threads);
 /// Which kernels run whole LSTM layers on a GPU.
 enum class LstmKernels : std::uint8_t { kAuto, kCudnn, kBaton };
 
+/// Another card, whose limits a GPU is to keep to.
+struct ImitatedCard {
+  std::string name;
+  int compute_capability = 0;  ///< Such as 86.
+  int multiprocessors = 0;
+};
+
 struct GpuOptions {
   int ordinal = 0;
   LstmKernels lstm = LstmKernels::kAuto;
+  std::optional<ImitatedCard> limits;
+  /// Multiprocessors that cooperative kernels leave free, and that NCCL keeps to. Zero sets no
+  /// budget.
+  int nccl_multiprocessors = 0;
+  bool peer_access = false;  ///< Copies to the process's other cards go directly, where they can.
 };
 
 struct GpuCensus {
@@ -30,6 +43,18 @@ void ask_for_gpu_queues();
 
 /// Starts the CUDA driver, if there is one, so a process must not fork after it without exec.
 GpuCensus find_gpus();
+
+/// Versions such as "12.8" of what this process has loaded. Empty for what is absent.
+struct GpuLibraries {
+  std::string driver;  ///< The newest CUDA that the driver supports.
+  std::string runtime;
+  std::string cublas;
+  std::string cudnn;
+};
+GpuLibraries find_gpu_libraries();
+
+/// Whether one card can reach another's memory without going through the host's.
+bool has_peer_access(int from_ordinal, int to_ordinal);
 
 std::unique_ptr<Device> make_gpu_device(const GpuOptions& options);
 

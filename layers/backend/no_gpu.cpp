@@ -12,6 +12,14 @@ GpuCensus find_gpus() {
   return {0, "this build has no CUDA support"};
 }
 
+GpuLibraries find_gpu_libraries() {
+  return {};
+}
+
+bool has_peer_access(int /*from_ordinal*/, int /*to_ordinal*/) {
+  return false;
+}
+
 std::unique_ptr<Device> make_gpu_device(const GpuOptions& /*options*/) {
   throw std::runtime_error(find_gpus().why_none);
 }

@@ -22,8 +22,8 @@ struct EmulatedLink {
 struct JobOptions {
   int ranks = 1;
   DeviceKind device = DeviceKind::kCpu;
-  int threads = 0;  ///< For each CPU rank. Zero shares the cores out.
-  LstmKernels lstm = LstmKernels::kAuto;
+  int threads = 0;               ///< For each CPU rank. Zero shares the cores out.
+  GpuOptions gpu;                ///< Each rank fills in its own ordinal.
   std::size_t memory_limit = 0;  ///< Bytes for each rank's device. Zero means none.
   /// If set, this makes each rank's device, in place of the built-in back ends.
   std::function<std::unique_ptr<Device>(int rank)> make_device;

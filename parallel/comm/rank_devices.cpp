@@ -27,7 +27,9 @@ std::unique_ptr<Device> make_rank_device(const JobOptions& options, const Placem
   } else {
     const GpuCensus gpus = find_gpus();
     if (gpus.count == 0) throw std::runtime_error("no GPU can be used: " + gpus.why_none);
-    device = make_gpu_device({.ordinal = place.local_rank % gpus.count, .lstm = options.lstm});
+    GpuOptions own = options.gpu;
+    own.ordinal = place.local_rank % gpus.count;
+    device = make_gpu_device(own);
   }
   device->limit_memory(options.memory_limit);
   return device;
@@ -36,7 +38,7 @@ std::unique_ptr<Device> make_rank_device(const JobOptions& options, const Placem
 std::vector<std::unique_ptr<Device>> make_thread_devices(const JobOptions& options) {
   std::vector<std::unique_ptr<Device>> devices;
   if (options.gpu_partitions > 0) {
-    devices = make_gpu_partitions({.lstm = options.lstm}, options.gpu_partitions, options.ranks);
+    devices = make_gpu_partitions(options.gpu, options.gpu_partitions, options.ranks);
     for (const auto& device : devices) device->limit_memory(options.memory_limit);
     return devices;
   }

@@ -1,5 +1,6 @@
 #include "parallel/plan/costs.h"
 
+#include <concepts>
 #include <utility>
 
 #include "layers/backend/host_stream.h"
@@ -9,40 +10,50 @@
 namespace baton::parallel {
 namespace {
 
-/// A product does two operations for each row and weight.
-double product(std::int64_t rows, std::int64_t weights) {
+/// A GEMM does two operations for each row and weight.
+double gemm_flops(std::int64_t rows, std::int64_t weights) {
   return 2 * static_cast<double>(rows) * static_cast<double>(weights);
 }
 
-double layer_product(const op::LstmSequence& layer) {
-  return product(layer.input.rows, layer.weights.size());
+double layer_flops(const op::LstmSequence& layer) {
+  return gemm_flops(layer.input.rows, layer.weights.size());
 }
 
-double memory_product(const op::Memory& memory, std::int64_t queries) {
-  return product(queries, memory.length() * (memory.keys.cols + memory.values.cols));
+double attention_flops(const op::Memory& memory, std::int64_t queries) {
+  return gemm_flops(queries, memory.length() * (memory.keys.cols + memory.values.cols));
 }
 
-/// Products make up nearly all of the arithmetic, so other operations count as nothing.
+template <typename Op, typename... Listed>
+concept OneOf = (std::same_as<Op, Listed> || ...);
+
+/// An operation that is not named here does not compile, so that none is counted as free unseen.
 struct Operations {
   double operator()(const op::Gemm& o) const {
-    return product(o.c.size(), o.transpose_a ? o.a.rows : o.a.cols);
+    return gemm_flops(o.c.size(), o.transpose_a ? o.a.rows : o.a.cols);
   }
-  double operator()(const op::LstmStep& o) const { return product(o.input.rows, o.weights.size()); }
+  double operator()(const op::LstmStep& o) const {
+    return gemm_flops(o.input.rows, o.weights.size());
+  }
   double operator()(const op::LstmStepBackward& o) const {
-    return product(o.above.rows, o.weights.size());
+    return gemm_flops(o.above.rows, o.weights.size());
   }
-  double operator()(const op::LstmForward& o) const { return layer_product(o.layer); }
-  double operator()(const op::LstmBackward& o) const { return layer_product(o.layer); }
-  double operator()(const op::LstmWeightGradient& o) const { return layer_product(o.layer); }
-  double operator()(const op::Attend& o) const { return memory_product(o.memory, o.query.rows); }
+  double operator()(const op::LstmForward& o) const { return layer_flops(o.layer); }
+  double operator()(const op::LstmBackward& o) const { return layer_flops(o.layer); }
+  double operator()(const op::LstmWeightGradient& o) const { return layer_flops(o.layer); }
+  double operator()(const op::Attend& o) const { return attention_flops(o.memory, o.query.rows); }
   double operator()(const op::AttendBackward& o) const {
-    return memory_product(o.memory, o.query.rows);
+    return attention_flops(o.memory, o.query.rows);
   }
   double operator()(const op::MemoryBackward& o) const {
-    return memory_product(o.memory, o.queries.rows);
+    return attention_flops(o.memory, o.queries.rows);
   }
-  template <typename Other>
-  double operator()(const Other& /*operation*/) const {
+
+  /// GEMMs make up nearly all of the arithmetic, so these count as nothing.
+  template <OneOf<op::Zero, op::Copy, op::SumRows, op::SumGroups, op::Total, op::ScoreWeights,
+                  op::ScoreWeightsBackward, op::CrossEntropy, op::PrepareUpdate, op::Update,
+                  op::Draw, op::TopWords, op::AdvanceBeams, op::Delay, op::MixWords>
+                Op>
+  double operator()(const Op& /*operation*/) const {
     return 0;
   }
 };

@@ -6,10 +6,10 @@
 
 #include "parallel/planner/hardware/cluster.h"
 #include "parallel/planner/profiling/profiler.h"
-#include "src/plan/job_planner.h"
 #include "src/base/console.h"
-#include "src/settings/machine.h"
 #include "src/base/json.h"
+#include "src/plan/job_planner.h"
+#include "src/settings/machine.h"
 
 namespace baton::plan {
 namespace {
@@ -80,12 +80,14 @@ Planning forecast(const Task& task) {
   const int ranks = ranks_on_offer(settings, cluster.topology.ranks());
   if (ranks == 1) planning.link_times = Source::kNone;
 
-  const std::unique_ptr<Device> device = parallel::make_modelled_device(cluster.card);
+  const std::unique_ptr<Device> device =
+      parallel::make_modelled_device(cluster.card, settings::gpu_options(settings));
   const parallel::Workload workload{
       task.model(), settings::training_options(settings, device->info(), task.limits()),
       task.batches()};
   PlanSearch study(settings, workload, *device,
-              constraints_of(settings, ranks, {parallel::usable_memory(device->info())}), true);
+                   constraints_of(settings, ranks, {parallel::usable_memory(device->info())}),
+                   true);
   if (settings.profile.empty()) {
     profile = modelled_profile(workload, *device, study.counts_to_profile());
   } else {

@@ -6,12 +6,22 @@
 #include <stdexcept>
 
 #include "data/base/input_error.h"
+#include "parallel/planner/hardware/card.h"
 #include "src/base/console.h"
 #include "src/base/json.h"
 #include "src/settings/update_rule.h"
 
 namespace baton::settings {
 namespace {
+
+/// Says which flags that passes over, and returns the number of GPUs.
+int without_gpus(const Settings& settings) {
+  for (const char* name : {"gpu_limits", "nccl_multiprocessors", "peer_access"}) {
+    if (!settings.origins.contains(name)) continue;
+    report::notice(fmt::format("--{} has no effect on the CPU", name));
+  }
+  return 0;
+}
 
 /// How many GPUs can be used. Zero means the CPU.
 int usable_gpus(const Settings& settings) {
@@ -22,14 +32,15 @@ int usable_gpus(const Settings& settings) {
   if (settings.device == "cpu" && settings.num_gpus > 0) {
     report::notice("--num_gpus has no effect with --device=cpu");
   }
-  if (settings.device == "cpu" || settings.num_gpus == 0) return 0;
+  if (settings.device == "cpu" || settings.num_gpus == 0) return without_gpus(settings);
 
   const GpuCensus census = find_gpus();
   if (census.count == 0 && required) {
     throw std::runtime_error("--device=cuda needs a GPU, but " + census.why_none);
   }
-  if (census.count == 0) report::notice("running on the CPU: " + census.why_none);
-  return census.count;
+  if (census.count > 0) return census.count;
+  report::notice("running on the CPU: " + census.why_none);
+  return without_gpus(settings);
 }
 
 bool may_have_several_ranks(const Settings& settings) {
@@ -63,6 +74,16 @@ parallel::Plan read_plan(const std::string& file, const Model& model) {
 
 }  // namespace
 
+GpuOptions gpu_options(const Settings& settings) {
+  GpuOptions options{.lstm = choice<LstmKernels>("lstm_kernels", settings.lstm_kernels),
+                     .nccl_multiprocessors = settings.nccl_multiprocessors,
+                     .peer_access = settings.peer_access};
+  if (const parallel::Card* card = parallel::find_card(settings.gpu_limits)) {
+    options.limits = ImitatedCard{card->name, card->compute_capability, card->multiprocessors};
+  }
+  return options;
+}
+
 parallel::JobOptions job_options(const Settings& settings, std::vector<std::string> command) {
   if (may_have_several_ranks(settings)) ask_for_gpu_queues();
   const int gpus = usable_gpus(settings);
@@ -70,7 +91,7 @@ parallel::JobOptions job_options(const Settings& settings, std::vector<std::stri
       .ranks = offered_ranks(settings, gpus),
       .device = gpus > 0 ? DeviceKind::kCuda : DeviceKind::kCpu,
       .threads = settings.threads,
-      .lstm = choice<LstmKernels>("lstm_kernels", settings.lstm_kernels),
+      .gpu = gpu_options(settings),
       .memory_limit = memory_limit(settings),
       .transport = choice<parallel::CommunicatorKind>("communicator", settings.communicator),
       .gpu_partitions = settings.gpu_partitions,
@@ -89,10 +110,9 @@ parallel::JobOptions job_options(const Settings& settings, std::vector<std::stri
 }
 
 std::unique_ptr<Device> open_device(const Settings& settings) {
-  std::unique_ptr<Device> device =
-      usable_gpus(settings) > 0
-          ? make_gpu_device({.lstm = choice<LstmKernels>("lstm_kernels", settings.lstm_kernels)})
-          : make_cpu_device(settings.threads);
+  std::unique_ptr<Device> device = usable_gpus(settings) > 0
+                                       ? make_gpu_device(gpu_options(settings))
+                                       : make_cpu_device(settings.threads);
   device->limit_memory(memory_limit(settings));
   device->bind();
   return device;

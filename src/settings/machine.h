@@ -14,6 +14,8 @@
 
 namespace baton::settings {
 
+GpuOptions gpu_options(const Settings& settings);
+
 /// The devices on offer. `command` is the program's arguments, with which more ranks are started.
 parallel::JobOptions job_options(const Settings& settings, std::vector<std::string> command);
 

@@ -22,6 +22,7 @@ enum Command : std::uint16_t {
   kCompare = 32,
   kReport = 64,
   kAverage = 128,
+  kDoctor = 1 << 14,
 };
 
 /// The commands that study plans. They also accept every flag of training, without listing it.

@@ -31,7 +31,7 @@ cublasOperation_t operation(bool transposed) {
 
 }  // namespace
 
-void Blas::run(const Queue& queue, void* workspace, const op::Gemm& product) {
+void Blas::run(const Queue& queue, void* workspace, const op::Gemm& gemm) {
   const std::lock_guard lock(mutex_);
   if (!handle_) {
     cublasHandle_t handle = nullptr;
@@ -45,7 +45,7 @@ void Blas::run(const Queue& queue, void* workspace, const op::Gemm& product) {
   check(cublasSetWorkspace(handle_.get(), workspace, kWorkspaceBytes), "cublasSetWorkspace");
 
   // cuBLAS is column-major, so it is asked for c^T = b^T a^T.
-  const auto& [a, b, c, transpose_a, transpose_b, accumulate] = product;
+  const auto& [a, b, c, transpose_a, transpose_b, accumulate] = gemm;
   const float one = 1;
   const float keep = accumulate ? 1 : 0;
   check(cublasGemmEx(handle_.get(), operation(transpose_b), operation(transpose_a),

@@ -1,45 +1,65 @@
+#include <cudnn.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 
-#include "layers/backend/cuda/driver/context.h"
 #include "layers/backend/cuda/cuda_stream.h"
+#include "layers/backend/cuda/driver/context.h"
 #include "layers/backend/devices.h"
+#include "layers/backend/gpu/driver_versions.h"
 
 namespace baton {
 namespace cuda {
 namespace {
 
-/// Kernels keep up to this much shared memory for their fixed arrays.
-constexpr std::size_t kStaticSharedBytes = 1024;
+std::string uuid_of(const cudaDeviceProp& card) {
+  std::string text;
+  for (const char byte : card.uuid.bytes)
+    text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  return text;
+}
+
+void enable_peer_access(int ordinal) {
+  for (int peer = 0; peer < find_gpus().count; ++peer) {
+    if (!has_peer_access(ordinal, peer)) continue;
+    const cudaError_t status = cudaDeviceEnablePeerAccess(peer, 0);
+    if (status != cudaErrorPeerAccessAlreadyEnabled) check(status, "cudaDeviceEnablePeerAccess");
+    static_cast<void>(cudaGetLastError());
+  }
+}
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(std::unique_ptr<CudaContext> context, LstmKernels lstm)
-      : context_(std::move(context)), lstm_(lstm) {
+  CudaDevice(std::unique_ptr<CudaContext> context, const GpuOptions& options)
+      : context_(std::move(context)), lstm_(options.lstm) {
     const CudaContext::Scope scope(*context_);
     cudaDeviceProp card{};
     check(cudaGetDeviceProperties(&card, context_->ordinal()), "cudaGetDeviceProperties");
-    card_ = {.architecture = compiled_architecture(),
-             .multiprocessors = context_->multiprocessors(),
-             .shared_bytes = card.sharedMemPerBlockOptin - kStaticSharedBytes};
-    card_.hopper = card.major == 9 && card_.architecture == 90;
+    const int architecture = compiled_architecture();
+    const int capability = 10 * card.major + card.minor;
+    card_ = gpu::restricted({.architecture = architecture,
+                             .multiprocessors = context_->multiprocessors(),
+                             .shared_bytes = card.sharedMemPerBlockOptin - gpu::kStaticSharedBytes,
+                             .hopper = card.major == 9 && architecture == 90},
+                            options);
     info_ = {.kind = DeviceKind::kCuda,
              .name = card.name,
              .ordinal = context_->ordinal(),
-             .cores = card_.multiprocessors,
+             .cores = context_->multiprocessors(),
              .memory_bytes = card.totalGlobalMem,
-             .compute_capability = 10 * card.major + card.minor,
-             .native_code = card_.architecture / 10 == card.major,
+             .compute_capability = capability,
+             .native_code = architecture / 10 == card.major,
              .asynchronous = true,
-             .partition = context_->is_partition()};
+             .working_types = gpu::working_types(capability, options),
+             .partition = context_->is_partition(),
+             .uuid = uuid_of(card),
+             .nccl_cores = options.nccl_multiprocessors};
     if (info_.partition) {
       info_.name += fmt::format(" ({} of {} SMs)", info_.cores, card.multiProcessorCount);
     }
-    // Before Volta there are no tensor cores, and 16 bits gain nothing.
-    if (card.major >= 8) info_.working_types = {DType::kBF16, DType::kF16, DType::kF32};
-    if (card.major == 7) info_.working_types = {DType::kF16, DType::kF32};
-    if (card.major < 7) info_.working_types = {DType::kF32, DType::kF16};
+    if (options.limits) info_.name += " within the limits of a " + options.limits->name;
+    if (options.peer_access && !info_.partition) enable_peer_access(info_.ordinal);
   }
 
   const DeviceInfo& info() const override { return info_; }
@@ -47,7 +67,7 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Stream> make_stream(Priority priority) override {
     const CudaContext::Scope scope(*context_);
-    return std::make_unique<CudaStream>(card_, priority, blas_, lstm_);
+    return std::make_unique<CudaStream>(card_, priority, blas_, lstm_, record_);
   }
 
   std::unique_ptr<Event> make_event(bool timed) override {
@@ -65,9 +85,21 @@ class CudaDevice final : public Device {
 
   std::size_t lstm_reserve_bytes(const LstmShape& shape) override {
     const CudaContext::Scope scope(*context_);
-    if (!sizer_) sizer_ = std::make_unique<CudaStream>(card_, Priority::kLow, blas_, lstm_);
+    if (!sizer_)
+      sizer_ = std::make_unique<CudaStream>(card_, Priority::kLow, blas_, lstm_, record_);
     return sizer_->lstm_reserve_bytes(shape);
   }
+
+  std::size_t free_bytes() const override {
+    const CudaContext::Scope scope(*context_);
+    std::size_t free = 0;
+    std::size_t total = 0;
+    if (cudaMemGetInfo(&free, &total) == cudaSuccess) return free;
+    static_cast<void>(cudaGetLastError());
+    return Device::free_bytes();
+  }
+
+  gpu::KernelRecord* kernel_record() override { return &record_; }
 
  private:
   std::byte* acquire(std::size_t bytes) override {
@@ -86,7 +118,8 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<CudaContext> context_;
   LstmKernels lstm_;
-  Queue card_;
+  gpu::Limits card_;
+  gpu::KernelRecord record_;
   DeviceInfo info_;
   Blas blas_;
   std::unique_ptr<CudaStream> sizer_;  // Runs nothing; it knows which kernels a layer would get.
@@ -110,19 +143,45 @@ GpuCensus find_gpus() {
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
     return {0, "no NVIDIA driver is installed"};
   }
+  if (status == cudaErrorInsufficientDriver && driver / 1000 < CUDART_VERSION / 1000) {
+    return {0, gpu::explain_old_driver(driver, CUDART_VERSION)};
+  }
   return {0, cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status)};
+}
+
+GpuLibraries find_gpu_libraries() {
+  int driver = 0;
+  const bool has_driver = cudaDriverGetVersion(&driver) == cudaSuccess && driver > 0;
+  const auto library_version = [](auto query) {
+    int major = 0;
+    int minor = 0;
+    const bool known = query(MAJOR_VERSION, &major) == 0 && query(MINOR_VERSION, &minor) == 0;
+    return known ? fmt::format("{}.{}", major, minor) : "";
+  };
+  return {.driver = has_driver ? gpu::cuda_version_text(driver) : "",
+          .runtime = gpu::cuda_version_text(CUDART_VERSION),
+          .cublas = library_version(cublasGetProperty),
+          .cudnn = library_version(cudnnGetProperty)};
+}
+
+bool has_peer_access(int from_ordinal, int to_ordinal) {
+  int possible = 0;
+  if (from_ordinal == to_ordinal) return false;
+  cuda::check(cudaDeviceCanAccessPeer(&possible, from_ordinal, to_ordinal),
+              "cudaDeviceCanAccessPeer");
+  return possible != 0;
 }
 
 std::unique_ptr<Device> make_gpu_device(const GpuOptions& options) {
   return std::make_unique<cuda::CudaDevice>(std::make_unique<cuda::CudaContext>(options.ordinal),
-                                            options.lstm);
+                                            options);
 }
 
 std::vector<std::unique_ptr<Device>> make_gpu_partitions(const GpuOptions& options, int parts,
                                                          int count) {
   std::vector<std::unique_ptr<Device>> devices;
   for (auto& context : cuda::CudaContext::split(options.ordinal, parts, count)) {
-    devices.push_back(std::make_unique<cuda::CudaDevice>(std::move(context), options.lstm));
+    devices.push_back(std::make_unique<cuda::CudaDevice>(std::move(context), options));
   }
   return devices;
 }

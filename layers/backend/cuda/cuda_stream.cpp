@@ -1,10 +1,13 @@
 #include "layers/backend/cuda/cuda_stream.h"
 
 #include "layers/backend/cuda/hopper/kernels.h"
+#include "layers/backend/gpu/geometry.h"
 #include "layers/backend/stepwise_lstm.h"
 
 namespace baton::cuda {
 namespace {
+
+using gpu::Kernel;
 
 class CudaEvent final : public Event {
  public:
@@ -55,8 +58,13 @@ std::unique_ptr<Event> make_event(bool timed) {
   return std::make_unique<CudaEvent>(timed);
 }
 
-CudaStream::CudaStream(const Queue& card, Priority priority, Blas& blas, LstmKernels lstm)
-    : queue_(card), blas_(blas), lstm_(lstm), scratch_(library_memory(kScratchBytes)) {
+CudaStream::CudaStream(const gpu::Limits& card, Priority priority, Blas& blas, LstmKernels lstm,
+                       gpu::KernelRecord& record)
+    : queue_{card},
+      blas_(blas),
+      lstm_(lstm),
+      record_(record),
+      scratch_(library_memory(kScratchBytes)) {
   int low = 0;
   int high = 0;
   check(cudaDeviceGetStreamPriorityRange(&low, &high), "cudaDeviceGetStreamPriorityRange");
@@ -69,18 +77,15 @@ CudaStream::CudaStream(const Queue& card, Priority priority, Blas& blas, LstmKer
 }
 
 bool CudaStream::run_fused(const fused::Any& any) {
-  const auto run = [this]<typename Work>(const Work& work) {
-    constexpr bool kHasTeams =
-        std::is_same_v<Work, fused::Loop> || std::is_same_v<Work, fused::LoopBackward>;
-    if (!hopper::fits(queue_, work)) return false;
-    hopper::launch(kHasTeams ? with_mailbox() : queue_, work);
-    return true;
-  };
-  return lstm_ != LstmKernels::kCudnn && std::visit(run, any.work);
+  const std::optional<Kernel> kernel = gpu::choose(queue_, lstm_, any);
+  if (!kernel) return false;
+  const Queue& queue = record_.note(*kernel) == Kernel::kFusedLoop ? with_mailbox() : queue_;
+  std::visit([&](const auto& work) { hopper::launch(queue, work); }, any.work);
+  return true;
 }
 
 const Queue& CudaStream::with_mailbox() {
-  if (!mailbox_) mailbox_ = library_memory(hopper::kMailboxBytes);
+  if (!mailbox_) mailbox_ = library_memory(gpu::persistent::kMailboxBytes);
   queue_.mailbox = mailbox_.get();
   return queue_;
 }
@@ -137,16 +142,13 @@ void CudaStream::launch(const Graph& graph) {
 }
 
 std::size_t CudaStream::lstm_reserve_bytes(const LstmShape& shape) {
-  CudnnLstm* cudnn = cudnn_for(shape);
-  return cudnn != nullptr ? cudnn->reserve_bytes(shape) : stepwise::reserve_bytes(shape);
+  return gpu::uses_cudnn(lstm_, shape) ? cudnn().reserve_bytes(shape)
+                                       : stepwise::reserve_bytes(shape);
 }
 
-CudnnLstm* CudaStream::cudnn_for(const LstmShape& shape) {
-  // A step of a search is too short to pay for repacking the weights.
-  const bool search_step = shape.time == 1 && !shape.training;
-  if (lstm_ != LstmKernels::kCudnn || search_step) return nullptr;
+CudnnLstm& CudaStream::cudnn() {
   if (!cudnn_) cudnn_ = std::make_unique<CudnnLstm>(queue_);
-  return cudnn_.get();
+  return *cudnn_;
 }
 
 template <typename Op>
@@ -155,19 +157,21 @@ void CudaStream::submit(const Op& op) {
 }
 
 void CudaStream::submit(const op::Attend& op) {
-  if (fits_beams(queue_, op)) return launch_beams(queue_, op);
+  if (record_.note(gpu::choose(queue_, op)) == Kernel::kBeamAttention)
+    return launch_beams(queue_, op);
   cuda::launch(queue_, op);
 }
 
 template <typename Op>
 void CudaStream::submit_layer(const Op& op) {
-  if (CudnnLstm* cudnn = cudnn_for(stepwise::shape_of(op.layer))) return cudnn->run(op);
+  const Kernel kernel = record_.note(gpu::choose(queue_, lstm_, op));
+  if (kernel == Kernel::kCudnnLstm) return cudnn().run(op);
   stepwise::Recurrence recurrence;
-  if (fits_resident(queue_, op)) {
+  if (kernel == Kernel::kResidentLstm) {
     recurrence = [&](const Tensor& gates, const Tensor& cells) {
       launch_resident(queue_, op, gates, cells);
     };
-  } else if (hopper::fits(queue_, op)) {
+  } else if (kernel == Kernel::kPersistentLstm) {
     recurrence = [&](const Tensor& gates, const Tensor& cells) {
       hopper::launch(with_mailbox(), op, gates, cells);
     };
@@ -184,22 +188,24 @@ void CudaStream::submit(const op::LstmBackward& op) {
 }
 
 void CudaStream::submit(const op::LstmWeightGradient& op) {
-  if (CudnnLstm* cudnn = cudnn_for(stepwise::shape_of(op.layer))) return cudnn->run(op);
-  if (!fits_narrow(queue_, op)) return stepwise::run(*this, op);
+  const Kernel kernel = record_.note(gpu::choose(queue_, lstm_, op));
+  if (kernel == Kernel::kCudnnLstm) return cudnn().run(op);
+  if (kernel != Kernel::kNarrowWeightGradient) return stepwise::run(*this, op);
   launch_narrow(queue_, op, stepwise::gates_of(op.layer), workspace());
 }
 
 void CudaStream::submit(const op::Gemm& op) {
-  if (fits_narrow(queue_, op)) return launch_narrow(queue_, op);
+  if (record_.note(gpu::choose(queue_, op)) == Kernel::kNarrowGemm)
+    return launch_narrow(queue_, op);
   blas_.run(queue_, workspace(), op);
 }
 
 void CudaStream::submit(const op::LstmStep& op) {
   submit(op::Gemm{.a = op.input,
-                     .b = op.weights,
-                     .c = op.cell.gates,
-                     .transpose_b = true,
-                     .accumulate = op.add_gates});
+                  .b = op.weights,
+                  .c = op.cell.gates,
+                  .transpose_b = true,
+                  .accumulate = op.add_gates});
   launch_cell(queue_, op);
 }
 

@@ -5,16 +5,17 @@
 #include "layers/backend/cuda/blas.h"
 #include "layers/backend/cuda/cudnn_lstm.h"
 #include "layers/backend/devices.h"
+#include "layers/backend/gpu/kernel_choice.h"
 
 namespace baton::cuda {
 
 std::unique_ptr<Event> make_event(bool timed);
 
-/// A CUDA stream in the calling thread's context, and the choice of kernel for each operation.
+/// A CUDA stream in the calling thread's context. It launches the kernels that `gpu::choose` picks.
 class CudaStream final : public Stream {
  public:
-  /// `card` describes the device; its stream and scratch are filled in here.
-  CudaStream(const Queue& card, Priority priority, Blas& blas, LstmKernels lstm);
+  CudaStream(const gpu::Limits& card, Priority priority, Blas& blas, LstmKernels lstm,
+             gpu::KernelRecord& record);
 
   bool run_fused(const fused::Any& any) override;
   void copy_bytes(const void* from, void* to, std::size_t bytes) override;
@@ -45,16 +46,15 @@ class CudaStream final : public Stream {
 
   const Queue& with_mailbox();
   void* workspace();
-
-  /// Null if a layer of this shape runs on Baton's own kernels.
-  CudnnLstm* cudnn_for(const LstmShape& shape);
+  CudnnLstm& cudnn();
 
   Queue queue_;
   Blas& blas_;
   LstmKernels lstm_;
+  gpu::KernelRecord& record_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Owned<void*, cudaFree> scratch_;
-  Owned<void*, cudaFree> workspace_;  // Made at the first product, like `cudnn_`.
+  Owned<void*, cudaFree> workspace_;  // Made at the first GEMM, like `cudnn_`.
   Owned<void*, cudaFree> mailbox_;    // Likewise.
   std::unique_ptr<CudnnLstm> cudnn_;
 };

@@ -14,8 +14,8 @@
 #include <thread>
 
 #include "parallel/comm/event_pool.h"
-#include "parallel/comm/network/nccl_settings.h"
 #include "parallel/comm/fault_reporter.h"
+#include "parallel/comm/network/nccl_settings.h"
 #include "parallel/comm/timing.h"
 
 namespace baton::parallel {
@@ -117,6 +117,8 @@ class NcclTransport final : public Transport {
     require_alive();
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
+    // Each of NCCL's CTAs holds a multiprocessor for as long as it waits for its peer.
+    if (const int budget = device_.info().nccl_cores; budget > 0) config.maxCTAs = budget;
     ncclComm_t& comm = comms_[group];
     check(ncclCommInitRankConfig(&comm, static_cast<int>(group.size()), id,
                                  position_in(group, liveness_.rank()), &config),
@@ -256,8 +258,14 @@ std::string bus_id(const Device& device) {
 
 }  // namespace
 
+std::string nccl_version() {
+  int number = 0;
+  if (ncclGetVersion(&number) != ncclSuccess) return "";
+  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
+}
+
 std::unique_ptr<Transport> make_nccl_transport(Device& device, Control& control, Liveness& liveness,
-                                           const std::string& ip, const std::string& host) {
+                                               const std::string& ip, const std::string& host) {
   const bool shared = any_card_is_shared(control.all_gather(host + "/" + bus_id(device)));
   if (shared && liveness.rank() == 0) {
     print_notice(

@@ -1,6 +1,7 @@
 #include "parallel/planner/hardware/cluster.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
@@ -27,31 +28,35 @@ struct LinkSpec {
   int ports = 1;
 };
 
-constexpr std::string_view kInnerLinks[] = {"pcie3", "pcie4", "nvlink"};
-constexpr std::string_view kNetworks[] = {"10gbe", "100gbe", "ib"};
+constexpr std::string_view kInnerLinks[] = {"pcie3", "pcie4", "pcie5", "nopeer", "nvlink"};
+constexpr std::string_view kNetworks[] = {"1gbe", "10gbe", "25gbe", "100gbe", "ib"};
 
 /// docs/planner.md has the sources.
 std::optional<LinkSpec> inner_link(std::string_view name, const Card& card, int cards) {
   // More cards share PCIe's switches and root ports.
   if (name == "pcie3") return LinkSpec{"PCIe 3", 50, cards <= 2 ? 12.2 : cards <= 4 ? 11.1 : 8.7};
   if (name == "pcie4") return LinkSpec{"PCIe 4", 42, 20};
-  if (name != "nvlink") return std::nullopt;
+  if (name == "pcie5") return LinkSpec{"PCIe 5", 42, 40};
+  // Every byte goes through the host's memory, which only servers for many cards make quick.
+  if (name == "nopeer") return LinkSpec{"PCIe without peer access", 39, cards <= 4 ? 3.8 : 15};
+  if (name != "nvlink" || !is_data_centre_class(card.compute_capability)) return std::nullopt;
   if (card.compute_capability == 70) return LinkSpec{"NVLink", 15, 120};
   if (card.compute_capability == 80) return LinkSpec{"NVLink", 44, 235, {{8, 110}, {64, 172}}};
-  if (card.compute_capability >= 90) return LinkSpec{"NVLink", 40, 367, {{8, 156}, {64, 347}}};
-  return std::nullopt;
+  if (card.compute_capability < 100) return LinkSpec{"NVLink", 40, 367, {{8, 156}, {64, 347}}};
+  return LinkSpec{"NVLink", 40, 734, {{8, 198}, {64, 600}}};
 }
 
 LinkSpec usual_inner_link(const Card& card, int cards) {
-  // Only these are data-centre cards. Later numbers, such as 12.0, are desktop cards again.
-  const int capability = card.compute_capability;
-  const bool nvlink =
-      capability == 70 || capability == 80 || (capability >= 90 && capability < 110);
-  return inner_link(nvlink ? "nvlink" : capability >= 80 ? "pcie4" : "pcie3", card, cards).value();
+  std::string_view name = card.compute_capability >= 80 ? "pcie4" : "pcie3";
+  if (!card.peer_access) name = "nopeer";
+  if (is_data_centre_class(card.compute_capability)) name = "nvlink";
+  return inner_link(name, card, cards).value();
 }
 
 std::optional<LinkSpec> network_link(std::string_view name, const Card& card, int cards) {
+  if (name == "1gbe") return LinkSpec{"1 GbE", 100, 0.11};
   if (name == "10gbe") return LinkSpec{"10 GbE", 75, 1.1};
+  if (name == "25gbe") return LinkSpec{"25 GbE", 75, 2.7};
   if (name == "100gbe") return LinkSpec{"100 GbE", 75, 5};
   if (name != "ib") return std::nullopt;
   // A port for each card, of the speed of its generation: 100, 200 or 400 Gb/s.
@@ -90,11 +95,6 @@ Cluster assemble(const Card& card, int machines, int cards, const LinkSpec& inne
   if (machines > 1) parts.push_back(fmt::format("{} machines on {}", machines, network.name));
   cluster.links = fmt::format("{}", fmt::join(parts, ", "));
   return cluster;
-}
-
-const Card* find_card(std::string_view key) {
-  const auto found = std::ranges::find(known_cards(), key, &KnownCard::key);
-  return found != known_cards().end() ? &found->card : nullptr;
 }
 
 std::string card_keys() {

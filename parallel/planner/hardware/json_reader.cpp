@@ -1,6 +1,7 @@
 #include "parallel/planner/hardware/json_reader.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <stdexcept>

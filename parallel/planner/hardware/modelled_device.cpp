@@ -1,85 +1,27 @@
-// The model of a card. An operation takes a fixed time to start and end, and then as long as its
-// arithmetic or its memory traffic takes, whichever is longer. docs/planner.md gives the reasons
-// for the constants. They describe cards in general, and none is taken from Baton's own timings.
+// A device that adds up what card_model.h says each kernel costs.
 
 #include <algorithm>
-#include <cmath>
+#include <optional>
 
 #include "layers/backend/arena.h"
+#include "layers/backend/gpu/kernel_choice.h"
 #include "layers/backend/stepwise_lstm.h"
 #include "parallel/planner/hardware/card.h"
+#include "parallel/planner/hardware/card_model.h"
 
 namespace baton::parallel {
 namespace {
 
-constexpr double kKernelSeconds = 2e-6;
-constexpr double kGemmSeconds = 3e-6;
-constexpr double kCpuCallSeconds = 0.5e-6;
-constexpr double kArithmeticShare = 0.75;
-constexpr double kBandwidthShare = 0.8;
-constexpr double kCacheSpeedUp = 2;
+using gpu::Kernel;
+
 constexpr double kHostBytesPerSecond = 12e9;
-/// An exponential, a sigmoid or a tanh, in multiplications and additions.
-constexpr double kFunctionFlops = 20;
 
-struct Cost {
-  double seconds = 0;
-  double occupied = 0;  ///< The same time, weighted by the share of the card that is in use.
-};
-
-double bytes_in(std::initializer_list<Tensor> tensors) {
-  double bytes = 0;
-  for (const Tensor& tensor : tensors) bytes += static_cast<double>(tensor.bytes());
-  return bytes;
-}
-
-class CardModel {
- public:
-  explicit CardModel(Card card) : card_(std::move(card)) {}
-
-  /// Work on each element, with plain fp32 arithmetic.
-  Cost sweep(double bytes, double flops = 0) const {
-    const double busy = std::max(memory_seconds(bytes), flops / rate(DType::kF32));
-    return {fixed(kKernelSeconds) + busy, busy};
-  }
-
-  /// The result is cut into square tiles, and perhaps the sum into parts. Each multiprocessor takes
-  /// one such piece at a time, and reads its inputs through the cache. The best cut counts.
-  Cost product(double rows, double cols, double depth, DType type, double bytes) const {
-    const double processors = card_.multiprocessors;
-    Cost best{HUGE_VAL};
-    for (const double tile : {16, 32, 64, 128, 256}) {
-      for (const double parts : {1, 2, 4, 8}) {
-        const double pieces = std::ceil(rows / tile) * std::ceil(cols / tile) * parts;
-        const double traffic = 2 * tile * depth / parts * static_cast<double>(size_of(type)) +
-                               (parts > 1 ? 2 * tile * tile * sizeof(float) : 0);
-        const double each = processors * std::max(2 * tile * tile * depth / parts / rate(type),
-                                                  traffic / (kCacheSpeedUp * peak_bandwidth()));
-        const double seconds = std::ceil(pieces / processors) * each;
-        if (seconds < best.seconds) best = {seconds, pieces / processors * each};
-      }
-    }
-    const double memory = memory_seconds(bytes);
-    return {fixed(kGemmSeconds) + std::max(best.seconds, memory),
-            std::max(best.occupied, memory)};
-  }
-
- private:
-  double fixed(double on_gpu) const {
-    return card_.compute_capability > 0 ? on_gpu : kCpuCallSeconds;
-  }
-  double rate(DType type) const {
-    return kArithmeticShare * 1e12 * (size_of(type) == 2 ? card_.half_tflops : card_.fp32_tflops);
-  }
-  double peak_bandwidth() const { return card_.memory_gb_per_s * 1e9; }
-
-  /// What fills less than half the cache is still there from the operation or the position before.
-  double memory_seconds(double bytes) const {
-    const bool cached = bytes < card_.cache_mib * 0x1p20 / 2;
-    return bytes / (peak_bandwidth() * (cached ? kCacheSpeedUp : kBandwidthShare));
-  }
-
-  Card card_;
+/// What all streams of a device share.
+struct CardState {
+  CardModel model;
+  LstmKernels lstm;
+  gpu::KernelRecord record;
+  double occupied = 0;
 };
 
 /// A stream's clock, and how much of the card all streams had used up when it was read. Streams run
@@ -88,22 +30,30 @@ struct ModelledEvent final : Event {
   bool reached() const override { return true; }
   void synchronize() const override {}
   double seconds_since(const Event& earlier) const override {
-    const Cost& then = dynamic_cast<const ModelledEvent&>(earlier).time;
+    const KernelCost& then = dynamic_cast<const ModelledEvent&>(earlier).time;
     return std::max(time.seconds - then.seconds, time.occupied - then.occupied);
   }
 
-  Cost time;
+  KernelCost time;
 };
 
 class ModelledStream final : public Stream {
  public:
-  ModelledStream(const CardModel& card, double& occupied) : card_(card), occupied_(occupied) {}
+  explicit ModelledStream(CardState& state) : state_(state), card_(state.model) {}
+
+  bool run_fused(const fused::Any& any) override {
+    const std::optional<Kernel> kernel = gpu::choose(card_.limits(), state_.lstm, any);
+    if (!kernel) return false;
+    state_.record.note(*kernel);
+    add(std::visit([this](const auto& work) { return card_.fused(work); }, any.work));
+    return true;
+  }
 
   void copy_bytes(const void* /*from*/, void* /*to*/, std::size_t bytes) override {
     add({card_.sweep(0).seconds + static_cast<double>(bytes) / kHostBytesPerSecond});
   }
   void record(Event& event) override {
-    dynamic_cast<ModelledEvent&>(event).time = {clock_, occupied_};
+    dynamic_cast<ModelledEvent&>(event).time = {clock_, state_.occupied};
   }
   void wait(const Event& event) override {
     clock_ = std::max(clock_, dynamic_cast<const ModelledEvent&>(event).time.seconds);
@@ -115,19 +65,41 @@ class ModelledStream final : public Stream {
     std::visit([this](const auto& known) { charge(known); }, operation);
   }
 
-  void add(const Cost& cost) {
+  /// A GPU gives all copies one launch, and likewise all totals and all updates.
+  void execute_together(std::span<const op::Any> operations) override {
+    std::optional<std::size_t> before;
+    for (const op::Any& operation : operations) {
+      const bool copies = std::holds_alternative<op::Copy>(operation) ||
+                          std::holds_alternative<op::Zero>(operation);
+      const bool bundled = copies || std::holds_alternative<op::Total>(operation) ||
+                           std::holds_alternative<op::Update>(operation);
+      const std::size_t kind = copies ? 0 : operation.index();
+      execute(operation);
+      if (bundled && kind == before && card_.is_gpu()) clock_ -= card_.sweep(0).seconds;
+      before = kind;
+    }
+  }
+
+  void add(const KernelCost& cost) {
     clock_ += cost.seconds;
-    occupied_ += cost.occupied;
+    state_.occupied += cost.occupied;
   }
   void sweep(std::initializer_list<Tensor> tensors, double flops = 0) {
     add(card_.sweep(bytes_in(tensors), flops));
   }
 
-  /// The rest work on a few numbers, or are no part of an update.
-  template <typename Other>
-  void charge(const Other& /*operation*/) {
-    sweep({});
+  // There is no overload for "any other", so an operation that has no cost does not compile.
+
+  void charge(const op::Delay& o) { add({o.seconds}); }
+  void charge(const op::PrepareUpdate& o) { sweep({o.squares}); }
+  void charge(const op::ScoreWeights& o) { sweep({o.direction, o.weights}); }
+  void charge(const op::ScoreWeightsBackward& o) { sweep({o.direction, o.d_weights}); }
+  void charge(const op::Draw& o) { sweep({o.to}, kFunctionFlops * o.to.size()); }
+  void charge(const op::TopWords& o) { sweep({o.logits}, kFunctionFlops * o.logits.size()); }
+  void charge(const op::MixWords& o) {
+    sweep({o.logits, o.mixture}, kFunctionFlops * o.logits.size());
   }
+  void charge(const op::AdvanceBeams& o) { sweep({o.candidate_log_probs, o.coverage}); }
   void charge(const op::Zero& o) { sweep({o.to}); }
   void charge(const op::Copy& o) { sweep({o.rows ? o.to : o.from, o.addend, o.to}); }
   void charge(const op::SumRows& o) { sweep({o.from}); }
@@ -137,13 +109,32 @@ class ModelledStream final : public Stream {
     sweep({o.logits, o.logits}, kFunctionFlops * o.logits.size());
   }
   void charge(const op::Gemm& o) {
-    add(card_.product(o.c.rows, o.c.cols, o.transpose_a ? o.a.rows : o.a.cols, o.a.type,
-                      bytes_in({o.a, o.b, o.c, o.accumulate ? o.c : Tensor{}})));
+    state_.record.note(gpu::choose(card_.limits(), o));
+    add(card_.gemm(o.c.rows, o.c.cols, o.transpose_a ? o.a.rows : o.a.cols, o.a.type,
+                   bytes_in({o.a, o.b, o.c, o.accumulate ? o.c : Tensor{}})));
   }
 
-  void charge(const op::LstmForward& o) { stepwise::run(*this, o); }
-  void charge(const op::LstmBackward& o) { stepwise::run(*this, o); }
-  void charge(const op::LstmWeightGradient& o) { stepwise::run(*this, o); }
+  void charge(const op::LstmForward& o) { charge_layer(o, false); }
+  void charge(const op::LstmBackward& o) { charge_layer(o, true); }
+  /// cuDNN also goes a position at a time, so it is costed as the steps are.
+  template <typename Op>
+  void charge_layer(const Op& o, bool backward) {
+    const Kernel kernel = state_.record.note(gpu::choose(card_.limits(), state_.lstm, o));
+    if (kernel != Kernel::kResidentLstm && kernel != Kernel::kPersistentLstm) {
+      return stepwise::run(*this, o);
+    }
+    stepwise::run(*this, o, [&](const Tensor& /*gates*/, const Tensor& /*cells*/) {
+      add(kernel == Kernel::kResidentLstm ? card_.resident_layer(o.layer)
+                                          : card_.persistent_layer(o.layer, backward));
+    });
+  }
+  void charge(const op::LstmWeightGradient& o) {
+    const Kernel kernel = state_.record.note(gpu::choose(card_.limits(), state_.lstm, o));
+    if (kernel != Kernel::kNarrowWeightGradient) return stepwise::run(*this, o);
+    const op::LstmSequence& layer = o.layer;
+    add(card_.gemm(o.d_weights.rows, o.d_weights.cols, layer.input.rows, layer.input.type,
+                   bytes_in({stepwise::gates_of(layer), layer.input, layer.hidden, o.d_weights})));
+  }
   void charge(const op::LstmStep& o) {
     charge(op::Gemm{.a = o.input, .b = o.weights, .c = o.cell.gates, .transpose_b = true});
     charge_cell(o.cell);
@@ -157,7 +148,10 @@ class ModelledStream final : public Stream {
           kFunctionFlops * cell.gates.size());
   }
 
-  void charge(const op::Attend& o) { charge_memory(o.memory, o.query.rows, 1); }
+  void charge(const op::Attend& o) {
+    state_.record.note(gpu::choose(card_.limits(), o));
+    charge_memory(o.memory, o.query.rows, 1);
+  }
   void charge(const op::AttendBackward& o) { charge_memory(o.memory, o.query.rows, 1); }
   void charge(const op::MemoryBackward& o) { charge_memory(o.memory, o.queries.rows, 2); }
   void charge_memory(const op::Memory& memory, std::int64_t queries, int visits) {
@@ -174,35 +168,32 @@ class ModelledStream final : public Stream {
     add(card_.sweep(bytes_in({o.gradient}) + share * (state + bytes_in({o.weights}))));
   }
 
+  CardState& state_;
   const CardModel& card_;
-  double& occupied_;
   double clock_ = 0;
 };
 
-DeviceInfo info_of(const Card& card) {
-  const bool gpu = card.compute_capability > 0;
-  DeviceInfo info{.kind = gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
-                  .name = card.name,
-                  .cores = card.multiprocessors,
-                  .memory_bytes = static_cast<std::size_t>(card.memory_gib * 0x1p30),
-                  .compute_capability = card.compute_capability,
-                  .asynchronous = gpu,
-                  .working_types = {DType::kF32}};
-  // As for a real card: tensor cores came with Volta, and bf16 with Ampere.
-  std::vector<DType>& types = info.working_types;
-  if (gpu) types.insert(card.compute_capability >= 70 ? types.begin() : types.end(), DType::kF16);
-  if (card.compute_capability >= 80) types.insert(types.begin(), DType::kBF16);
-  return info;
+DeviceInfo info_of(const Card& card, const GpuOptions& options) {
+  const bool is_gpu = card.compute_capability > 0;
+  return {.kind = is_gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
+          .name = card.name,
+          .cores = card.multiprocessors,
+          .memory_bytes = static_cast<std::size_t>(card.memory_gib * 0x1p30),
+          .compute_capability = card.compute_capability,
+          .asynchronous = is_gpu,
+          .working_types = is_gpu ? gpu::working_types(card.compute_capability, options)
+                                  : std::vector{DType::kF32}};
 }
 
 class ModelledDevice final : public Device {
  public:
-  explicit ModelledDevice(const Card& card) : card_(card), info_(info_of(card)) {}
+  ModelledDevice(const Card& card, const GpuOptions& options)
+      : state_{CardModel(card, options), options.lstm}, info_(info_of(card, options)) {}
 
   const DeviceInfo& info() const override { return info_; }
   void bind() override {}
   std::unique_ptr<Stream> make_stream(Priority /*priority*/) override {
-    return std::make_unique<ModelledStream>(card_, occupied_);
+    return std::make_unique<ModelledStream>(state_);
   }
   std::unique_ptr<Event> make_event(bool /*timed*/) override {
     return std::make_unique<ModelledEvent>();
@@ -210,6 +201,7 @@ class ModelledDevice final : public Device {
   std::size_t lstm_reserve_bytes(const LstmShape& shape) override {
     return stepwise::reserve_bytes(shape);
   }
+  gpu::KernelRecord* kernel_record() override { return &state_.record; }
 
  private:
   std::byte* acquire(std::size_t bytes) override {
@@ -217,15 +209,14 @@ class ModelledDevice final : public Device {
   }
   void release(std::byte* /*memory*/) override {}
 
-  CardModel card_;
+  CardState state_;
   DeviceInfo info_;
-  double occupied_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> make_modelled_device(const Card& card) {
-  return std::make_unique<ModelledDevice>(card);
+std::unique_ptr<Device> make_modelled_device(const Card& card, const GpuOptions& options) {
+  return std::make_unique<ModelledDevice>(card, options);
 }
 
 }  // namespace baton::parallel

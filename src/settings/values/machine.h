@@ -7,10 +7,10 @@ namespace baton::settings {
 
 /// The values of the options in tables/machine.cpp.
 struct MachineSettings {
-  std::string device, precision, lstm_kernels;
+  std::string device, precision, lstm_kernels, gpu_limits;
   std::optional<int> num_gpus;
-  int threads{};
-  bool cuda_graphs{};
+  int threads{}, nccl_multiprocessors{};
+  bool cuda_graphs{}, peer_access{};
   double memory_limit_mb{};
 };
 

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
+#include <cstdlib>
 #include <map>
 
 #include "tests/layers/reference/matrix.h"
@@ -30,7 +32,16 @@ class Stations final : public ::testing::Environment {
 // GoogleTest owns it.
 Stations* const kStations = static_cast<Stations*>(AddGlobalTestEnvironment(new Stations));
 
-Backend gpu(DType work, LstmKernels lstm, const char* suffix) {
+/// BATON_TEST_GPU_CAPABILITY=75, say, runs every case within the limits of such a card.
+GpuOptions gpu_options(LstmKernels lstm) {
+  GpuOptions options{.lstm = lstm};
+  if (const char* capability = std::getenv("BATON_TEST_GPU_CAPABILITY")) {
+    options.limits = ImitatedCard{"test card", std::stoi(capability), INT_MAX};
+  }
+  return options;
+}
+
+Backend gpu_backend(DType work, LstmKernels lstm, const char* suffix) {
   return {fmt::format("cuda_{}{}", name_of(work), suffix), DeviceKind::kCuda, work, lstm};
 }
 
@@ -43,7 +54,7 @@ void PrintTo(const Backend& backend, std::ostream* out) {
 std::vector<Backend> backends() {
   std::vector<Backend> list{{"cpu_fp32"}};
   for (const DType work : {DType::kF32, DType::kBF16, DType::kF16}) {
-    list.push_back(gpu(work, LstmKernels::kBaton, ""));
+    list.push_back(gpu_backend(work, LstmKernels::kBaton, ""));
   }
   return list;
 }
@@ -51,8 +62,8 @@ std::vector<Backend> backends() {
 std::vector<Backend> lstm_backends() {
   std::vector<Backend> list{{"cpu_fp32"}};
   for (const DType work : {DType::kF32, DType::kBF16, DType::kF16}) {
-    list.push_back(gpu(work, LstmKernels::kBaton, "_baton"));
-    list.push_back(gpu(work, LstmKernels::kCudnn, "_cudnn"));
+    list.push_back(gpu_backend(work, LstmKernels::kBaton, "_baton"));
+    list.push_back(gpu_backend(work, LstmKernels::kCudnn, "_cudnn"));
   }
   return list;
 }
@@ -79,7 +90,7 @@ void BackendTest::SetUp() {
     static const GpuCensus census = find_gpus();
     if (census.count == 0) GTEST_SKIP() << census.why_none;
     station_ = &kStations->find(fmt::format("cuda {}", static_cast<int>(backend.lstm)),
-                                [&] { return make_gpu_device({.lstm = backend.lstm}); });
+                                [&] { return make_gpu_device(gpu_options(backend.lstm)); });
   }
   const DeviceInfo& info = device().info();
   if (std::count(info.working_types.begin(), info.working_types.end(), work()) == 0) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "layers/backend/cuda/driver/status.h"
+#include "layers/backend/gpu/driver_versions.h"
 
 namespace baton::cuda {
 
@@ -14,12 +15,9 @@ template <typename Signature>
 class DriverCall {
  public:
   explicit DriverCall(const char* name) : name_(name) {
-    constexpr unsigned kApiVersion = 12040;
-    void* address = nullptr;
-    check(cudaGetDriverEntryPointByVersion(name, &address, kApiVersion, cudaEnableDefault, nullptr),
-          name);
-    if (address == nullptr) throw std::runtime_error(std::string("the driver lacks ") + name);
-    function_ = reinterpret_cast<Signature*>(address);
+    int installed = 0;
+    check(cudaDriverGetVersion(&installed), "cudaDriverGetVersion");
+    function_ = reinterpret_cast<Signature*>(gpu::find_driver_function(name, installed, look_up));
   }
 
   template <typename... Arguments>
@@ -36,6 +34,13 @@ class DriverCall {
   }
 
  private:
+  static void* look_up(const char* name, int version) {
+    void* address = nullptr;
+    check(cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault, nullptr),
+          name);
+    return address;
+  }
+
   const char* name_;
   Signature* function_ = nullptr;
 };

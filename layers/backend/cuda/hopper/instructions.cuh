@@ -1,6 +1,6 @@
 #pragma once
 
-// The instructions that the kernels in this folder are built on. They need the sm_90a target.
+// wgmma and the other PTX instructions that this folder is built on. They need the sm_90a target.
 
 #include <type_traits>
 
@@ -8,10 +8,10 @@
 
 namespace baton::cuda::hopper {
 
-/// Four warps, which issue a product together.
+/// Four warps, which issue a wgmma together.
 inline constexpr int kWarpgroup = 128;
 
-/// The block's dynamic shared memory, aligned as swizzled tiles need.
+/// The CTA's dynamic shared memory, aligned as swizzled tiles need.
 template <typename Layout>
 BATON_DEVICE Layout& shared_as() {
   extern __shared__ __align__(1024) unsigned char tiled_shared_memory[];
@@ -22,8 +22,8 @@ BATON_DEVICE unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
-/// A barrier after which products see what the block has written to shared memory.
-BATON_DEVICE void publish_tiles() {
+/// A proxy fence and a barrier, after which wgmma sees what the CTA has written to shared memory.
+BATON_DEVICE void sync_for_wgmma() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   __syncthreads();
 }
@@ -43,9 +43,9 @@ BATON_DEVICE void pin(float (&values)[N]) {
   for (float& value : values) pin(value);
 }
 
-/// Runs the products that `issue` starts, and waits for their `sums`.
+/// Fences, commits the wgmma instructions that `issue` starts, and waits for their `sums`.
 template <int N, typename Issue>
-BATON_DEVICE void run_products(float (&sums)[N], Issue issue) {
+BATON_DEVICE void run_wgmma(float (&sums)[N], Issue issue) {
   pin(sums);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   issue();
@@ -78,20 +78,20 @@ BATON_DEVICE void run_products(float (&sums)[N], Issue issue) {
 // clang-format off
 
 template <typename T>
-BATON_DEVICE void start_product(float (&sums)[16], const unsigned (&a)[4], std::uint64_t b) {
+BATON_DEVICE void wgmma(float (&sums)[16], const unsigned (&a)[4], std::uint64_t b) {
   BATON_WGMMA("m64n32k16", "{" BATON_FIRST_16 "}, {%16, %17, %18, %19}, %20, 1, 1, 1, 0;"
               : BATON_16_SUMS(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
 }
 
 template <typename T>
-BATON_DEVICE void start_product(float (&sums)[16], std::uint64_t a, std::uint64_t b) {
+BATON_DEVICE void wgmma(float (&sums)[16], std::uint64_t a, std::uint64_t b) {
   BATON_WGMMA("m64n32k16", "{" BATON_FIRST_16 "}, %16, %17, 1, 1, 1, 0, 0;"
               : BATON_16_SUMS(0) : "l"(a), "l"(b))
 }
 
 /// Without kAdd, the sums are overwritten.
 template <typename T, bool kAdd>
-BATON_DEVICE void start_product(float (&sums)[64], std::uint64_t a, std::uint64_t b) {
+BATON_DEVICE void wgmma(float (&sums)[64], std::uint64_t a, std::uint64_t b) {
   BATON_WGMMA("m64n128k16", "{" BATON_FIRST_64 "}, %64, %65, %66, 1, 1, 0, 0;"
               : BATON_16_SUMS(0), BATON_16_SUMS(16), BATON_16_SUMS(32), BATON_16_SUMS(48)
               : "l"(a), "l"(b), "n"(int{kAdd}))
@@ -99,7 +99,7 @@ BATON_DEVICE void start_product(float (&sums)[64], std::uint64_t a, std::uint64_
 
 /// Here b is [16, n].
 template <typename T>
-BATON_DEVICE void start_product(float (&sums)[64], const unsigned (&a)[4], std::uint64_t b) {
+BATON_DEVICE void wgmma(float (&sums)[64], const unsigned (&a)[4], std::uint64_t b) {
   BATON_WGMMA("m64n128k16", "{" BATON_FIRST_64 "}, {%64, %65, %66, %67}, %68, 1, 1, 1, 1;"
               : BATON_16_SUMS(0), BATON_16_SUMS(16), BATON_16_SUMS(32), BATON_16_SUMS(48)
               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
@@ -113,7 +113,7 @@ BATON_DEVICE void start_product(float (&sums)[64], const unsigned (&a)[4], std::
 #undef BATON_16_SUMS
 #undef BATON_8_SUMS
 
-// Accesses that go to the L2 cache each time, where other blocks see them.
+// Accesses that go to the L2 cache each time, where other CTAs see them.
 
 BATON_DEVICE void load_relaxed(unsigned& word, const unsigned* from) {
   asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");

@@ -2,32 +2,31 @@
 
 // What the two passes of the input-feeding loop share.
 //
-// A team (see team.cuh) keeps all of the loop's weights: in registers those that a position has to
-// wait for, and in shared memory the recurrent ones, whose products fill the waits. Member m also
-// attends for sentence m of the slab. So a team always has 32 members, and below 512 units the last
-// of them only attend.
+// A CTA group (see cta_group.cuh) keeps all of the loop's weights on the chip. Those on a
+// position's critical path are in registers. The recurrent ones are in shared memory, and their
+// GEMMs run while the CTA waits for a message. CTA m also attends for sentence m of the batch tile.
+// So a group always has 32 CTAs, and below 512 units the last of them only attend.
 
+#include "layers/backend/cuda/hopper/cta_group.cuh"
 #include "layers/backend/cuda/hopper/kernels.h"
-#include "layers/backend/cuda/hopper/team.cuh"
 #include "layers/backend/cuda/kernels/tensor_cores.cuh"
 
 namespace baton::cuda::hopper {
 
-inline constexpr int kLoopDepth = 512;
-inline constexpr int kLongestSource = 256;
 /// Keys and then values stay in shared memory as far as they fit.
 inline constexpr int kKeptRows = 48;
 
 struct LoopShared {
   Weights<kLoopDepth> recurrent[2];
   Operand<kLoopDepth> operand;
-  Totals totals;
+  SplitKSums split_k;
   alignas(8) float scores[kLongestSource];
   uint4 kept[kKeptRows][kLoopDepth / kChunk];
 };
+static_assert(sizeof(LoopShared) == kLoopSharedBytes);
 
-/// 16 rows of the attention layer's weights, or of their transpose. That is too few for a warpgroup
-/// product, so each warp multiplies them by an eighth of k.
+/// 16 rows of the attention layer's weights, or of their transpose. That is too few for wgmma, so
+/// each warp multiplies them with mma.sync by an eighth of k.
 struct StateWeights {
   uint4 chunks[2][2];  // [which of the thread's two chunks along k][row g or g + 8]
 
@@ -43,33 +42,34 @@ struct StateWeights {
     }
   }
 
-  /// The product with the operand, at the thread's seat.
+  /// These weights times the operand, at the thread's CellCoord.
   template <typename T>
   BATON_DEVICE Floats<2> multiply(LoopShared& shared) const {
-    Sums sums;
+    Accumulator sums;
 #pragma unroll
-    for (int n = 0; n < kSlab / 8; ++n) {
+    for (int n = 0; n < kBatchTile / 8; ++n) {
       float own[4] = {};
 #pragma unroll
       for (int which = 0; which < 2; ++which) {
         const auto& [upper, lower] = chunks[which];
         const uint4 b = shared.operand.chunk(8 * n + threadIdx.x % kWarp / 4, chunk_index(which));
-        multiply_add<T>(own, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
-        multiply_add<T>(own, {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
+        mma_sync<T>(own, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
+        mma_sync<T>(own, {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
       }
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums.values[4 * n + i] = own[i];
     }
-    // The four warps' shares lie where the four gates would.
-    shared.totals.put(sums);
+    // The four warps' partial sums lie where the four gates would.
+    shared.split_k.put(sums);
     Floats<2> total;
 #pragma unroll
-    for (int share = 0; share < kGates; ++share) total += shared.totals.of_gate(Seat(), share);
+    for (int share = 0; share < kGates; ++share)
+      total += shared.split_k.of_gate(CellCoord(), share);
     return total;
   }
 };
 
-/// The sentence that a member attends for. Where the threads share a row out, each has the pair of
+/// The sentence that a CTA attends for. Where the threads share a row out, each has the pair of
 /// units at `unit`.
 template <typename T>
 struct Attention {
@@ -79,14 +79,14 @@ struct Attention {
   int length;
   float gain;
   unsigned unit = 2 * threadIdx.x;
-  unsigned place = place_of(blockIdx.x, unit);
+  unsigned offset = word_offset(blockIdx.x, unit);
 
-  BATON_DEVICE Attention(const op::Memory& source, LoopShared& room, int first_sentence)
-      : memory(source), shared(room), sentence(first_sentence + blockIdx.x) {
+  BATON_DEVICE Attention(const op::Memory& source, LoopShared& shared_memory, int first_sentence)
+      : memory(source), shared(shared_memory), sentence(first_sentence + blockIdx.x) {
     length = present() ? *at<int>(memory.lengths, 0, sentence) : 0;
     gain = *at<float>(memory.score_weights, 0);
     for (int row = threadIdx.x / kWarp; row < min(2 * length, kKeptRows); row += kWarps) {
-      const uint4* from = row < length ? far_row(false, row) : far_row(true, row - length);
+      const uint4* from = row < length ? global_row(false, row) : global_row(true, row - length);
       for (int i = threadIdx.x % kWarp; i * kChunk < units(); i += kWarp) {
         copy_async(&shared.kept[row][i ^ swizzle(row)], from + i);
       }
@@ -99,7 +99,7 @@ struct Attention {
   BATON_DEVICE bool has_unit() const { return unit < units(); }
 
   /// shared.scores[s] = factor x the sentence's row of the operand x row s of the keys or the
-  /// values, behind a barrier. A warp takes eight positions, as the columns of a product.
+  /// values, behind a barrier. A warp takes eight positions, as the columns of an MMA.
   BATON_DEVICE void score(bool values, float factor) const {
     constexpr int kPanelsAtOnce = 4;
     const unsigned q = threadIdx.x % 4;
@@ -119,9 +119,9 @@ struct Attention {
         }
 #pragma unroll
         for (int i = 0; i < 2 * kPanelsAtOnce; ++i) {
-          const uint4 x = vector[i % 2][(panel + i / 2) * kSlab * 8];
-          multiply_add<T>(sums[0], {x.x, x.x, x.y, x.y}, chunks[i].x, chunks[i].y);
-          multiply_add<T>(sums[1], {x.z, x.z, x.w, x.w}, chunks[i].z, chunks[i].w);
+          const uint4 x = vector[i % 2][(panel + i / 2) * kBatchTile * 8];
+          mma_sync<T>(sums[0], {x.x, x.x, x.y, x.y}, chunks[i].x, chunks[i].y);
+          mma_sync<T>(sums[1], {x.z, x.z, x.w, x.w}, chunks[i].z, chunks[i].w);
         }
       }
       if (threadIdx.x % kWarp >= 4) continue;
@@ -141,8 +141,8 @@ struct Attention {
 
   /// The sum of `factor(s)` times row s of the keys or the values, at the thread's units.
   ///
-  /// A product pairs neighbours along k, but here the neighbours are two units. So k is a position
-  /// and a unit of the pair, and a column of the right operand has the factors for one of the two.
+  /// An MMA pairs neighbours along k, but here the neighbours are two units. So k is a position
+  /// and a unit of the pair, and a column of the B operand has the factors for one of the two.
   template <typename Factor>
   BATON_DEVICE Floats<2> weigh(bool values, Factor factor) const {
     if (!has_unit()) return {};  // Whole warps, as the units are a multiple of 64.
@@ -164,8 +164,8 @@ struct Attention {
         };
         const unsigned b[] = {column(i), column(i + 1)};
         const uint4 &x = chunks[i], &y = chunks[i + 1];
-        multiply_add<T>(sums[0], {x.x, x.y, y.x, y.y}, b[0], b[1]);
-        multiply_add<T>(sums[1], {x.z, x.w, y.z, y.w}, b[0], b[1]);
+        mma_sync<T>(sums[0], {x.x, x.y, y.x, y.y}, b[0], b[1]);
+        mma_sync<T>(sums[1], {x.z, x.w, y.z, y.w}, b[0], b[1]);
       }
     }
     const auto pick = [&](int i) {
@@ -189,9 +189,9 @@ struct Attention {
     BATON_DEVICE const uint4* chunk(unsigned index) const { return chunks + (index ^ swizzle); }
   };
 
-  BATON_DEVICE const uint4* far_row(bool values, int position) const {
+  BATON_DEVICE const uint4* global_row(bool values, int position) const {
     return reinterpret_cast<const uint4*>(
-        near<T>(values ? memory.values : memory.keys, position * batch() + sentence, 0));
+        at32<T>(values ? memory.values : memory.keys, position * batch() + sentence, 0));
   }
 
   /// Positions past the sentence's end give its last row.
@@ -199,7 +199,7 @@ struct Attention {
     position = min(position, length - 1);
     const int row = values ? length + position : position;
     return row < kKeptRows ? Row{shared.kept[row], swizzle(row)}
-                           : Row{far_row(values, position), 0};
+                           : Row{global_row(values, position), 0};
   }
 };
 
@@ -234,44 +234,41 @@ BATON_DEVICE Floats<2> times(const Floats<2>& a, const Floats<2>& b) {
 }
 
 /// What a thread of either pass knows and holds.
-template <int kSheets>
+template <int kMessages>
 class LoopThread {
  protected:
-  BATON_DEVICE LoopThread(const fused::Loop& loop, unsigned* mail, int first_slab)
+  BATON_DEVICE LoopThread(const fused::Loop& loop, unsigned* mailbox_words, int first_tile)
       : loop_(loop),
-        mailbox_(mail, blockIdx.y),
-        first_sentence_((first_slab + blockIdx.y) * kSlab) {}
+        mailbox_(mailbox_words, blockIdx.y),
+        first_sentence_((first_tile + blockIdx.y) * kBatchTile) {}
 
   BATON_DEVICE int batch() const { return loop_.memory.lengths.cols; }
   BATON_DEVICE int time() const { return static_cast<int>(loop_.outputs.rows) / batch(); }
   BATON_DEVICE int units() const { return loop_.outputs.cols; }
   BATON_DEVICE bool has_units() const { return blockIdx.x * kOwnUnits < units(); }
-  /// The sentence of the thread's seat.
-  BATON_DEVICE int sentence() const { return first_sentence_ + seat_.sentence; }
+  /// The sentence of the thread's CellCoord.
+  BATON_DEVICE int sentence() const { return first_sentence_ + coord_.sentence; }
   BATON_DEVICE bool present() const { return sentence() < batch(); }
 
   const fused::Loop& loop_;
-  const Mailbox<kLoopDepth, kSheets> mailbox_;
+  const Mailbox<kLoopDepth, kMessages> mailbox_;
   LoopShared& shared_ = shared_as<LoopShared>();
   const int first_sentence_;
-  const Seat seat_;
+  const CellCoord coord_;
   /// The weights of the context, and of the lower layer's output.
   Fragments<kLoopDepth / 2> fed_[2];
   StateWeights state_weights_;
 };
 
-/// A large batch takes this many launches at most. Beyond that, separate steps are faster.
-inline constexpr int kMostLoopLaunches = 3;
-
-/// Calls `launch(grid, mailbox, first_slab)` until every slab has had a team.
+/// Calls `launch(grid, mailbox, first_slab)` until every batch tile has had a CTA group.
 template <typename Launch>
-void for_launches(const Queue& queue, const fused::Loop& loop, int sheets, const Launch& launch) {
-  const std::int64_t slabs = ceil_div<std::int64_t>(loop.memory.batch(), kSlab);
-  const std::int64_t most = queue.multiprocessors / kSlab;
-  for (std::int64_t first = 0; first < slabs; first += most) {
-    const std::int64_t teams = std::min(most, slabs - first);
-    launch(Grid{dim3(kSlab, teams), kThreads, sizeof(LoopShared), true},
-           open_mailbox(queue, {teams, sheets, kLoopDepth, loop.outputs.cols}), first);
+void for_launches(const Queue& queue, const fused::Loop& loop, int messages, const Launch& launch) {
+  const std::int64_t batch_tiles = ceil_div<std::int64_t>(loop.memory.batch(), kBatchTile);
+  const std::int64_t most = loop_groups(queue);
+  for (std::int64_t first = 0; first < batch_tiles; first += most) {
+    const std::int64_t groups = std::min(most, batch_tiles - first);
+    launch(Grid{dim3(kBatchTile, groups), kThreads, sizeof(LoopShared), true},
+           open_mailbox(queue, {groups, messages, kLoopDepth, loop.outputs.cols}), first);
   }
 }
 

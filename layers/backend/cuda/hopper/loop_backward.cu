@@ -5,47 +5,53 @@
 namespace baton::cuda::hopper {
 namespace {
 
-/// Gradients: of the context and of the query, and then for each layer four sheets each of its
+/// Gradients: of the context and of the query, and then for each layer four messages each of its
 /// gates, of the shares of its fed input, and of the shares of its h before.
-enum Sheet { kContext, kQuery, kLayers };
-enum LayerSheet { kOfGates = 0, kOfFed = kGates, kOfHidden = 2 * kGates, kPerLayer = 3 * kGates };
-constexpr int kSheets = kLayers + 2 * int{kPerLayer};
+enum MessageId { kContext, kQuery, kLayers };
+enum LayerMessageId {
+  kOfGates = 0,
+  kOfFed = kGates,
+  kOfHidden = 2 * kGates,
+  kPerLayer = 3 * kGates
+};
+constexpr int kMessages = kLayers + 2 * int{kPerLayer};
+static_assert(kMessages == kLoopBackwardMessages);
 
 template <typename T>
-class Backward : LoopThread<kSheets> {
+class Backward : LoopThread<kMessages> {
  public:
-  BATON_DEVICE Backward(const fused::LoopBackward& op, unsigned* mail, int first_slab)
-      : LoopThread(op.loop, mail, first_slab), op_(op) {}
+  BATON_DEVICE Backward(const fused::LoopBackward& op, unsigned* mailbox_words, int first_tile)
+      : LoopThread(op.loop, mailbox_words, first_tile), op_(op) {}
 
   BATON_DEVICE void run() {
     if (has_units()) load_weights();
     await_inputs();
     const Attention<T> attention(loop_.memory, shared_, first_sentence_);
     finish_copies();
-    publish_tiles();
+    sync_for_wgmma();
     const SentenceDropout between(loop_.layers[1].dropout, sentence());
     const SentenceDropout feeding(loop_.layers[0].dropout, attention.sentence);
     const int time = this->time();
-    for (int turn = 0, t = time - 1; t >= 0; ++turn, --t) {
-      attend(attention, turn, t, feeding.factors(t + 1, attention.unit));
+    for (int iteration = 0, t = time - 1; t >= 0; ++iteration, --t) {
+      attend(attention, iteration, t, feeding.factors(t + 1, attention.unit));
       if (has_units()) {
-        step<1>(turn, t, {{1, 1}});
-        step<0>(turn, t, between.factors(t, seat_.unit));
+        step<1>(iteration, t, {{1, 1}});
+        step<0>(iteration, t, between.factors(t, coord_.unit));
       } else {
-        settle_mail();
+        fence_mailbox();
       }
     }
     if (!has_units() || !present()) return;
 #pragma unroll
     for (int l = 0; l < 2; ++l) {
-      write<T>(op_.d_first_hidden[l], sentence(), seat_.unit,
-               mailbox_.collect_sum<T, kGates>(time - 1, sheet(l, kOfHidden), seat_.place));
-      write<float>(op_.d_first_cell[l], sentence(), seat_.unit, d_cells_[l]);
+      write<T>(op_.d_first_hidden[l], sentence(), coord_.unit,
+               mailbox_.receive_sum<T, kGates>(time - 1, message(l, kOfHidden), coord_.offset));
+      write<float>(op_.d_first_cell[l], sentence(), coord_.unit, d_cells_[l]);
     }
   }
 
  private:
-  static BATON_DEVICE int sheet(int l, LayerSheet which) {
+  static BATON_DEVICE int message(int l, LayerMessageId which) {
     return kLayers + l * kPerLayer + which;
   }
 
@@ -63,16 +69,17 @@ class Backward : LoopThread<kSheets> {
     __syncthreads();
     load_both(0);
 #pragma unroll
-    for (int l = 0; l < 2; ++l) fed_[l].load(shared_.recurrent[l], 0, own_half<kLoopDepth>());
+    for (int l = 0; l < 2; ++l) fed_[l].load(shared_.recurrent[l], 0, own_k_half<kLoopDepth>());
     __syncthreads();
     load_both(units());
   }
 
-  BATON_DEVICE void attend(const Attention<T>& attention, int turn, int t, const Floats<2>& mask) {
+  BATON_DEVICE void attend(const Attention<T>& attention, int iteration, int t,
+                           const Floats<2>& mask) {
     const int row = t * batch() + attention.sentence;
     const unsigned unit = attention.unit;
     const bool writes = attention.present() && attention.has_unit();
-    const float* const alignment = near<float>(loop_.alignments, row, 0);
+    const float* const alignment = at32<float>(loop_.alignments, row, 0);
     // Most sentences are short enough for each lane to have its weight at hand.
     const int lane = threadIdx.x % kWarp;
     const float first_weight = lane < attention.length ? alignment[lane] : 0;
@@ -83,13 +90,14 @@ class Backward : LoopThread<kSheets> {
     unsigned d_context = 0;
     if (attention.has_unit()) {
       Floats<2> sum;
-      if (turn > 0) {
-        sum = times(mailbox_.collect_sum<T, kGates>(turn - 1, sheet(0, kOfFed), attention.place),
-                    mask);
+      if (iteration > 0) {
+        sum = times(
+            mailbox_.receive_sum<T, kGates>(iteration - 1, message(0, kOfFed), attention.offset),
+            mask);
       }
       sum += unpack<T>(given);
       d_context = pack<T>(sum);
-      mailbox_.post(turn, kContext, attention.place, d_context);
+      mailbox_.post(iteration, kContext, attention.offset, d_context);
       if (writes) word_at(op_.d_contexts, row, unit) = d_context;
     }
     shared_.operand.pair(blockIdx.x, unit) = d_context;
@@ -101,65 +109,67 @@ class Backward : LoopThread<kSheets> {
     const auto d_score = [&](int s) { return weight(s) * (scores[s] - mean); };
     Floats<2> d_query = times(attention.weigh(false, d_score), {{attention.gain, attention.gain}});
     d_query += unpack<T>(d_output);
-    if (attention.has_unit()) mailbox_.post(turn, kQuery, attention.place, pack<T>(d_query));
+    if (attention.has_unit()) mailbox_.post(iteration, kQuery, attention.offset, pack<T>(d_query));
 
     if (!attention.present()) return;
     if (const int s = threadIdx.x; s < op_.d_scores.cols) {
-      *near<float>(op_.d_scores, row, s) = s < attention.length ? d_score(s) : 0;
-      if (t > 0) prefetch_to_l2(near<float>(loop_.alignments, row - batch(), s));
+      *at32<float>(op_.d_scores, row, s) = s < attention.length ? d_score(s) : 0;
+      if (t > 0) prefetch_to_l2(at32<float>(loop_.alignments, row - batch(), s));
     }
-    if (t > 0 && writes) prefetch_to_l2(near<T>(op_.d_contexts, row - batch(), unit));
+    if (t > 0 && writes) prefetch_to_l2(at32<T>(op_.d_contexts, row - batch(), unit));
   }
 
   /// The gradient of a layer's h from what read it at this position.
   template <int kLayer>
-  BATON_DEVICE Floats<2> from_above(int turn) {
+  BATON_DEVICE Floats<2> from_above(int iteration) {
     if constexpr (kLayer == 0) {
-      return mailbox_.collect_sum<T, kGates>(turn, sheet(1, kOfFed), seat_.place);
+      return mailbox_.receive_sum<T, kGates>(iteration, message(1, kOfFed), coord_.offset);
     } else {
-      mailbox_.collect_sheet(shared_.operand, turn, kContext);
+      mailbox_.receive_message(shared_.operand, iteration, kContext);
       Floats<2> sum = state_weights_.multiply<T>(shared_);
-      sum += mailbox_.collect_sum<T, 1>(turn, kQuery, seat_.place);
+      sum += mailbox_.receive_sum<T, 1>(iteration, kQuery, coord_.offset);
       return sum;
     }
   }
 
   template <int kLayer>
-  BATON_DEVICE void step(int turn, int t, const Floats<2>& mask) {
+  BATON_DEVICE void step(int iteration, int t, const Floats<2>& mask) {
     const fused::LoopLayer& layer = loop_.layers[kLayer];
     const int row = t * batch() + sentence();
     SavedCells saved;
     if (present()) {
-      saved.gates.read(layer.gates, row, seat_.unit);
-      saved.before = t > 0 ? fp32_pair_at(layer.cells, row - batch(), seat_.unit)
-                           : fp32_pair_at(layer.first_cell, row, seat_.unit);
-      saved.after = fp32_pair_at(layer.cells, row, seat_.unit);
+      saved.gates.read(layer.gates, row, coord_.unit);
+      saved.before = t > 0 ? fp32_pair_at(layer.cells, row - batch(), coord_.unit)
+                           : fp32_pair_at(layer.first_cell, row, coord_.unit);
+      saved.after = fp32_pair_at(layer.cells, row, coord_.unit);
     }
-    // These were posted long ago, so they are asked for now, and only looked at afterwards.
+    // These were posted long ago, so their loads are issued now, and checked afterwards.
     unsigned shares[kGates] = {};
-    if (turn > 0) mailbox_.ask(shares, turn - 1, sheet(kLayer, kOfHidden), seat_.place);
-    Floats<2> d_hidden = times(from_above<kLayer>(turn), mask);
-    d_hidden += mailbox_.await_sum<T>(shares, turn - 1, sheet(kLayer, kOfHidden), seat_.place);
+    if (iteration > 0)
+      mailbox_.request(shares, iteration - 1, message(kLayer, kOfHidden), coord_.offset);
+    Floats<2> d_hidden = times(from_above<kLayer>(iteration), mask);
+    d_hidden +=
+        mailbox_.await_sum<T>(shares, iteration - 1, message(kLayer, kOfHidden), coord_.offset);
 
     saved.backward<T>(d_hidden, d_cells_[kLayer], true);
-    saved.gates.post(mailbox_, turn, sheet(kLayer, kOfGates));
-    if (kLayer == 0) settle_mail();
+    saved.gates.post(mailbox_, iteration, message(kLayer, kOfGates));
+    if (kLayer == 0) fence_mailbox();
     if (present()) {
-      saved.gates.write(layer.gates, row, seat_.unit);
+      saved.gates.write(layer.gates, row, coord_.unit);
       if (t > 0) prefetch_gates(layer.gates, row - batch());
-      if (t > 1) prefetch_to_l2(near<float>(layer.cells, row - 2 * batch(), seat_.unit));
+      if (t > 1) prefetch_to_l2(at32<float>(layer.cells, row - 2 * batch(), coord_.unit));
     }
 
-    mailbox_.collect_sheet(shared_.operand, turn, sheet(kLayer, kOfGates) + own_gate());
-    Sums fed;
+    mailbox_.receive_message(shared_.operand, iteration, message(kLayer, kOfGates) + own_gate());
+    Accumulator fed;
     fed.add<T>(fed_[kLayer], shared_.operand);
-    shared_.totals.put(fed);
-    shared_.totals.post_share<T>(mailbox_, turn, sheet(kLayer, kOfFed));
-    Sums recurrent;
+    shared_.split_k.put(fed);
+    shared_.split_k.post_share<T>(mailbox_, iteration, message(kLayer, kOfFed));
+    Accumulator recurrent;
     recurrent.add<T>(shared_.recurrent[kLayer], shared_.operand);
     __syncthreads();
-    shared_.totals.put(recurrent);
-    shared_.totals.post_share<T>(mailbox_, turn, sheet(kLayer, kOfHidden));
+    shared_.split_k.put(recurrent);
+    shared_.split_k.post_share<T>(mailbox_, iteration, message(kLayer, kOfHidden));
   }
 
   const fused::LoopBackward& op_;
@@ -169,23 +179,15 @@ class Backward : LoopThread<kSheets> {
 template <typename T>
 __global__ void __launch_bounds__(kThreads, 1)
     loop_backward(const __grid_constant__ fused::LoopBackward op, unsigned* mailbox,
-                  int first_slab) {
-  Backward<T>(op, mailbox, first_slab).run();
+                  int first_tile) {
+  Backward<T>(op, mailbox, first_tile).run();
 }
 
 }  // namespace
 
-bool fits(const Queue& queue, const fused::LoopBackward& backward) {
-  return fits(queue, backward.loop) &&
-         MailShape{queue.multiprocessors / kSlab, kSheets, kLoopDepth}.fits() &&
-         aligned(2,
-                 {backward.d_outputs, backward.d_contexts, backward.d_first_hidden[0],
-                  backward.d_first_hidden[1], backward.d_first_cell[0], backward.d_first_cell[1]});
-}
-
 void launch(const Queue& queue, const fused::LoopBackward& backward) {
   with_half_type(backward.d_contexts.type, [&]<typename T>() {
-    for_launches(queue, backward.loop, kSheets,
+    for_launches(queue, backward.loop, kMessages,
                  [&](const Grid& grid, unsigned* mailbox, std::int64_t first) {
                    start(queue, loop_backward<T>, grid, backward, mailbox, first);
                  });

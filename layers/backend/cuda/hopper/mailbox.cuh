@@ -1,21 +1,37 @@
 #pragma once
 
-// How the blocks of a team hand numbers to each other, with no barrier and no flag. A word is its
-// own signal: the reader asks the L2 cache for it until it is no longer kEmpty, which `pack` cannot
-// produce. That takes about half the time of a barrier and a load.
+// How the CTAs of a group exchange activations through the L2 cache, with no barrier and no flag.
 //
-// Each turn of a loop has a slot of a ring. Posting a word also empties that word two turns ahead,
-// in the slot of two turns ago. A kernel must therefore see to it that
-//   - what a thread posts in a turn depends on every reader's having read the turn before last;
-//   - every thread calls `settle_mail` once in each turn, so that an emptied word is seen first.
+// A message is a 16-bit matrix [kBatchTile, depth], to which many CTAs each write some words. A
+// word that has not arrived holds kEmpty, which `pack` cannot produce. So the reader polls the data
+// itself, which takes about half the time of a barrier followed by a load.
+//
+// Each iteration of a kernel's loop uses one of four slots, in rotation. In iteration i:
+//
+//     slot (mod 4)    i + 2 (= i - 2)        i + 3 (= i - 1)        i                 i + 1
+//                  +---------------------+---------------------+----------------+----------------+
+//     one word     | old value -> kEmpty | the previous value  | kEmpty -> new  |     kEmpty     |
+//                  +---------------------+---------------------+----------------+----------------+
+//                    `post` clears it      a slow reader may     `post` writes    a fast reader
+//                    for iteration i + 2   still be loading it   it               may poll it now
+//
+//     writer:   post(i): st.relaxed slot[i] = value         reader:   do ld.relaxed slot[i]
+//                        st.relaxed slot[i + 2] = kEmpty              while a word is kEmpty
+//               fence_mailbox()
+//
+// `open_mailbox` clears the slots of iterations 0 and 1. A kernel has two duties:
+//   - Nothing is cleared too early: what a thread posts in iteration i must depend on every
+//     reader's having finished with iteration i - 2. An LSTM's recurrence gives that.
+//   - Nothing stale is read: every thread calls `fence_mailbox` once in each iteration, so that a
+//     reader who has seen a later value from it also sees the slot that it cleared.
 
 #include "layers/backend/cuda/hopper/kernels.h"
 #include "layers/backend/cuda/hopper/tile.cuh"
 
 namespace baton::cuda::hopper {
 
-/// The sentences that a team takes through the positions together.
-inline constexpr int kSlab = 32;
+using namespace gpu::persistent;
+
 inline constexpr unsigned kEmpty = 0xffffffffU;
 
 BATON_DEVICE bool is_empty(unsigned word) {
@@ -26,69 +42,68 @@ BATON_DEVICE bool is_empty(const uint4& words) {
   return max(max(words.x, words.y), max(words.z, words.w)) == kEmpty;
 }
 
-inline constexpr int kSlots = 4;
-
-/// Where a pair of units lies in a sheet [kSlab, depth], which is ordered by chunk and then by
-/// sentence.
-BATON_DEVICE unsigned place_of(unsigned sentence, unsigned unit) {
-  return (unit / kChunk * kSlab + sentence) * 4 + unit % kChunk / 2;
+/// The word that holds a pair of units in a message [kBatchTile, depth], which is ordered by chunk
+/// and then by sentence.
+BATON_DEVICE unsigned word_offset(unsigned sentence, unsigned unit) {
+  return (unit / kChunk * kBatchTile + sentence) * 4 + unit % kChunk / 2;
 }
 
-/// One slab's ring. A slot is kSheets sheets, whose columns beyond the model's units hold zeros.
-/// The sizes are fixed so that addresses cost few instructions: with two warps to a scheduler, each
-/// instruction shows in the time.
-template <int kDepth, int kSheets>
+/// The slots of one batch tile. A slot is kMessages messages, whose columns beyond the model's
+/// units hold zeros. The sizes are fixed so that addresses cost few instructions: with two warps to
+/// a scheduler, each instruction shows in the time.
+template <int kDepth, int kMessages>
 class Mailbox {
  public:
-  static constexpr int kSheetWords = kSlab * kDepth / 2;
-  static constexpr int kWords = kSlots * kSheets * kSheetWords;
+  static constexpr int kMessageWords = kBatchTile * kDepth / 2;
+  static constexpr int kWords = kMailboxSlots * kMessages * kMessageWords;
 
-  BATON_DEVICE Mailbox(unsigned* all, int slab) : words_(all + slab * kWords) {}
+  BATON_DEVICE Mailbox(unsigned* all, int tile) : words_(all + tile * kWords) {}
 
-  BATON_DEVICE void post(int turn, int sheet, unsigned place, unsigned word) const {
-    store_relaxed(address(turn, sheet, place), word);
-    store_relaxed(address(turn + 2, sheet, place), kEmpty);
+  BATON_DEVICE void post(int iteration, int message, unsigned offset, unsigned word) const {
+    store_relaxed(address(iteration, message, offset), word);
+    store_relaxed(address(iteration + 2, message, offset), kEmpty);
   }
 
-  BATON_DEVICE void post(int turn, int sheet, unsigned place, const uint4& chunk) const {
-    store_relaxed(address(turn, sheet, place), chunk);
-    store_relaxed(address(turn + 2, sheet, place), uint4{kEmpty, kEmpty, kEmpty, kEmpty});
+  BATON_DEVICE void post(int iteration, int message, unsigned offset, const uint4& chunk) const {
+    store_relaxed(address(iteration, message, offset), chunk);
+    store_relaxed(address(iteration + 2, message, offset), uint4{kEmpty, kEmpty, kEmpty, kEmpty});
   }
 
-  /// Asks for the words at one place in N sheets that follow each other.
+  /// Issues the loads of the word at one offset in N consecutive messages.
   template <int N>
-  BATON_DEVICE void ask(unsigned (&to)[N], int turn, int sheet, unsigned place) const {
+  BATON_DEVICE void request(unsigned (&to)[N], int iteration, int message, unsigned offset) const {
 #pragma unroll
-    for (int i = 0; i < N; ++i) load_relaxed(to[i], address(turn, sheet + i, place));
+    for (int i = 0; i < N; ++i) load_relaxed(to[i], address(iteration, message + i, offset));
   }
 
-  /// Asks again until they have all come, and returns the sum of their pairs.
+  /// Polls until they have all arrived, and returns the sum of their pairs.
   template <typename T, int N>
-  BATON_DEVICE Floats<2> await_sum(unsigned (&asked)[N], int turn, int sheet,
-                                   unsigned place) const {
-    for (int polls = 0; any_empty<N>(asked); ++polls) {
+  BATON_DEVICE Floats<2> await_sum(unsigned (&requested)[N], int iteration, int message,
+                                   unsigned offset) const {
+    for (int polls = 0; any_empty<N>(requested); ++polls) {
       if (polls == kMostPolls) __trap();
-      ask(asked, turn, sheet, place);
+      request(requested, iteration, message, offset);
     }
-    Floats<2> sum = unpack<T>(asked[0]);
+    Floats<2> sum = unpack<T>(requested[0]);
 #pragma unroll
-    for (int i = 1; i < N; ++i) sum += unpack<T>(asked[i]);
+    for (int i = 1; i < N; ++i) sum += unpack<T>(requested[i]);
     return sum;
   }
 
   template <typename T, int N>
-  BATON_DEVICE Floats<2> collect_sum(int turn, int sheet, unsigned place) const {
-    unsigned asked[N];
-    ask(asked, turn, sheet, place);
-    return await_sum<T>(asked, turn, sheet, place);
+  BATON_DEVICE Floats<2> receive_sum(int iteration, int message, unsigned offset) const {
+    unsigned requested[N];
+    request(requested, iteration, message, offset);
+    return await_sum<T>(requested, iteration, message, offset);
   }
 
-  /// Brings a whole sheet into shared memory, for products.
-  BATON_DEVICE void collect_sheet(Tile<kSlab, kDepth>& to, int turn, int sheet) const {
+  /// Polls for a whole message, and puts it into shared memory as a wgmma operand.
+  BATON_DEVICE void receive_message(Tile<kBatchTile, kDepth>& to, int iteration,
+                                    int message) const {
     constexpr int kCount = kDepth / kChunk / (kThreads / kWarp);
-    constexpr int kGroups = 4;  // Which are asked for again separately.
+    constexpr int kGroups = 4;  // Of chunks, each polled separately.
     constexpr int kEach = kCount / kGroups;
-    const unsigned* const from = address(turn, sheet, 4 * threadIdx.x);
+    const unsigned* const from = address(iteration, message, 4 * threadIdx.x);
     uint4 chunks[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) load_relaxed(chunks[i], from + i * 4 * kThreads);
@@ -109,11 +124,12 @@ class Mailbox {
     uint4* const first = &to.chunk(threadIdx.x % kWarp, threadIdx.x / kWarp);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) first[i * kThreads] = chunks[i];
-    publish_tiles();
+    sync_for_wgmma();
   }
 
  private:
-  /// Seconds' worth. Only a fault can take this long, and an error is better than a hang.
+  /// Several seconds of polling. Only a fault can take this long, and an error is better than a
+  /// hang.
   static constexpr int kMostPolls = 1 << 25;
 
   template <int N, typename Word>
@@ -124,30 +140,20 @@ class Mailbox {
     return empty;
   }
 
-  BATON_DEVICE unsigned* address(unsigned turn, int sheet, unsigned place) const {
-    return words_ + (turn % kSlots * (kSheets * kSheetWords) + place) + sheet * kSheetWords;
+  BATON_DEVICE unsigned* address(unsigned iteration, int message, unsigned offset) const {
+    return words_ + (iteration % kMailboxSlots * (kMessages * kMessageWords) + offset) +
+           message * kMessageWords;
   }
 
   unsigned* words_;
 };
 
 /// It costs least straight after posting, when the others' words are still on their way.
-BATON_DEVICE void settle_mail() {
+BATON_DEVICE void fence_mailbox() {
   fence_device();
 }
 
-struct MailShape {
-  std::int64_t slabs;
-  int sheets;
-  int depth;
-  std::int64_t units;
-
-  bool fits() const {
-    return static_cast<std::size_t>(slabs) * kSlots * sheets * kSlab * depth * 2 <= kMailboxBytes;
-  }
-};
-
-/// Queues the emptying of the stream's mailbox for its first two turns, and returns it.
-unsigned* open_mailbox(const Queue& queue, const MailShape& shape);
+/// Launches a kernel that clears the stream's mailbox for two iterations, and returns its words.
+unsigned* open_mailbox(const Queue& queue, const MailboxShape& shape);
 
 }  // namespace baton::cuda::hopper

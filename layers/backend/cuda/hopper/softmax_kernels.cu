@@ -1,117 +1,121 @@
 // The softmax of a model of up to 128 units, whose logits never reach memory. At that width they
 // are cheaper to compute twice than to write and read back.
 //
-// Both passes have the form of attention with equal keys and values. A block keeps 128 rows of one
+// Both passes have the form of attention with equal keys and values. A CTA keeps 128 rows of one
 // matrix, and streams tiles of the other past them: logits = own tile^T, and then
 // result += probabilities tile. With tokens as its own rows that gives the normaliser and the
 // input's gradient, and with words the gradient of the weights.
 
-#include <algorithm>
-
 #include "layers/backend/cuda/hopper/kernels.h"
-#include "layers/backend/cuda/hopper/tile_ring.cuh"
+#include "layers/backend/cuda/hopper/tma.cuh"
 #include "layers/backend/cuda/kernels/tensor_cores.cuh"
 
 namespace baton::cuda::hopper {
 namespace {
 
-constexpr int kDepth = 128;
-constexpr int kRows = 128;
+using gpu::softmax::kDepth;
+using gpu::softmax::kRows;
+
 constexpr int kStages = 5;
 /// Probabilities are multiplied by two to this power, to keep small ones in fp16's range.
 constexpr int kHeadroom = 12;
 
-using Rows = Tile<kRows, kDepth>;
+using RowTile = Tile<kRows, kDepth>;
 
 /// What the weights' gradient needs to know of a token.
 struct Token {
   float normaliser;  // Probabilities, with their headroom, are 2^(logit log2(e) - normaliser).
   int label;
 };
+static_assert(sizeof(Token) == gpu::softmax::kTokenBytes);
 
 struct Shared {
-  // In shared memory, as ptxas 13.0 lets the second product's operand overwrite it in registers.
-  Rows own;
-  Rows tiles[kStages];
+  // In shared memory, as ptxas 13.0 lets the second wgmma's operand overwrite it in registers.
+  RowTile own;
+  RowTile tiles[kStages];
   alignas(16) Token tokens[kStages][kRows];
-  Ring<kStages> ring;
-  Signal has_own;
-  Signal started;
+  TmaPipeline<kStages> pipeline;
+  Mbarrier has_own;
+  Mbarrier started;
 };
+static_assert(sizeof(Shared) == gpu::softmax::kSharedBytes);
 
-struct Matrices {
+struct TensorMaps {
   CUtensorMap own;
   CUtensorMap streamed;
 };
 
-/// Element i of a thread's share of [kRows, 128] lies in this row of the block, and this column.
+/// Element i of a thread's accumulator of [kRows, 128] lies in this row of the CTA, and this
+/// column.
 BATON_DEVICE int row_of(int i) {
-  return threadIdx.x / kWarpgroup * 64 + Corner().row + i / 2 % 2 * 8;
+  return threadIdx.x / kWarpgroup * 64 + FragmentCoord().row + i / 2 % 2 * 8;
 }
 
 BATON_DEVICE int col_of(int i) {
-  return i / 4 * 8 + Corner().col + i % 2;
+  return i / 4 * 8 + FragmentCoord().col + i % 2;
 }
 
-/// Streams tiles past the block's own rows, again and again.
-class Streamer {
+/// The main loop of both kernels: streams tiles past the CTA's own rows.
+class TileStreamer {
  public:
   /// With `tokens`, those of each tile come along.
-  BATON_DEVICE Streamer(const Matrices& matrices, const Token* tokens)
-      : matrices_(matrices), tokens_(tokens) {
+  BATON_DEVICE TileStreamer(const TensorMaps& maps, const Token* tokens)
+      : maps_(maps), tokens_(tokens) {
     if (threadIdx.x == 0) {
-      shared_.ring.initialize();
+      shared_.pipeline.initialize();
       shared_.has_own.initialize(1);
       shared_.started.initialize(1);
     }
-    publish_tiles();
+    sync_for_wgmma();
   }
 
   /// `weigh(logits, tile, tokens)` turns logits into the factors of the tile's rows.
   template <typename T, typename Weigh>
   BATON_DEVICE void run(float (&result)[64], int own_tile, int begin, int end, Weigh weigh) {
-    constexpr int kAhead = Ring<kStages>::kAhead;
+    constexpr int kAhead = TmaPipeline<kStages>::kAhead;
     const unsigned warpgroup = __shfl_sync(kAllLanes, threadIdx.x / kWarpgroup, 0);
     if (threadIdx.x == 0) {
-      shared_.has_own.arrive(sizeof(Rows));
-      shared_.has_own.copy(shared_.own, matrices_.own, own_tile * kRows);
-      for (int i = 0; i < min(kAhead, end - begin); ++i) fill(turn_ + i, begin + i);
+      shared_.has_own.arrive(sizeof(RowTile));
+      shared_.has_own.tma_load(shared_.own, maps_.own, own_tile * kRows);
+      for (int i = 0; i < min(kAhead, end - begin); ++i) fill(iteration_ + i, begin + i);
     }
     shared_.has_own.wait(runs_);
-    // A head start keeps the warpgroups out of step: one multiplies while the other weighs.
+    // A head start keeps the warpgroups out of step: one runs wgmma, the other `weigh`.
     if (warpgroup == 1) shared_.started.wait(runs_);
-    const std::uint64_t own = shared_.own.descriptor() + Rows::to_row(warpgroup * 64);
+    const std::uint64_t own = shared_.own.descriptor() + RowTile::to_row(warpgroup * 64);
     float logits[64] = {};
 #pragma unroll 1
-    for (int tile = begin; tile < end; ++tile, ++turn_) {
-      shared_.ring.await(turn_);
-      const std::uint64_t rows = shared_.tiles[turn_ % kStages].descriptor();
-      run_products(logits, [&] {
-        start_product<T, false>(logits, own, rows);
+    for (int tile = begin; tile < end; ++tile, ++iteration_) {
+      shared_.pipeline.await(iteration_);
+      const std::uint64_t rows = shared_.tiles[iteration_ % kStages].descriptor();
+      run_wgmma(logits, [&] {
+        wgmma<T, false>(logits, own, rows);
 #pragma unroll
-        for (int k = kStep; k < kDepth; k += kStep) {
-          start_product<T, true>(logits, own + Rows::to_col(k), rows + Rows::to_col(k));
+        for (int k = kWgmmaK; k < kDepth; k += kWgmmaK) {
+          wgmma<T, true>(logits, own + RowTile::to_col(k), rows + RowTile::to_col(k));
         }
       });
       if (threadIdx.x == 0) {
         if (tile == begin) shared_.started.arrive();
-        if (tile + kAhead < end) fill(turn_ + kAhead, tile + kAhead);
+        if (tile + kAhead < end) fill(iteration_ + kAhead, tile + kAhead);
       }
       __syncwarp();
-      weigh(logits, tile, shared_.tokens[turn_ % kStages]);
+      weigh(logits, tile, shared_.tokens[iteration_ % kStages]);
       add_weighted<T>(result, logits, rows);
-      shared_.ring.release(turn_);
+      shared_.pipeline.release(iteration_);
     }
     ++runs_;
     __syncthreads();
   }
 
  private:
-  BATON_DEVICE void fill(unsigned turn, int tile) {
+  BATON_DEVICE void fill(unsigned iteration, int tile) {
     constexpr unsigned kTokenBytes = kRows * sizeof(Token);
-    Signal& signal = shared_.ring.claim(turn, sizeof(Rows) + (tokens_ ? kTokenBytes : 0));
-    signal.copy(shared_.tiles[turn % kStages], matrices_.streamed, tile * kRows);
-    if (tokens_) signal.copy(shared_.tokens[turn % kStages], tokens_ + tile * kRows, kTokenBytes);
+    Mbarrier& barrier =
+        shared_.pipeline.acquire(iteration, sizeof(RowTile) + (tokens_ ? kTokenBytes : 0));
+    barrier.tma_load(shared_.tiles[iteration % kStages], maps_.streamed, tile * kRows);
+    if (tokens_)
+      barrier.tma_load(shared_.tokens[iteration % kStages], tokens_ + tile * kRows, kTokenBytes);
   }
 
   template <typename T>
@@ -123,27 +127,28 @@ class Streamer {
       packed.steps[i / 8][i % 8 / 2] = pack<T>(factors[i], factors[i + 1]);
       pin(packed.steps[i / 8][i % 8 / 2]);
     }
-    run_products(result, [&] {
+    run_wgmma(result, [&] {
 #pragma unroll
-      for (int step = 0; step < kRows / kStep; ++step) {
-        start_product<T>(result, packed.steps[step], rows + Rows::to_row(step * kStep));
+      for (int step = 0; step < kRows / kWgmmaK; ++step) {
+        wgmma<T>(result, packed.steps[step], rows + RowTile::to_row(step * kWgmmaK));
       }
     });
   }
 
-  const Matrices& matrices_;
+  const TensorMaps& maps_;
   const Token* tokens_;
   Shared& shared_ = shared_as<Shared>();
-  unsigned turn_ = 0;
+  unsigned iteration_ = 0;
   unsigned runs_ = 0;
 };
 
-/// What a stretch of the vocabulary adds for one token. Odds are 2^(logit log2(e) - shift).
-struct Part {
+/// What one split of the vocabulary adds for one token. Odds are 2^(logit log2(e) - shift).
+struct SplitResult {
   alignas(16) float weighted[kDepth];  // The sum of odds times the word's weights.
   float shift;
   float odds;
 };
+static_assert(sizeof(SplitResult) == gpu::softmax::kSplitBytes);
 
 template <typename Combine>
 BATON_DEVICE float across_row(float value, Combine combine) {
@@ -151,12 +156,12 @@ BATON_DEVICE float across_row(float value, Combine combine) {
   return combine(value, __shfl_xor_sync(kAllLanes, value, 2));
 }
 
-/// A block for each tile of tokens and stretch of the vocabulary. `parts` is [tokens, stretches].
+/// A CTA for each tile of tokens and split of the vocabulary. `results` is [tokens, splits].
 template <typename T>
 __global__ void __launch_bounds__(kThreads, 1)
-    softmax_parts(const fused::Softmax op, const __grid_constant__ Matrices matrices, Part* parts,
-                  int tiles_each) {
-  Streamer streamer(matrices, nullptr);
+    softmax_splits(const fused::Softmax op, const __grid_constant__ TensorMaps maps,
+                   SplitResult* results, int tiles_each) {
+  TileStreamer streamer(maps, nullptr);
   await_inputs();
   const int vocabulary = op.vocabulary;
   const int begin = blockIdx.y * tiles_each;
@@ -195,18 +200,20 @@ __global__ void __launch_bounds__(kThreads, 1)
     const float total = across_row(odds[r], Plus());
     const int token = blockIdx.x * kRows + row_of(2 * r);
     if (token >= op.input.rows) continue;
-    Part& part = parts[std::int64_t{token} * gridDim.y + blockIdx.y];
-    if (Corner().col == 0) part.shift = shifts[r], part.odds = total;
+    SplitResult& result = results[std::int64_t{token} * gridDim.y + blockIdx.y];
+    if (FragmentCoord().col == 0) result.shift = shifts[r], result.odds = total;
 #pragma unroll
     for (int i = 2 * r; i < 64; i += 4) {
-      store(part.weighted + col_of(i), Floats<2>{{weighted[i], weighted[i + 1]}});
+      store(result.weighted + col_of(i), Floats<2>{{weighted[i], weighted[i + 1]}});
     }
   }
 }
 
-/// A warp for each token, up to a whole number of tiles.
+/// Combines the splits, as an online softmax does. A warp for each token, up to a whole number of
+/// tiles.
 template <typename T>
-__global__ void join_parts(const fused::Softmax op, const Part* all, int stretches, Token* tokens) {
+__global__ void join_splits(const fused::Softmax op, const SplitResult* all, int splits,
+                            Token* tokens) {
   constexpr int N = kDepth / kWarp;
   const int token = (blockIdx.x * kThreads + threadIdx.x) / kWarp;
   const int col = threadIdx.x % kWarp * N;
@@ -217,7 +224,7 @@ __global__ void join_parts(const fused::Softmax op, const Part* all, int stretch
     if (col == 0) tokens[token] = {INFINITY, -1};
     return;
   }
-  const Part* const parts = all + std::int64_t{token} * stretches;
+  const SplitResult* const results = all + std::int64_t{token} * splits;
   const int label = *at<int>(op.labels, 0, token);
   Floats<N> chosen;
   float logit = 0;
@@ -229,14 +236,14 @@ __global__ void join_parts(const fused::Softmax op, const Part* all, int stretch
   }
   float shift = -INFINITY;
 #pragma unroll 8
-  for (int s = 0; s < stretches; ++s) shift = fmaxf(shift, parts[s].shift);
+  for (int s = 0; s < splits; ++s) shift = fmaxf(shift, results[s].shift);
   float odds = 0;
   Floats<N> gradient;
 #pragma unroll 8
-  for (int s = 0; s < stretches; ++s) {
-    const float factor = fast_exp2(parts[s].shift - shift);
-    const Floats<N> weighted = load<N>(parts[s].weighted + col);
-    odds += factor * parts[s].odds;
+  for (int s = 0; s < splits; ++s) {
+    const float factor = fast_exp2(results[s].shift - shift);
+    const Floats<N> weighted = load<N>(results[s].weighted + col);
+    odds += factor * results[s].odds;
 #pragma unroll
     for (int i = 0; i < N; ++i) gradient[i] += factor * weighted[i];
   }
@@ -252,12 +259,12 @@ __global__ void join_parts(const fused::Softmax op, const Part* all, int stretch
   tokens[token] = {label < 0 ? INFINITY : normaliser - kHeadroom, label};
 }
 
-/// A block takes tiles of words, one after another, past all tokens.
+/// A CTA takes tiles of words, one after another, past all tokens.
 template <typename T>
 __global__ void __launch_bounds__(kThreads, 1)
-    softmax_weights(const fused::SoftmaxWeights op, const __grid_constant__ Matrices matrices,
+    softmax_weights(const fused::SoftmaxWeights op, const __grid_constant__ TensorMaps maps,
                     const Token* tokens) {
-  Streamer streamer(matrices, tokens);
+  TileStreamer streamer(maps, tokens);
   const fused::Softmax& softmax = op.softmax;
   const int tiles = (softmax.input.rows + kRows - 1) / kRows;
   await_inputs();
@@ -288,68 +295,38 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
 }
 
-/// The scratch holds the tokens, and then the parts.
+/// The scratch holds the tokens, and then the splits' results.
 std::int64_t padded_tokens(const fused::Softmax& softmax) {
   return round_up<std::int64_t>(softmax.input.rows, kRows);
 }
 
-/// How many stretches of the vocabulary give the earliest end, as far as the scratch has room.
-std::int64_t count_stretches(const Queue& queue, const fused::Softmax& softmax) {
-  constexpr std::int64_t kMost = 32;
-  constexpr std::int64_t kTilesToStart = 2;
-  const std::int64_t tiles = ceil_div<std::int64_t>(softmax.vocabulary, kRows);
-  const auto fit = [&](std::int64_t count) {
-    return padded_tokens(softmax) * sizeof(Token) + count * softmax.input.rows * sizeof(Part) <=
-           softmax.scratch.bytes();
-  };
-  const auto cost = [&](std::int64_t count) {
-    const std::int64_t blocks = count * blocks_for(softmax.input.rows, kRows);
-    return blocks_for(blocks, queue.multiprocessors) * (ceil_div(tiles, count) + kTilesToStart);
-  };
-  std::int64_t best = 0;
-  for (std::int64_t count = 1; count <= std::min(tiles, kMost) && fit(count); ++count) {
-    if (best == 0 || cost(count) < cost(best)) best = count;
-  }
-  return best;
-}
-
 }  // namespace
 
-bool fits(const Queue& queue, const fused::Softmax& softmax) {
-  return queue.hopper && size_of(softmax.input.type) == 2 && softmax.input.cols <= kDepth &&
-         softmax.input.rows > 0 && count_stretches(queue, softmax) > 0 &&
-         aligned(kChunk, {softmax.input, softmax.weights, softmax.d_input, softmax.scratch});
-}
-
-bool fits(const Queue& queue, const fused::SoftmaxWeights& gradient) {
-  return fits(queue, gradient.softmax) && aligned(2, {gradient.d_weights});
-}
-
 void launch(const Queue& queue, const fused::Softmax& softmax) {
-  // The best count is the least with its stretch, so none is empty.
-  const std::int64_t stretches = count_stretches(queue, softmax);
+  // Among counts that give equally long splits the least is chosen, so no split is empty.
+  const std::int64_t splits = gpu::softmax::vocabulary_splits(queue, softmax);
   auto* const tokens = softmax.scratch.as<Token>();
-  auto* const parts = reinterpret_cast<Part*>(tokens + padded_tokens(softmax));
-  const Matrices matrices{map_panels(softmax.input, kRows), map_panels(softmax.weights, kRows)};
+  auto* const results = reinterpret_cast<SplitResult*>(tokens + padded_tokens(softmax));
+  const TensorMaps maps{make_tensor_map(softmax.input, kRows),
+                        make_tensor_map(softmax.weights, kRows)};
   with_half_type(softmax.input.type, [&]<typename T>() {
-    start(queue, softmax_parts<T>,
-          {dim3(blocks_for(softmax.input.rows, kRows), stretches), kThreads, sizeof(Shared)},
-          softmax, matrices, parts, blocks_for(blocks_for(softmax.vocabulary, kRows), stretches));
-    start(queue, join_parts<T>, {blocks_for(padded_tokens(softmax), kThreads / kWarp), kThreads},
-          softmax, parts, stretches, tokens);
+    start(queue, softmax_splits<T>,
+          {dim3(blocks_for(softmax.input.rows, kRows), splits), kThreads, sizeof(Shared)}, softmax,
+          maps, results, blocks_for(blocks_for(softmax.vocabulary, kRows), splits));
+    start(queue, join_splits<T>, {blocks_for(padded_tokens(softmax), kThreads / kWarp), kThreads},
+          softmax, results, splits, tokens);
   });
 }
 
 void launch(const Queue& queue, const fused::SoftmaxWeights& gradient) {
-  // It takes little more than half the card. The rest is for the layers' backward passes, which
-  // need few multiprocessors but must not wait for them.
-  const unsigned tiles = blocks_for(gradient.d_weights.rows, kRows);
-  const unsigned each = blocks_for(tiles, blocks_for(queue.multiprocessors * 5, 9));
+  const auto blocks = static_cast<unsigned>(
+      gpu::softmax::weight_gradient_blocks(queue, blocks_for(gradient.d_weights.rows, kRows)));
   const fused::Softmax& softmax = gradient.softmax;
-  const Matrices matrices{map_panels(softmax.weights, kRows), map_panels(softmax.input, kRows)};
+  const TensorMaps maps{make_tensor_map(softmax.weights, kRows),
+                        make_tensor_map(softmax.input, kRows)};
   with_half_type(softmax.input.type, [&]<typename T>() {
-    start(queue, softmax_weights<T>, {blocks_for(tiles, each), kThreads, sizeof(Shared)}, gradient,
-          matrices, softmax.scratch.as<Token>());
+    start(queue, softmax_weights<T>, {blocks, kThreads, sizeof(Shared)}, gradient, maps,
+          softmax.scratch.as<Token>());
   });
 }
 

@@ -1,15 +1,15 @@
 #pragma once
 
-// Matrices of 16-bit numbers in shared memory, laid out for warpgroup products.
+// Matrices of 16-bit numbers in shared memory, in the 128-byte swizzled layout of wgmma.
 
 #include "layers/backend/cuda/hopper/instructions.cuh"
 
 namespace baton::cuda::hopper {
 
-/// Every block here is two warpgroups.
+/// Every CTA here is two warpgroups.
 inline constexpr int kThreads = 2 * kWarpgroup;
-/// Elements along k in one product.
-inline constexpr int kStep = 16;
+/// Elements along k in one wgmma.
+inline constexpr int kWgmmaK = 16;
 
 template <typename T>
 BATON_DEVICE unsigned pack(const Floats<2>& pair) {
@@ -40,7 +40,7 @@ struct alignas(1024) Tile {
     return reinterpret_cast<unsigned*>(&chunk(row, col / kChunk))[col % kChunk / 2];
   }
 
-  /// The descriptor of all rows from column 0 on. It gives the address, the distances between
+  /// The wgmma descriptor of all rows from column 0 on. It gives the address, the distances between
   /// panels and between groups of eight rows, all in chunks, and the swizzle.
   BATON_DEVICE std::uint64_t descriptor() const {
     const unsigned low = (shared_address(chunks) & 0x3ffff) >> 4 | kPanelBytes >> 4 << 16;
@@ -68,7 +68,8 @@ struct alignas(1024) Tile {
     }
   }
 
-  /// Takes the transpose of `depth` rows of a matrix, from a corner. The rest is zeros.
+  /// Takes the transpose of `depth` rows of a matrix, from this row and column on. The rest is
+  /// zeros.
   BATON_DEVICE void load_transposed(const Tensor& matrix, int first_row, int first_col, int depth) {
     static_assert(kRows == 64 && kChunks % 32 == 0);
     const int row = threadIdx.x / 8 % 8 * kChunk;
@@ -93,28 +94,28 @@ struct alignas(1024) Tile {
   }
 };
 
-/// Where a thread's share of a product lies: in rows `row` and `row` + 8, and in columns `col` and
-/// `col` + 1 of every eight.
-struct Corner {
+/// Where a thread's fragment of an accumulator lies: in rows `row` and `row` + 8, and in columns
+/// `col` and `col` + 1 of every eight.
+struct FragmentCoord {
   unsigned row = threadIdx.x % kWarpgroup / kWarp * 16 + threadIdx.x % kWarp / 4;
   unsigned col = threadIdx.x % 4 * 2;
 };
 
-/// A warpgroup's left operand [64, kDepth] in registers.
+/// A warpgroup's A operand [64, kDepth] in registers.
 template <int kDepth>
 struct Fragments {
-  static constexpr int kSteps = kDepth / kStep;
+  static constexpr int kSteps = kDepth / kWgmmaK;
   unsigned steps[kSteps][4];
 
   template <typename From>
   BATON_DEVICE void load(From& tile, unsigned first_row, unsigned first_col) {
-    const Corner corner;
+    const FragmentCoord origin;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        steps[step][i] = tile.pair(first_row + corner.row + i % 2 * 8,
-                                   first_col + step * kStep + i / 2 * 8 + corner.col);
+        steps[step][i] = tile.pair(first_row + origin.row + i % 2 * 8,
+                                   first_col + step * kWgmmaK + i / 2 * 8 + origin.col);
       }
     }
   }

@@ -43,19 +43,19 @@ struct Sentence {
     weights = scores + padded_length;
     vector = reinterpret_cast<T*>(weights + padded_length);
     if (!staged) return;
-    T* room = vector + values.cols;
-    stage(keys, room);
-    stage(values, room + length * keys.cols);
+    T* to = vector + values.cols;
+    stage(keys, to);
+    stage(values, to + length * keys.cols);
   }
 
-  BATON_DEVICE void stage(Rows<T>& rows, T* room) const {
+  BATON_DEVICE void stage(Rows<T>& rows, T* to) const {
     constexpr int kPiece = 16 / sizeof(T);
     for (int position = threadIdx.x / kWarp; position < length; position += kWarps) {
       for (int col = threadIdx.x % kWarp * kPiece; col < rows.cols; col += kWarp * kPiece) {
-        copy_async(room + position * rows.cols + col, rows[position] + col);
+        copy_async(to + position * rows.cols + col, rows[position] + col);
       }
     }
-    rows.first = room;
+    rows.first = to;
     rows.stride = rows.cols;
   }
 };
@@ -158,7 +158,7 @@ __global__ void __launch_bounds__(kThreads)
   await_inputs();
   let_next_start();
 
-  // Everything that comes from global memory is asked for at once, to wait for it only once.
+  // Everything that comes from global memory is loaded at once, to wait for it only once.
   const int own_col = threadIdx.x * M;
   const auto operands = [&](int col) {
     struct {
@@ -211,14 +211,15 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-struct Layout {
+struct LaunchShape {
   int padded_length;
   bool staged;
   Grid grid;
 };
 
 /// Staging pays when all blocks run at once, with room beside them for the kernel in front.
-Layout lay_out(const Queue& queue, const op::Memory& memory, std::int64_t rows, bool vectors) {
+LaunchShape launch_shape(const Queue& queue, const op::Memory& memory, std::int64_t rows,
+                         bool vectors) {
   const auto padded_length = static_cast<int>(round_up<std::int64_t>(memory.length(), 4));
   const std::size_t element = size_of(memory.keys.type);
   const std::size_t plain = 2 * padded_length * sizeof(float) + memory.values.cols * element;
@@ -236,10 +237,10 @@ void launch(const Queue& queue, const op::Attend& op) {
                   {memory.keys, memory.values, memory.score_weights, op.query, op.addend,
                    op.context, op.dropped},
                   [&]<typename T, int N>() {
-                    const Layout layout = lay_out(queue, memory, op.query.rows, N > 1);
+                    const LaunchShape shape = launch_shape(queue, memory, op.query.rows, N > 1);
                     start(queue, memory.additive ? attend<T, N, true> : attend<T, N, false>,
-                          layout.grid, op, op.query.rows / memory.batch(), layout.padded_length,
-                          layout.staged);
+                          shape.grid, op, op.query.rows / memory.batch(), shape.padded_length,
+                          shape.staged);
                   });
 }
 
@@ -250,9 +251,9 @@ void launch(const Queue& queue, const op::AttendBackward& op) {
       {memory.keys, memory.values, memory.score_weights, op.query, op.d_context, op.d_dropped,
        op.addend, op.d_query},
       [&]<typename T, int N>() {
-        const Layout layout = lay_out(queue, memory, op.query.rows, N > 1);
+        const LaunchShape shape = launch_shape(queue, memory, op.query.rows, N > 1);
         start(queue, memory.additive ? attend_backward<T, N, true> : attend_backward<T, N, false>,
-              layout.grid, op, layout.padded_length, layout.staged);
+              shape.grid, op, shape.padded_length, shape.staged);
       });
 }
 

@@ -1,5 +1,5 @@
 // Multiplicative attention in a beam search. A block takes up to 16 hypotheses of one sentence as
-// the rows of both products, so it reads the keys and the values once for all of them.
+// the rows of both GEMMs, so it reads the keys and the values once for all of them.
 
 #include "layers/backend/cuda/kernels/weighted_rows.cuh"
 
@@ -8,21 +8,10 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
-constexpr int kRows = 16;
-/// Along k, a thread takes one chunk out of every span, which serves two products.
-constexpr int kSpan = 4 * kChunk;
 
-/// The block's shared memory. Rows are spaced to avoid bank conflicts.
-struct Layout {
-  int query_stride;
-  int weight_stride;
-
-  explicit Layout(const op::Memory& memory)
-      : query_stride(round_up<int>(memory.keys.cols, 2 * kSpan) + kSpan),
-        weight_stride(round_up<int>(memory.length(), kWarp) + kChunk) {}
-
-  std::size_t bytes() const { return kRows * (4 * query_stride + weight_stride * sizeof(float)); }
-};
+using gpu::beams::kRows;
+using gpu::beams::kSpan;
+using gpu::beams::Layout;
 
 template <typename T>
 class Hypotheses {
@@ -34,8 +23,8 @@ class Hypotheses {
         rows_(min(kRows, beam - static_cast<int>(blockIdx.y) * kRows)),
         length_(*at<int>(op.memory.lengths, 0, blockIdx.x)) {}
 
-  /// The logits have pushed the memory out of the cache. Asked for piece by piece, a long sentence
-  /// would wait for the card's memory a dozen times.
+  /// The logits have pushed the memory out of the cache. Loaded piece by piece, a long sentence
+  /// would wait for DRAM a dozen times.
   BATON_DEVICE void prefetch(const Tensor& memory) const {
     constexpr int kChunksInSector = 2;
     for (int position = warp_; position < length_; position += kWarps) {
@@ -60,7 +49,7 @@ class Hypotheses {
   }
 
  private:
-  using Sums = WeightedRows<T>;
+  using Weighted = WeightedRows<T>;
 
   /// The queries times the score weights, rounded, and behind them what the rounding lost.
   BATON_DEVICE T* queries(int row) const {
@@ -98,7 +87,7 @@ class Hypotheses {
     }
   }
 
-  /// Eight positions, as the columns of a product.
+  /// Eight positions, as the columns of an MMA.
   BATON_DEVICE void score(int first) const {
     constexpr int kAtOnce = 8;
     const uint4* const keys = chunks(op_.memory.keys, first + g_) + q_;
@@ -118,8 +107,8 @@ class Hypotheses {
           };
           const uint4 upper = own(g_);
           const uint4 lower = own(g_ + 8);
-          multiply_add<T>(sums[part], {upper.x, lower.x, upper.y, lower.y}, b[i].x, b[i].y);
-          multiply_add<T>(sums[part], {upper.z, lower.z, upper.w, lower.w}, b[i].z, b[i].w);
+          mma_sync<T>(sums[part], {upper.x, lower.x, upper.y, lower.y}, b[i].x, b[i].y);
+          mma_sync<T>(sums[part], {upper.z, lower.z, upper.w, lower.w}, b[i].z, b[i].w);
         }
       }
     }
@@ -145,22 +134,23 @@ class Hypotheses {
 
   /// A warp's columns of the contexts.
   BATON_DEVICE void weigh(int first_col) const {
-    Packed<T, kChunk> addends[Sums::kParts] = {};
+    Packed<T, kChunk> addends[Weighted::kParts] = {};
 #pragma unroll
-    for (int i = 0; i < Sums::kParts; ++i) {
-      if (Sums::set_of(i) >= rows_) continue;
-      addends[i] =
-          fetch<T, kChunk>(op_.addend, first_row_ + Sums::set_of(i), first_col + Sums::col_of(i));
+    for (int i = 0; i < Weighted::kParts; ++i) {
+      if (Weighted::set_of(i) >= rows_) continue;
+      addends[i] = fetch<T, kChunk>(op_.addend, first_row_ + Weighted::set_of(i),
+                                    first_col + Weighted::col_of(i));
     }
-    const Sums sums(
+    const Weighted sums(
         length_, [&](int s) { return chunks(op_.memory.values, s) + first_col / kChunk; },
         [&](int row, int s) { return weights(row)[s]; });
 #pragma unroll
-    for (int i = 0; i < Sums::kParts; ++i) {
-      if (Sums::set_of(i) >= rows_) continue;
+    for (int i = 0; i < Weighted::kParts; ++i) {
+      if (Weighted::set_of(i) >= rows_) continue;
       Floats<kChunk> context = widen(addends[i]);
       context += sums.part(i);
-      write<T>(op_.context, first_row_ + Sums::set_of(i), first_col + Sums::col_of(i), context);
+      write<T>(op_.context, first_row_ + Weighted::set_of(i), first_col + Weighted::col_of(i),
+               context);
     }
   }
 
@@ -185,17 +175,6 @@ __global__ void __launch_bounds__(kThreads, 2)
 }
 
 }  // namespace
-
-// While every hypothesis can have a multiprocessor to itself, that is quicker.
-bool fits_beams(const Queue& queue, const op::Attend& op) {
-  const op::Memory& memory = op.memory;
-  return has_tensor_cores(queue, op.query.type) && !memory.additive && !op.dropped &&
-         op.query.rows > memory.batch() && op.query.rows > queue.multiprocessors &&
-         op.query.cols % kSpan == 0 && op.context.cols % kWarpCols == 0 &&
-         Layout(memory).bytes() <= queue.shared_bytes &&
-         aligned(kChunk, {memory.keys, memory.values, memory.score_weights, op.query, op.addend,
-                          op.context});
-}
 
 void launch_beams(const Queue& queue, const op::Attend& op) {
   const Layout layout(op.memory);

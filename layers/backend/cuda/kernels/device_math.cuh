@@ -1,20 +1,21 @@
 #pragma once
 
-// What kernels share: vector access, activations, reductions and early starts.
+// What kernels share: vector access, activations, reductions and programmatic dependent launch.
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include "layers/backend/gpu/geometry.h"
 #include "layers/backend/tensor.h"
 
 #define BATON_DEVICE __device__ __forceinline__
 
 namespace baton::cuda {
 
-inline constexpr int kWarp = 32;
+using gpu::kChunk;
+using gpu::kWarp;
+
 inline constexpr unsigned kAllLanes = 0xffffffffU;
-/// The 16-bit elements in 16 bytes, which is the most that a thread moves at once.
-inline constexpr int kChunk = 8;
 
 /// Waits until the kernels in front have ended and their results can be seen.
 BATON_DEVICE void await_inputs() {
@@ -32,7 +33,8 @@ BATON_DEVICE void let_next_start() {
 #endif
 }
 
-/// Starts a copy of 4, 8 or 16 bytes to shared memory. `finish_copies` waits for the thread's own.
+/// Starts a cp.async of 4, 8 or 16 bytes to shared memory. `finish_copies` waits for the thread's
+/// own.
 template <int kBytes = 16>
 BATON_DEVICE void copy_async(void* shared, const void* global) {
 #if __CUDA_ARCH__ >= 800

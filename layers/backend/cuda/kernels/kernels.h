@@ -4,20 +4,18 @@
 
 #include <span>
 
+#include "layers/backend/gpu/limits.h"
 #include "layers/backend/ops.h"
 
-/// The launchers of Baton's own kernels. Arguments have been checked.
+/// The launchers of Baton's own kernels. Arguments have been checked, and a specialised kernel is
+/// launched only once `gpu::choose` has picked it.
 namespace baton::cuda {
 
-/// Where a kernel runs.
-struct Queue {
+/// Where a kernel runs: a stream, on a card with these limits.
+struct Queue : gpu::Limits {
   cudaStream_t stream = nullptr;
-  int architecture = 0;  ///< What the kernels were compiled for, such as 90.
-  int multiprocessors = 0;
-  std::size_t shared_bytes = 0;  ///< The most that one block may have.
-  void* scratch = nullptr;       ///< kScratchBytes for this stream alone, zero at first.
-  bool hopper = false;           ///< The kernels in hopper/ can run.
-  void* mailbox = nullptr;       ///< For those, and for this stream alone.
+  void* scratch = nullptr;  ///< kScratchBytes for this stream alone, zero at first.
+  void* mailbox = nullptr;  ///< For the persistent kernels in hopper/, and for this stream alone.
 };
 
 inline constexpr std::size_t kScratchBytes = 540 << 10;
@@ -59,23 +57,18 @@ inline void launch(const Queue& queue, const op::Update& op) {
 }
 
 /// Attention for all hypotheses of a sentence at once, which reads its memory once.
-bool fits_beams(const Queue& queue, const op::Attend& op);
 void launch_beams(const Queue& queue, const op::Attend& op);
 
-/// The backward products of a layer of up to 128 units. `workspace` is as large as cuBLAS's.
-bool fits_narrow(const Queue& queue, const op::Gemm& op);
-bool fits_narrow(const Queue& queue, const op::LstmWeightGradient& op);
+/// The backward GEMMs of a layer of up to 128 units. `workspace` is as large as cuBLAS's.
 void launch_narrow(const Queue& queue, const op::Gemm& op);
 void launch_narrow(const Queue& queue, const op::LstmWeightGradient& op, const Tensor& d_gates,
                    void* workspace);
 
-/// The rest of a step, once its product is in `cell.gates` or in `product`.
+/// The rest of a step, once the result of its GEMM is in `cell.gates` or in `product`.
 void launch_cell(const Queue& queue, const op::LstmStep& op);
 void launch_cell(const Queue& queue, const op::LstmStepBackward& op);
 
 /// All positions of a narrow layer in one kernel: a `stepwise::Recurrence`.
-bool fits_resident(const Queue& queue, const op::LstmForward& op);
-bool fits_resident(const Queue& queue, const op::LstmBackward& op);
 void launch_resident(const Queue& queue, const op::LstmForward& op, const Tensor& gates,
                      const Tensor& cells);
 void launch_resident(const Queue& queue, const op::LstmBackward& op, const Tensor& gates,

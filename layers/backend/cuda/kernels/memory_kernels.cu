@@ -5,14 +5,14 @@
 namespace baton::cuda {
 namespace {
 
-constexpr int kLanes = 8;   // Warps, which share the source positions out.
+constexpr int kWarps = 8;   // Warps, which share the source positions out.
 constexpr int kAtOnce = 4;  // Positions that a thread sums for at a time.
 
 /// A block for each sentence and run of columns: of the keys if blockIdx.z is 0, else of the
 /// values.
 template <typename T, int N, bool kAdditive>
-__global__ void __launch_bounds__(kWarp* kLanes) memory_backward(const op::MemoryBackward op) {
-  __shared__ float shares[kLanes][kWarp * N];
+__global__ void __launch_bounds__(kWarp* kWarps) memory_backward(const op::MemoryBackward op) {
+  __shared__ float shares[kWarps][kWarp * N];
   const int sentence = blockIdx.x;
   const int col = (blockIdx.y * kWarp + threadIdx.x) * N;
   const bool keys = blockIdx.z == 0;
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kWarp* kLanes) memory_backward(const op::Memor
 
   Floats<N> d_weights;
   for (int first = threadIdx.y * kAtOnce; first < padded_length && col < result.cols;
-       first += kLanes * kAtOnce) {
+       first += kWarps * kAtOnce) {
     Floats<N> key[kAtOnce];
     Floats<N> sums[kAtOnce];
 #pragma unroll
@@ -70,9 +70,9 @@ __global__ void __launch_bounds__(kWarp* kLanes) memory_backward(const op::Memor
   for (int i = 0; i < N; ++i) shares[threadIdx.y][i * kWarp + threadIdx.x] = d_weights[i];
   __syncthreads();
   if (threadIdx.y != 0 || col >= result.cols) return;
-  for (int lane = 1; lane < kLanes; ++lane) {
+  for (int warp = 1; warp < kWarps; ++warp) {
 #pragma unroll
-    for (int i = 0; i < N; ++i) d_weights[i] += shares[lane][i * kWarp + threadIdx.x];
+    for (int i = 0; i < N; ++i) d_weights[i] += shares[warp][i * kWarp + threadIdx.x];
   }
   write<float>(op.d_score_weights, sentence, col, d_weights);
 }
@@ -83,8 +83,8 @@ constexpr int kGemmWarps = 4;
 /// in the grid, so that it can leave the keys out.
 template <typename T>
 __global__ void __launch_bounds__(kWarp* kGemmWarps)
-    memory_products(const op::MemoryBackward op) {
-  using Sums = WeightedRows<T>;
+    memory_backward_mma(const op::MemoryBackward op) {
+  using Weighted = WeightedRows<T>;
   constexpr int N = kChunk;
   const int sentence = blockIdx.x;
   const int first_col = (blockIdx.y * kGemmWarps + threadIdx.x / kWarp) * kWarpCols;
@@ -99,17 +99,17 @@ __global__ void __launch_bounds__(kWarp* kGemmWarps)
   const int length = *at<int>(op.memory.lengths, 0, sentence);
 
   Floats<N> d_weights[2];
-  for (int first = 0; first < factors.cols; first += Sums::kSets) {
-    const Sums sums(
+  for (int first = 0; first < factors.cols; first += Weighted::kSets) {
+    const Weighted sums(
         first < length ? time : 0,
         [&](int t) { return at<T>(vectors, t * batch + sentence, first_col); },
         [&](int set, int t) {
           return first + set < length ? *at<float>(factors, t * batch + sentence, first + set) : 0;
         });
 #pragma unroll
-    for (int part = 0; part < Sums::kParts; ++part) {
-      const int position = first + Sums::set_of(part);
-      const int col = first_col + Sums::col_of(part);
+    for (int part = 0; part < Weighted::kParts; ++part) {
+      const int position = first + Weighted::set_of(part);
+      const int col = first_col + Weighted::col_of(part);
       Floats<N> sum = sums.part(part);
       if (keys && position < length) {
         const Floats<N> key = load<N>(at<T>(op.memory.keys, position * batch + sentence, col));
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(kWarp* kGemmWarps)
       for (int step = 4; step < kWarp; step *= 2) share += __shfl_xor_sync(kAllLanes, share, step);
     }
     if (threadIdx.x % kWarp >= 4) continue;
-    write<float>(op.d_score_weights, sentence, first_col + Sums::col_of(part), d_weights[part]);
+    write<float>(op.d_score_weights, sentence, first_col + Weighted::col_of(part), d_weights[part]);
   }
 }
 
@@ -191,16 +191,15 @@ __global__ void score_weights_backward(const op::ScoreWeightsBackward op) {
 void launch(const Queue& queue, const op::MemoryBackward& op) {
   const op::Memory& memory = op.memory;
   const std::int64_t cols = op.d_keys.cols > op.d_values.cols ? op.d_keys.cols : op.d_values.cols;
-  const bool products =
-      has_tensor_cores(queue, op.queries.type) && op.d_keys.cols % kWarpCols == 0 &&
-      op.d_values.cols % kWarpCols == 0 &&
-      aligned(kChunk, {memory.keys, memory.score_weights, op.queries, op.d_contexts, op.d_keys,
-                       op.d_values, op.d_score_weights});
-  if (products) {
+  const bool use_mma = queue.has_mma(op.queries.type) && op.d_keys.cols % kWarpCols == 0 &&
+                       op.d_values.cols % kWarpCols == 0 &&
+                       aligned(kChunk, {memory.keys, memory.score_weights, op.queries,
+                                        op.d_contexts, op.d_keys, op.d_values, op.d_score_weights});
+  if (use_mma) {
     with_half_type(op.queries.type, [&]<typename T>() {
       const dim3 blocks(memory.batch(), blocks_for(cols, kGemmWarps * kWarpCols),
                         memory.additive ? 1 : 2);
-      start(queue, memory_products<T>, {blocks, kWarp * kGemmWarps}, op);
+      start(queue, memory_backward_mma<T>, {blocks, kWarp * kGemmWarps}, op);
     });
     if (!memory.additive) return;
   }
@@ -210,8 +209,8 @@ void launch(const Queue& queue, const op::MemoryBackward& op) {
        op.d_score_weights},
       [&]<typename T, int N>() {
         start(queue, memory.additive ? memory_backward<T, N, true> : memory_backward<T, N, false>,
-              {dim3(memory.batch(), blocks_for(cols, kWarp * N), products ? 1 : 2),
-               dim3(kWarp, kLanes)},
+              {dim3(memory.batch(), blocks_for(cols, kWarp * N), use_mma ? 1 : 2),
+               dim3(kWarp, kWarps)},
               op);
       });
 }

@@ -1,4 +1,4 @@
-// The backward products of narrow layers. They run beside other kernels, on whatever part of the
+// The backward GEMMs of narrow layers. They run beside other kernels, on whatever part of the
 // card is free. cuBLAS's kernels for such sizes want whole clusters of multiprocessors and wait for
 // them, and a layer's weight gradient would be five launches.
 
@@ -17,17 +17,18 @@ constexpr int kSide = 64;
 constexpr int kStride = kSide + kChunk;
 constexpr int kStages = 4;
 
-using Square = std::uint16_t[kSide][kStride];
+using OperandTile = std::uint16_t[kSide][kStride];
 
 union Shared {
   struct {
-    Square a, b;
+    OperandTile a, b;
   } stages[kStages];
   /// For each half of k. Column kSide has the sums of the rows of a.
   float sums[2][kSide][kStride];
 };
+static_assert(sizeof(Shared) == gpu::narrow::kSharedBytes);
 
-/// A thread loads, and in the end writes, one chunk in each of two rows of a square.
+/// A thread loads, and in the end writes, one chunk in each of two rows of an operand tile.
 BATON_DEVICE int own_row(int which) {
   return threadIdx.x / 8 + which * (kSide / 2);
 }
@@ -36,8 +37,9 @@ BATON_DEVICE int own_col() {
   return threadIdx.x % 8 * kChunk;
 }
 
-/// Starts to copy the square with this corner. What lies outside the matrix is zero.
-BATON_DEVICE void start_loading(Square& to, const Tensor& from, int first_row, int first_col) {
+/// Starts to copy the tile that begins at this row and column. What lies outside the matrix is
+/// zero.
+BATON_DEVICE void start_loading(OperandTile& to, const Tensor& from, int first_row, int first_col) {
   const int col = first_col + own_col();
 #pragma unroll
   for (int which = 0; which < 2; ++which) {
@@ -51,8 +53,8 @@ BATON_DEVICE void start_loading(Square& to, const Tensor& from, int first_row, i
   }
 }
 
-/// Multiplies `steps` pairs of squares, which `load(a, b, step)` brings, and leaves the sums in
-/// shared memory. A warp has a quarter of the tile, and half of each step's k.
+/// Multiplies `steps` pairs of operand tiles, which `load(a, b, step)` brings, and leaves the sums
+/// in shared memory. A warp has a quarter of the tile, and half of each step's k.
 template <typename T, bool kTransposeA, typename Load>
 BATON_DEVICE void multiply_tile(Shared& shared, int steps, bool sum_rows, Load load) {
   const int warp = threadIdx.x / kWarp;
@@ -61,19 +63,19 @@ BATON_DEVICE void multiply_tile(Shared& shared, int steps, bool sum_rows, Load l
   const int first_row = warp % 2 * 32;
   const int first_col = warp / 2 % 2 * 32;
   const unsigned ones = std::is_same_v<T, __half> ? 0x3c003c00 : 0x3f803f80;
-  const auto ask = [&](int step) {
+  const auto prefetch = [&](int step) {
     auto& stage = shared.stages[step % kStages];
     if (step < steps) load(stage.a, stage.b, step);
     group_copies();
   };
-  for (int step = 0; step < kStages - 1; ++step) ask(step);
+  for (int step = 0; step < kStages - 1; ++step) prefetch(step);
 
   float sums[2][4][4] = {};
   float row_sums[2][4] = {};
   for (int step = 0; step < steps; ++step) {
     finish_copies_but<kStages - 2>();
     __syncthreads();
-    ask(step + kStages - 1);
+    prefetch(step + kStages - 1);
     const auto& stage = shared.stages[step % kStages];
 #pragma unroll
     for (int part = 0; part < 2; ++part) {
@@ -83,18 +85,18 @@ BATON_DEVICE void multiply_tile(Shared& shared, int steps, bool sum_rows, Load l
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const int row = first_row + 16 * i;
-        load_matrices<kTransposeA>(
+        ldmatrix<kTransposeA>(
             a[i], kTransposeA ? &stage.a[k + lane / 16 * 8 + lane % 8][row + lane / 8 % 2 * 8]
                               : &stage.a[row + lane % 16][k + lane / 16 * 8]);
-        load_matrices<true>(b[i], &stage.b[k + lane % 16][first_col + 16 * i + lane / 16 * 8]);
+        ldmatrix<true>(b[i], &stage.b[k + lane % 16][first_col + 16 * i + lane / 16 * 8]);
       }
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
-          multiply_add<T>(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+          mma_sync<T>(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
         }
-        if (sum_rows && first_col == 0) multiply_add<T>(row_sums[i], a[i], ones, ones);
+        if (sum_rows && first_col == 0) mma_sync<T>(row_sums[i], a[i], ones, ones);
       }
     }
   }
@@ -120,13 +122,13 @@ BATON_DEVICE Floats<N> total_at(const Shared& shared, int row, int col) {
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kThreads, 2) narrow_product(const op::Gemm op) {
+__global__ void __launch_bounds__(kThreads, 2) narrow_gemm(const op::Gemm op) {
   Shared& shared = *dynamic_shared<Shared>();
   const int first_row = blockIdx.x * kSide;
   const int first_col = blockIdx.y * kSide;
   await_inputs();
   multiply_tile<T, false>(shared, (op.a.cols + kSide - 1) / kSide, false,
-                          [&](Square& a, Square& b, int step) {
+                          [&](OperandTile& a, OperandTile& b, int step) {
                             start_loading(a, op.a, first_row, step * kSide);
                             start_loading(b, op.b, step * kSide, first_col);
                           });
@@ -138,8 +140,8 @@ __global__ void __launch_bounds__(kThreads, 2) narrow_product(const op::Gemm op)
   }
 }
 
-/// What one block has found of a tile.
-struct Share {
+/// One block's partial sum of a tile, over its split of k.
+struct PartialTile {
   float4 quarters[4][kThreads];
   float bias[kSide];
 };
@@ -153,10 +155,11 @@ struct Gradient {
   bool accumulate;
 };
 
-/// The grid is tiles down, by tiles across, by stretches of k.
+/// The grid is tiles down, by tiles across, by splits of k.
 template <typename T>
 __global__ void __launch_bounds__(kThreads, 2)
-    narrow_gradient(const Gradient op, int steps_each, Scratch* scratch, Share* all_shares) {
+    narrow_gradient(const Gradient op, int steps_each, Scratch* scratch,
+                    PartialTile* all_partials) {
   Shared& shared = *dynamic_shared<Shared>();
   const int input_tiles = (op.read[0].cols + kSide - 1) / kSide;
   const bool recurrent = blockIdx.y >= input_tiles;
@@ -165,32 +168,33 @@ __global__ void __launch_bounds__(kThreads, 2)
   const int first_col = (blockIdx.y - (recurrent ? input_tiles : 0)) * kSide;
   const bool has_bias = blockIdx.y == 0 && threadIdx.x < kSide;
   await_inputs();
-  multiply_tile<T, true>(shared, steps_each, blockIdx.y == 0, [&](Square& a, Square& b, int step) {
-    const int k = (blockIdx.z * steps_each + step) * kSide;
-    start_loading(a, op.d_gates, k, first_row);
-    start_loading(b, read_rows, k, first_col);
-  });
+  multiply_tile<T, true>(shared, steps_each, blockIdx.y == 0,
+                         [&](OperandTile& a, OperandTile& b, int step) {
+                           const int k = (blockIdx.z * steps_each + step) * kSide;
+                           start_loading(a, op.d_gates, k, first_row);
+                           start_loading(b, read_rows, k, first_col);
+                         });
 
   const int tile = blockIdx.y * gridDim.x + blockIdx.x;
-  Share* const shares = all_shares + tile * gridDim.z;
+  PartialTile* const partials = all_partials + tile * gridDim.z;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    store(&shares[blockIdx.z].quarters[i][threadIdx.x].x,
+    store(&partials[blockIdx.z].quarters[i][threadIdx.x].x,
           total_at<4>(shared, own_row(i / 2), own_col() + i % 2 * 4));
   }
-  if (has_bias) shares[blockIdx.z].bias[threadIdx.x] = total_at<1>(shared, threadIdx.x, kSide)[0];
+  if (has_bias) partials[blockIdx.z].bias[threadIdx.x] = total_at<1>(shared, threadIdx.x, kSide)[0];
   if (!finishes_last(&scratch->finished[tile], gridDim.z)) return;
 
   Floats<4> totals[4];
   float bias = 0;
 #pragma unroll 4
-  for (unsigned stretch = 0; stretch < gridDim.z; ++stretch) {
+  for (unsigned split = 0; split < gridDim.z; ++split) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const float4 x = __ldcg(&shares[stretch].quarters[i][threadIdx.x]);
+      const float4 x = __ldcg(&partials[split].quarters[i][threadIdx.x]);
       totals[i] += {{x.x, x.y, x.z, x.w}};
     }
-    if (has_bias) bias += __ldcg(&shares[stretch].bias[threadIdx.x]);
+    if (has_bias) bias += __ldcg(&partials[split].bias[threadIdx.x]);
   }
   const Tensor to = recurrent ? op.d_weights[1] : op.d_weights[0];
 #pragma unroll
@@ -206,16 +210,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   d_bias = op.accumulate ? d_bias + bias : bias;
 }
 
-constexpr int kMostUnits = 128;
-constexpr int kMostInputs = 2 * kMostUnits;
-/// With fewer rows there is too little work to be held up.
-constexpr int kFewestRows = 256;
-/// Fewer steps would not pay for leaving a share.
+/// Fewer steps would not pay for writing a partial sum.
 constexpr int kFewestSteps = 4;
-
-bool has_room(const Queue& queue, DType type) {
-  return has_tensor_cores(queue, type) && sizeof(Shared) <= queue.shared_bytes;
-}
 
 Gradient parts_of(const op::LstmWeightGradient& op, const Tensor& d_gates) {
   const op::LstmSequence& layer = op.layer;
@@ -229,24 +225,11 @@ Gradient parts_of(const op::LstmWeightGradient& op, const Tensor& d_gates) {
 
 }  // namespace
 
-bool fits_narrow(const Queue& queue, const op::Gemm& op) {
-  return has_room(queue, op.c.type) && !op.transpose_a && !op.transpose_b && !op.accumulate &&
-         op.c.rows >= kFewestRows && op.c.cols <= kMostInputs && op.a.cols <= 4 * kMostUnits &&
-         aligned(kChunk, {op.a, op.b, op.c});
-}
-
 void launch_narrow(const Queue& queue, const op::Gemm& op) {
   const dim3 tiles(blocks_for(op.c.rows, kSide), blocks_for(op.c.cols, kSide));
   with_half_type(op.c.type, [&]<typename T>() {
-    start(queue, narrow_product<T>, {tiles, kThreads, sizeof(Shared)}, op);
+    start(queue, narrow_gemm<T>, {tiles, kThreads, sizeof(Shared)}, op);
   });
-}
-
-bool fits_narrow(const Queue& queue, const op::LstmWeightGradient& op) {
-  const op::LstmSequence& layer = op.layer;
-  return has_room(queue, layer.input.type) && layer.units() <= kMostUnits &&
-         layer.input.cols <= kMostInputs && aligned(kChunk, {layer.input, layer.hidden}) &&
-         aligned(4, {op.d_weights});
 }
 
 void launch_narrow(const Queue& queue, const op::LstmWeightGradient& op, const Tensor& d_gates,
@@ -254,12 +237,12 @@ void launch_narrow(const Queue& queue, const op::LstmWeightGradient& op, const T
   dim3 blocks(blocks_for(d_gates.cols, kSide),
               blocks_for(op.layer.input.cols, kSide) + blocks_for(op.layer.units(), kSide));
   const unsigned steps = blocks_for(d_gates.rows, kSide);
-  const unsigned stretches = std::max(queue.multiprocessors / (blocks.x * blocks.y), 1U);
-  const unsigned steps_each = std::max<unsigned>(blocks_for(steps, stretches), kFewestSteps);
+  const unsigned splits = std::max(queue.multiprocessors / (blocks.x * blocks.y), 1U);
+  const unsigned steps_each = std::max<unsigned>(blocks_for(steps, splits), kFewestSteps);
   blocks.z = blocks_for(steps, steps_each);
   with_half_type(d_gates.type, [&]<typename T>() {
     start(queue, narrow_gradient<T>, {blocks, kThreads, sizeof(Shared)}, parts_of(op, d_gates),
-          steps_each, static_cast<Scratch*>(queue.scratch), static_cast<Share*>(workspace));
+          steps_each, static_cast<Scratch*>(queue.scratch), static_cast<PartialTile*>(workspace));
   });
 }
 

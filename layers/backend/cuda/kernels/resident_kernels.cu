@@ -2,7 +2,7 @@
 // of one multiprocessor, so a block takes four sentences through all positions, and never has to
 // wait for another block.
 //
-// The weights are the left operand of the product, and each sentence is two of its eight columns.
+// The weights are the A operand of mma.sync, and each sentence is two of its eight columns.
 // A warp owns 16 units. Rows g and g + 8 of its tile are the neighbouring units 2g and 2g + 1, so a
 // thread has a pair of units of one sentence. Along k, a thread takes 8 neighbours out of every 32;
 // that order is the same for both operands, and lets both be read 16 bytes at a time.
@@ -13,20 +13,22 @@
 namespace baton::cuda {
 namespace {
 
-constexpr int kSentences = 4;
-constexpr int kSpan = 32;  // Of k, for two products.
-/// Operands are asked for this many positions ahead, which covers the way to the card's memory.
+using gpu::resident::kMostUnits;
+using gpu::resident::kSentences;
+
+constexpr int kSpan = 32;  // Of k, for two MMAs.
+/// Operands are prefetched with cp.async this many positions ahead, to hide the latency of DRAM.
 constexpr int kAhead = 3;
 constexpr int kSlots = kAhead + 1;
 
-/// One position's right operand [sentence][k], in shared memory, spaced to avoid bank conflicts.
+/// One position's B operand [sentence][k], in shared memory, spaced to avoid bank conflicts.
 template <typename T, int kDepth>
 struct alignas(16) Columns {
   T values[kSentences][kDepth + 16];
 };
 
 /// Which pair of units and which sentence a thread has.
-struct Seat {
+struct CellCoord {
   int g = threadIdx.x % kWarp / 4;
   int q = threadIdx.x % 4;
   int unit = threadIdx.x / kWarp * 16 + 2 * g;
@@ -34,7 +36,7 @@ struct Seat {
   bool present;
   int length;
 
-  BATON_DEVICE explicit Seat(const op::LstmSequence& layer)
+  BATON_DEVICE explicit CellCoord(const op::LstmSequence& layer)
       : present(sentence < layer.batch && unit < layer.hidden.cols),
         length(present ? length_of(layer.lengths, sentence) : 0) {}
 };
@@ -43,8 +45,8 @@ struct Seat {
 template <typename T>
 BATON_DEVICE void multiply_span(float (&sums)[4], const unsigned (&weights)[2][4],
                                 const uint4& columns) {
-  multiply_add<T>(sums, weights[0], columns.x, columns.y);
-  multiply_add<T>(sums, weights[1], columns.z, columns.w);
+  mma_sync<T>(sums, weights[0], columns.x, columns.y);
+  mma_sync<T>(sums, weights[1], columns.z, columns.w);
 }
 
 /// `gates` holds the input's share on entry. Units beyond the layer's, up to kUnits, are zeros.
@@ -57,7 +59,7 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
   const int units = layer.hidden.cols;
   const int time = static_cast<int>(layer.input.rows) / static_cast<int>(layer.batch);
   const std::int64_t position = layer.batch * units;  // Elements of h at each.
-  const Seat seat(layer);
+  const CellCoord coord(layer);
 
   unsigned weights[kGates][kUnits / kSpan][2][4];
   Floats<2> bias[kGates];
@@ -67,60 +69,60 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
     for (int span = 0; span < kUnits / kSpan; ++span) {
 #pragma unroll
       for (int u = 0; u < 2; ++u) {
-        const int k = span * kSpan + 8 * seat.q;
+        const int k = span * kSpan + 8 * coord.q;
         uint4 row{};
-        if (seat.unit < units && k < units) {
-          row = *reinterpret_cast<uint4*>(at<T>(recurrent, gate * units + seat.unit + u, k));
+        if (coord.unit < units && k < units) {
+          row = *reinterpret_cast<uint4*>(at<T>(recurrent, gate * units + coord.unit + u, k));
         }
         auto& tiles = weights[gate][span];
         tiles[0][u] = row.x, tiles[0][2 + u] = row.y, tiles[1][u] = row.z, tiles[1][2 + u] = row.w;
       }
     }
-    if (seat.unit < units) bias[gate] = read<T, 2>(layer.bias, 0, gate * units + seat.unit);
+    if (coord.unit < units) bias[gate] = read<T, 2>(layer.bias, 0, gate * units + coord.unit);
   }
   bias[kForgetGate] += {{layer.forget_bias, layer.forget_bias}};
   await_inputs();
 
   // These move on with the positions.
-  gates += seat.sentence * kGates * units + seat.unit;
-  cells += seat.sentence * units + seat.unit;
-  T* outputs = at<T>(layer.hidden, seat.sentence, seat.unit);
-  const T* asked = gates;
-  const auto ask = [&](unsigned t) {
+  gates += coord.sentence * kGates * units + coord.unit;
+  cells += coord.sentence * units + coord.unit;
+  T* outputs = at<T>(layer.hidden, coord.sentence, coord.unit);
+  const T* prefetched = gates;
+  const auto prefetch = [&](unsigned t) {
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
-      if (t >= time || !seat.present) break;
-      copy_async<4>(&shares[t % kSlots][gate][threadIdx.x], asked + gate * units);
+      if (t >= time || !coord.present) break;
+      copy_async<4>(&shares[t % kSlots][gate][threadIdx.x], prefetched + gate * units);
     }
     group_copies();
-    asked += kGates * position;
+    prefetched += kGates * position;
   };
-  for (int t = 0; t < kAhead; ++t) ask(t);
+  for (int t = 0; t < kAhead; ++t) prefetch(t);
   Floats<2> h;
   Floats<2> cell;
-  if (seat.present) {
+  if (coord.present) {
     h = load<2>(outputs);
-    cell = read<float, 2>(layer.first_cell, seat.sentence, seat.unit);
+    cell = read<float, 2>(layer.first_cell, coord.sentence, coord.unit);
     store(cells, cell);
   }
-  store(&hidden[0].values[seat.q][seat.unit], h);
+  store(&hidden[0].values[coord.q][coord.unit], h);
 
 #pragma unroll 1
   for (unsigned t = 0; t < time; ++t) {
-    ask(t + kAhead);
+    prefetch(t + kAhead);
     finish_copies_but<kAhead>();
     float sums[kGates][4] = {};
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
       Floats<2> start = bias[gate];
-      if (seat.present) start += widen(shares[t % kSlots][gate][threadIdx.x]);
+      if (coord.present) start += widen(shares[t % kSlots][gate][threadIdx.x]);
       sums[gate][0] = start[0], sums[gate][2] = start[1];
     }
     __syncthreads();
 #pragma unroll
     for (int span = 0; span < kUnits / kSpan; ++span) {
       const uint4 columns =
-          *reinterpret_cast<uint4*>(&hidden[t % 2].values[seat.g / 2][span * kSpan + 8 * seat.q]);
+          *reinterpret_cast<uint4*>(&hidden[t % 2].values[coord.g / 2][span * kSpan + 8 * coord.q]);
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate) {
         multiply_span<T>(sums[gate], weights[gate][span], columns);
@@ -130,25 +132,25 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
 #pragma unroll
     for (int u = 0; u < 2; ++u) {
       float own[kGates] = {sums[0][2 * u], sums[1][2 * u], sums[2][2 * u], sums[3][2 * u]};
-      h[u] = cell_forward<T>(own, cell[u], t < seat.length);
+      h[u] = cell_forward<T>(own, cell[u], t < coord.length);
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate) activations[gate][u] = own[gate];
     }
-    store(&hidden[1 - t % 2].values[seat.q][seat.unit], h);
+    store(&hidden[1 - t % 2].values[coord.q][coord.unit], h);
     outputs += position;
     cells += position;
-    if (seat.present) store(outputs, h);
-    if (seat.present && layer.training) {
+    if (coord.present) store(outputs, h);
+    if (coord.present && layer.training) {
       store(cells, cell);
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate) store(gates + gate * units, activations[gate]);
     }
     gates += kGates * position;
   }
-  if (seat.present) write<float>(op.last_cell, seat.sentence, seat.unit, cell);
+  if (coord.present) write<float>(op.last_cell, coord.sentence, coord.unit, cell);
 }
 
-/// The left operand is now the transpose, with k running over all four gates. A sentence's two
+/// The A operand is now the transpose, with k running over all four gates. A sentence's two
 /// columns hold two neighbouring spans, which halves what is read from shared memory.
 template <typename T, int kUnits>
 __global__ void __launch_bounds__(2 * kUnits, 1)
@@ -164,18 +166,18 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
   const int units = layer.hidden.cols;
   const int time = static_cast<int>(layer.input.rows) / static_cast<int>(layer.batch);
   const std::int64_t position = layer.batch * units;
-  const Seat seat(layer);
+  const CellCoord coord(layer);
 
   unsigned weights[kSpans][2][4];
 #pragma unroll
   for (int span = 0; span < kSpans; ++span) {
     const int gate = span * kSpan / kUnits;
-    const int k = span * kSpan % kUnits + 8 * seat.q;
+    const int k = span * kSpan % kUnits + 8 * coord.q;
 #pragma unroll
     for (int pair = 0; pair < 4; ++pair) {
       unsigned rows[2] = {};
-      if (seat.unit < units && k < units) {
-        const T* first = at<T>(recurrent, gate * units + k + 2 * pair, seat.unit);
+      if (coord.unit < units && k < units) {
+        const T* first = at<T>(recurrent, gate * units + k + 2 * pair, coord.unit);
         rows[0] = *reinterpret_cast<const unsigned*>(first);
         rows[1] = *reinterpret_cast<const unsigned*>(first + recurrent.stride);
       }
@@ -186,30 +188,30 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
   await_inputs();
 
   // These move back with the positions.
-  gates += (time - 1) * kGates * position + seat.sentence * kGates * units + seat.unit;
-  const T* asked_gates = gates;
-  std::int64_t asked = (time - 1) * position + seat.sentence * units + seat.unit;
+  gates += (time - 1) * kGates * position + coord.sentence * kGates * units + coord.unit;
+  const T* prefetched_gates = gates;
+  std::int64_t prefetched = (time - 1) * position + coord.sentence * units + coord.unit;
   Floats<2> after;
   Floats<2> d_cell;
-  if (seat.present) {
-    after = load<2>(cells + asked + position);
-    d_cell = read<float, 2>(op.d_last_cell, seat.sentence, seat.unit);
+  if (coord.present) {
+    after = load<2>(cells + prefetched + position);
+    d_cell = read<float, 2>(op.d_last_cell, coord.sentence, coord.unit);
   }
-  const auto ask = [&](unsigned done) {
-    if (done < time && seat.present) {
+  const auto prefetch = [&](unsigned done) {
+    if (done < time && coord.present) {
       auto& to = saved[done % kSlots];
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate) {
-        copy_async<4>(&to.activations[gate][threadIdx.x], asked_gates + gate * units);
+        copy_async<4>(&to.activations[gate][threadIdx.x], prefetched_gates + gate * units);
       }
-      copy_async<4>(&to.d_hidden[threadIdx.x], static_cast<T*>(op.d_hidden.data) + asked);
-      copy_async<8>(&to.before[threadIdx.x], cells + asked);
+      copy_async<4>(&to.d_hidden[threadIdx.x], static_cast<T*>(op.d_hidden.data) + prefetched);
+      copy_async<8>(&to.before[threadIdx.x], cells + prefetched);
     }
     group_copies();
-    asked_gates -= kGates * position;
-    asked -= position;
+    prefetched_gates -= kGates * position;
+    prefetched -= position;
   };
-  for (int done = 0; done < kAhead; ++done) ask(done);
+  for (int done = 0; done < kAhead; ++done) prefetch(done);
 
   Floats<2> d_hidden;
 #pragma unroll 1
@@ -218,7 +220,7 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
     const auto& from = saved[done % kSlots];
     Floats<2> results[kGates];
     Floats<2> before;
-    if (seat.present) {
+    if (coord.present) {
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate) {
         results[gate] = widen(from.activations[gate][threadIdx.x]);
@@ -230,7 +232,7 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
     for (int u = 0; u < 2; ++u) {
       float own[kGates] = {results[0][u], results[1][u], results[2][u], results[3][u]};
       cell_backward<T>(own, before[u], after[u], d_hidden[u], d_cell[u],
-                       time - 1 - done < seat.length);
+                       time - 1 - done < coord.length);
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate) results[gate][u] = own[gate];
     }
@@ -238,34 +240,32 @@ __global__ void __launch_bounds__(2 * kUnits, 1)
     auto& columns = d_gates[done % 2].values;
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
-      store(&columns[seat.q][gate * kUnits + seat.unit], results[gate]);
+      store(&columns[coord.q][gate * kUnits + coord.unit], results[gate]);
     }
     __syncthreads();
-    float sums[4][4] = {};  // Four chains, so that one product need not wait for the last.
+    float sums[4][4] = {};  // Four chains, so that one MMA need not wait for the last.
 #pragma unroll
     for (int span = 0; span < kSpans; span += 2) {
-      const uint4 both =
-          *reinterpret_cast<uint4*>(&columns[seat.g / 2][(span + seat.g % 2) * kSpan + 8 * seat.q]);
+      const uint4 both = *reinterpret_cast<uint4*>(
+          &columns[coord.g / 2][(span + coord.g % 2) * kSpan + 8 * coord.q]);
       multiply_span<T>(sums[span % 4], weights[span], both);
       multiply_span<T>(sums[span % 4 + 1], weights[span + 1], both);
     }
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
-      if (seat.present) store(gates + gate * units, results[gate]);
+      if (coord.present) store(gates + gate * units, results[gate]);
     }
     gates -= kGates * position;
-    ask(done + kAhead);
+    prefetch(done + kAhead);
 #pragma unroll
     for (int u = 0; u < 2; ++u) {
       d_hidden[u] = (sums[0][2 * u] + sums[1][2 * u + 1]) + (sums[2][2 * u] + sums[3][2 * u + 1]);
     }
   }
-  if (!seat.present) return;
-  write<T>(op.d_first_hidden, seat.sentence, seat.unit, d_hidden);
-  write<float>(op.d_first_cell, seat.sentence, seat.unit, d_cell);
+  if (!coord.present) return;
+  write<T>(op.d_first_hidden, coord.sentence, coord.unit, d_hidden);
+  write<float>(op.d_first_cell, coord.sentence, coord.unit, d_cell);
 }
-
-constexpr int kMostUnits = 128;
 
 Tensor recurrent_weights(const op::LstmSequence& layer) {
   return layer.weights.slice_cols(layer.input.cols, layer.units());
@@ -282,24 +282,7 @@ void with_layer(const op::LstmSequence& layer, const Body& body) {
   });
 }
 
-bool fits(const Queue& queue, const op::LstmSequence& layer) {
-  return has_tensor_cores(queue, layer.input.type) && layer.units() <= kMostUnits &&
-         aligned(kChunk, {recurrent_weights(layer)}) &&
-         aligned(2, {layer.bias, layer.hidden, layer.first_cell});
-}
-
 }  // namespace
-
-bool fits_resident(const Queue& queue, const op::LstmForward& op) {
-  // For one position, loading the weights would be all the work.
-  return fits(queue, op.layer) && (op.layer.training || op.layer.time() > 1) &&
-         aligned(2, {op.last_cell});
-}
-
-bool fits_resident(const Queue& queue, const op::LstmBackward& op) {
-  return fits(queue, op.layer) &&
-         aligned(2, {op.d_hidden, op.d_last_cell, op.d_first_hidden, op.d_first_cell});
-}
 
 void launch_resident(const Queue& queue, const op::LstmForward& op, const Tensor& gates,
                      const Tensor& cells) {

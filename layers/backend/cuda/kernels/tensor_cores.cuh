@@ -1,7 +1,7 @@
 #pragma once
 
-// The warp-wide product of Ampere and later cards. Older ones compile it to nothing, and never
-// launch a kernel that uses it.
+// mma.sync and ldmatrix, for Ampere and later cards. Older ones compile them to nothing, and never
+// launch a kernel that uses them.
 
 #include <type_traits>
 
@@ -15,9 +15,9 @@ namespace baton::cuda {
 ///   a:    pairs along k at (g, 2q), (g + 8, 2q), (g, 2q + 8), (g + 8, 2q + 8)
 ///   b:    pairs along k at (2q, g), (2q + 8, g)
 template <typename T>
-BATON_DEVICE void multiply_add([[maybe_unused]] float (&sums)[4],
-                               [[maybe_unused]] const unsigned (&a)[4],
-                               [[maybe_unused]] unsigned b0, [[maybe_unused]] unsigned b1) {
+BATON_DEVICE void mma_sync([[maybe_unused]] float (&sums)[4],
+                           [[maybe_unused]] const unsigned (&a)[4], [[maybe_unused]] unsigned b0,
+                           [[maybe_unused]] unsigned b1) {
 #if __CUDA_ARCH__ >= 800
 #define BATON_MMA(type)                                                      \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
@@ -36,8 +36,7 @@ BATON_DEVICE void multiply_add([[maybe_unused]] float (&sums)[4],
 /// Loads four matrices of 8 x 8 16-bit elements from shared memory, each as one word of an operand
 /// above. Lane l names row l % 8 of matrix l / 8.
 template <bool kTranspose>
-BATON_DEVICE void load_matrices([[maybe_unused]] unsigned (&to)[4],
-                                [[maybe_unused]] const void* row) {
+BATON_DEVICE void ldmatrix([[maybe_unused]] unsigned (&to)[4], [[maybe_unused]] const void* row) {
 #if __CUDA_ARCH__ >= 800
 #define BATON_LDMATRIX(manner)                                                              \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" manner ".shared.b16 {%0, %1, %2, %3}, [%4];" \
@@ -51,10 +50,6 @@ BATON_DEVICE void load_matrices([[maybe_unused]] unsigned (&to)[4],
   }
 #undef BATON_LDMATRIX
 #endif
-}
-
-inline bool has_tensor_cores(const Queue& queue, DType type) {
-  return queue.architecture >= 80 && size_of(type) == 2;
 }
 
 /// `with_type`, for the two 16-bit types alone.

@@ -2,15 +2,15 @@
 
 // Sums of rows in global memory under 16 sets of factors at once, on the tensor cores.
 //
-// A warp takes kWarpCols columns. A product pairs neighbours along k, which here are two rows. So a
-// thread reads chunk g of four rows, product j takes element j of each, and the thread ends up with
+// A warp takes kWarpCols columns. An MMA pairs neighbours along k, which here are two rows. So a
+// thread reads chunk g of four rows, MMA j takes element j of each, and the thread ends up with
 // chunks 2q and 2q + 1 for two of the sets.
 
 #include "layers/backend/cuda/kernels/tensor_cores.cuh"
 
 namespace baton::cuda {
 
-inline constexpr int kWarpCols = 64;
+using gpu::kWarpCols;
 
 template <typename T>
 class WeightedRows {
@@ -60,8 +60,8 @@ class WeightedRows {
 #pragma unroll
     for (int j = 0; j < kChunk; ++j) {
       const unsigned halves = j % 2 == 0 ? 0x5410 : 0x7632;
-      multiply_add<T>(sums_[j], a, __byte_perm(words[0][j / 2], words[1][j / 2], halves),
-                      __byte_perm(words[2][j / 2], words[3][j / 2], halves));
+      mma_sync<T>(sums_[j], a, __byte_perm(words[0][j / 2], words[1][j / 2], halves),
+                  __byte_perm(words[2][j / 2], words[3][j / 2], halves));
     }
   }
 

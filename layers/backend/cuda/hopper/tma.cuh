@@ -1,6 +1,7 @@
 #pragma once
 
-// Tiles that the copy engine brings into shared memory, while the warps go on at their own pace.
+// Loading tiles into shared memory with the Tensor Memory Accelerator (TMA), and the mbarriers that
+// tell the warps when they have landed.
 
 #include <cuda.h>
 
@@ -9,9 +10,9 @@
 
 namespace baton::cuda::hopper {
 
-/// Describes a 16-bit matrix to the copy engine, in panels of a tile with this many rows. What lies
+/// Describes a 16-bit matrix to TMA, in panels of a tile with this many rows. What lies
 /// outside the matrix reads as zeros.
-inline CUtensorMap map_panels(const Tensor& matrix, unsigned rows) {
+inline CUtensorMap make_tensor_map(const Tensor& matrix, unsigned rows) {
   static const DriverCall<decltype(cuTensorMapEncodeTiled)> encode("cuTensorMapEncodeTiled");
   const auto stride = static_cast<cuuint64_t>(matrix.rows > 1 ? matrix.stride : matrix.cols) * 2;
   const cuuint64_t sizes[] = {static_cast<cuuint64_t>(matrix.cols),
@@ -25,8 +26,8 @@ inline CUtensorMap map_panels(const Tensor& matrix, unsigned rows) {
   return map;
 }
 
-/// A barrier in shared memory that counts arrivals and copied bytes, and is used again and again.
-struct Signal {
+/// A phase completes once all arrivals, and all the bytes that they announced, have come.
+struct Mbarrier {
   std::uint64_t state;
 
   BATON_DEVICE void initialize(unsigned arrivals) {
@@ -35,7 +36,7 @@ struct Signal {
                  : "memory");
   }
 
-  /// One arrival. The round also waits for copies of this many bytes.
+  /// One arrival. The phase also waits for TMA loads of this many bytes.
   BATON_DEVICE void arrive(unsigned bytes = 0) {
     asm volatile(
         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
@@ -43,19 +44,19 @@ struct Signal {
         : "memory");
   }
 
-  /// Rounds count from zero. The round before must have ended, and the one after must not.
-  BATON_DEVICE void wait(unsigned round) {
+  /// Phases count from zero. The phase before must have ended, and the one after must not.
+  BATON_DEVICE void wait(unsigned phase) {
     for (unsigned ended = 0; ended == 0;) {
       asm volatile(
           "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
           "selp.u32 %0, 1, 0, p; }"
           : "=r"(ended)
-          : "r"(shared_address(this)), "r"(round % 2)
+          : "r"(shared_address(this)), "r"(phase % 2)
           : "memory");
     }
   }
 
-  BATON_DEVICE void copy(void* to, const void* from, unsigned bytes) {
+  BATON_DEVICE void tma_load(void* to, const void* from, unsigned bytes) {
     asm volatile(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
             "r"(shared_address(to)),
@@ -64,7 +65,7 @@ struct Signal {
   }
 
   template <int kRows, int kDepth>
-  BATON_DEVICE void copy(Tile<kRows, kDepth>& to, const CUtensorMap& from, int first_row) {
+  BATON_DEVICE void tma_load(Tile<kRows, kDepth>& to, const CUtensorMap& from, int first_row) {
 #pragma unroll
     for (int col = 0; col < kDepth; col += 64) {
       asm volatile(
@@ -76,31 +77,34 @@ struct Signal {
   }
 };
 
-/// The signals of a ring of stages. The block's first thread fills them, and all warps read each.
+/// The mbarriers of a circular buffer of stages. Thread 0 is the producer, and every warp a
+/// consumer.
 template <int kStages>
-struct Ring {
+struct TmaPipeline {
   /// This leaves one stage for a warp that lags behind.
   static constexpr int kAhead = kStages - 2;
-  Signal filled[kStages];
-  Signal read[kStages];
+  Mbarrier full[kStages];
+  Mbarrier empty[kStages];
 
   BATON_DEVICE void initialize() {
-    for (Signal& signal : filled) signal.initialize(1);
-    for (Signal& signal : read) signal.initialize(kThreads / kWarp);
+    for (Mbarrier& barrier : full) barrier.initialize(1);
+    for (Mbarrier& barrier : empty) barrier.initialize(kThreads / kWarp);
   }
 
-  /// Returns the signal for the copies that fill the stage of this turn.
-  BATON_DEVICE Signal& claim(unsigned turn, unsigned bytes) {
-    if (turn >= kStages) read[turn % kStages].wait(turn / kStages - 1);
-    filled[turn % kStages].arrive(bytes);
-    return filled[turn % kStages];
+  /// Waits until this iteration's stage is empty, and returns the mbarrier for its TMA loads.
+  BATON_DEVICE Mbarrier& acquire(unsigned iteration, unsigned bytes) {
+    if (iteration >= kStages) empty[iteration % kStages].wait(iteration / kStages - 1);
+    full[iteration % kStages].arrive(bytes);
+    return full[iteration % kStages];
   }
 
-  BATON_DEVICE void await(unsigned turn) { filled[turn % kStages].wait(turn / kStages); }
+  BATON_DEVICE void await(unsigned iteration) {
+    full[iteration % kStages].wait(iteration / kStages);
+  }
 
-  BATON_DEVICE void release(unsigned turn) {
+  BATON_DEVICE void release(unsigned iteration) {
     __syncwarp();
-    if (threadIdx.x % kWarp == 0) read[turn % kStages].arrive();
+    if (threadIdx.x % kWarp == 0) empty[iteration % kStages].arrive();
   }
 };
 

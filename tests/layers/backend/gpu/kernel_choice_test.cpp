@@ -1,0 +1,236 @@
+// The choice of kernel as a function of a card's limits, and what real GPUs then run.
+
+#include "layers/backend/gpu/kernel_choice.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "layers/backend/arena.h"
+#include "layers/backend/gpu/driver_versions.h"
+#include "tests/layers/harness/backends.h"
+#include "tests/layers/harness/model_run.h"
+
+namespace baton::gpu {
+namespace {
+
+using enum Kernel;
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::ThrowsMessage;
+
+/// Operations on imaginary memory.
+class KernelChoice : public ::testing::Test {
+ protected:
+  Tensor take(std::int64_t rows, std::int64_t cols) { return arena_.take(type_, rows, cols); }
+  Tensor take_fp32(std::int64_t rows, std::int64_t cols) {
+    return arena_.take(DType::kF32, rows, cols);
+  }
+
+  op::LstmSequence layer(std::int64_t units, std::int64_t batch, std::int64_t time = 20) {
+    return {.batch = batch,
+            .input = take(time * batch, units),
+            .weights = take(4 * units, 2 * units),
+            .bias = take(1, 4 * units),
+            .hidden = take((time + 1) * batch, units),
+            .training = time > 1};
+  }
+
+  /// Both passes must agree.
+  Kernel for_layer(const Limits& card, std::int64_t units, std::int64_t batch) {
+    const Kernel forward = choose(card, lstm_, op::LstmForward{layer(units, batch)});
+    EXPECT_EQ(choose(card, lstm_, op::LstmBackward{layer(units, batch)}), forward);
+    return forward;
+  }
+
+  op::Memory memory(std::int64_t units, std::int64_t batch, std::int64_t length) {
+    return {take(length * batch, units), take(length * batch, units),
+            arena_.take(DType::kI32, 1, batch), take_fp32(1, units)};
+  }
+
+  bool fuses_loop(const Limits& card, std::int64_t units, std::int64_t batch,
+                  std::int64_t length = 24) {
+    const fused::Loop loop{.memory = memory(units, batch, length), .outputs = take(batch, units)};
+    const bool forward = choose(card, lstm_, {loop}) == kFusedLoop;
+    EXPECT_EQ(choose(card, lstm_, {fused::LoopBackward{loop}}) == kFusedLoop, forward);
+    return forward;
+  }
+
+  bool fuses_softmax(const Limits& card, std::int64_t units, std::int64_t words = 17216) {
+    const fused::Softmax softmax{.input = take(2816, units),
+                                 .weights = take(words, units),
+                                 .vocabulary = words,
+                                 .scratch = take(2816, words)};
+    return choose(card, lstm_, {softmax}) == kFusedSoftmax;
+  }
+
+  Kernel for_beams(const Limits& card, std::int64_t units, std::int64_t sentences) {
+    return choose(card, op::Attend{.memory = memory(units, sentences, 30),
+                                   .query = take(10 * sentences, units),
+                                   .context = take(10 * sentences, units)});
+  }
+
+  Kernel for_input_gradient(const Limits& card, std::int64_t units, std::int64_t rows) {
+    return choose(card, op::Gemm{take(rows, 4 * units), take(4 * units, units), take(rows, units)});
+  }
+
+  const Limits h100_ = limits_of(90, 132);
+  DType type_ = DType::kBF16;
+  LstmKernels lstm_ = LstmKernels::kAuto;
+
+ private:
+  Arena arena_ = Arena::measuring();
+};
+
+TEST_F(KernelChoice, AnH100TakesEachKernelUpToItsDocumentedSize) {
+  EXPECT_EQ(for_layer(h100_, 128, 4096), kResidentLstm);
+  EXPECT_EQ(for_layer(h100_, 124, 128), kStepwiseLstm);
+  EXPECT_EQ(for_layer(h100_, 192, 128), kPersistentLstm);
+  EXPECT_EQ(for_layer(h100_, 500, 128), kStepwiseLstm);
+  EXPECT_EQ(for_layer(h100_, 512, 512), kPersistentLstm);
+  EXPECT_EQ(for_layer(h100_, 512, 513), kStepwiseLstm);
+  EXPECT_EQ(for_layer(h100_, 1024, 256), kPersistentLstm);
+  EXPECT_EQ(for_layer(h100_, 1024, 257), kStepwiseLstm);
+  EXPECT_EQ(for_layer(h100_, 1088, 32), kStepwiseLstm);
+
+  EXPECT_TRUE(fuses_loop(h100_, 512, 384, 256));
+  EXPECT_FALSE(fuses_loop(h100_, 512, 385));
+  EXPECT_FALSE(fuses_loop(h100_, 512, 128, 257));
+  EXPECT_FALSE(fuses_loop(h100_, 576, 128));
+
+  EXPECT_TRUE(fuses_softmax(h100_, 128));
+  EXPECT_FALSE(fuses_softmax(h100_, 136));
+  EXPECT_FALSE(fuses_softmax(h100_, 128, 256)) << "the scratch has no room for one split";
+
+  EXPECT_EQ(for_input_gradient(h100_, 128, 256), kNarrowGemm);
+  EXPECT_EQ(for_input_gradient(h100_, 128, 255), kCublasGemm);
+  EXPECT_EQ(for_input_gradient(h100_, 136, 256), kCublasGemm);
+  EXPECT_EQ(for_beams(h100_, 512, 14), kBeamAttention);
+  EXPECT_EQ(for_beams(h100_, 512, 13), kAttention);
+}
+
+TEST_F(KernelChoice, Fp32AndCudnnTakeNoFusedKernel) {
+  lstm_ = LstmKernels::kCudnn;
+  EXPECT_EQ(for_layer(h100_, 128, 128), kCudnnLstm);
+  EXPECT_EQ(choose(h100_, lstm_, op::LstmForward{layer(128, 128, 1)}), kStepwiseLstm);
+  EXPECT_FALSE(fuses_loop(h100_, 512, 128));
+  lstm_ = LstmKernels::kAuto;
+  type_ = DType::kF32;
+  EXPECT_EQ(for_layer(h100_, 128, 128), kStepwiseLstm);
+  EXPECT_FALSE(fuses_loop(h100_, 512, 128));
+  EXPECT_FALSE(fuses_softmax(h100_, 128));
+}
+
+TEST_F(KernelChoice, AKernelDeclinesIfSharedMemoryIsShort) {
+  Limits card = h100_;
+  card.shared_bytes -= 1;
+  EXPECT_FALSE(fuses_loop(card, 512, 128));
+  EXPECT_TRUE(fuses_softmax(card, 128));
+  card.shared_bytes = limits_of(89, 128).shared_bytes;
+  EXPECT_FALSE(fuses_softmax(card, 128));
+  EXPECT_EQ(for_layer(card, 512, 128), kPersistentLstm);
+  EXPECT_EQ(for_layer(card, 1024, 128), kStepwiseLstm);
+  EXPECT_EQ(for_beams(card, 2048, 64), kAttention);
+  card.shared_bytes = limits_of(75, 40).shared_bytes;
+  EXPECT_EQ(for_input_gradient(card, 128, 256), kCublasGemm);
+}
+
+TEST_F(KernelChoice, CooperativeKernelsKeepOffNcclsMultiprocessors) {
+  const Limits card = restricted(h100_, {.nccl_multiprocessors = 16});
+  EXPECT_TRUE(fuses_loop(card, 512, 288));
+  EXPECT_FALSE(fuses_loop(card, 512, 289));
+  EXPECT_EQ(for_layer(card, 1024, 128), kPersistentLstm);
+  EXPECT_EQ(for_layer(card, 1024, 129), kStepwiseLstm);
+  for (const int left : {31, 0, -8}) {
+    const Limits small = restricted(limits_of(90, 48), {.nccl_multiprocessors = 48 - left});
+    EXPECT_FALSE(fuses_loop(small, 64, 1));
+    EXPECT_EQ(for_layer(small, 512, 1), kStepwiseLstm);
+  }
+}
+
+GpuOptions imitating(int capability, int multiprocessors) {
+  return {.limits = ImitatedCard{"card", capability, multiprocessors}};
+}
+
+TEST_F(KernelChoice, AnotherCardsLimitsOnlyTakeAway) {
+  for (const int capability : {61, 70, 75, 80, 86, 89, 100, 120}) {
+    const Limits card = restricted(h100_, imitating(capability, 140));
+    EXPECT_EQ(for_layer(card, 128, 128), capability >= 80 ? kResidentLstm : kStepwiseLstm);
+    EXPECT_EQ(for_layer(card, 512, 128), kStepwiseLstm) << capability;
+    EXPECT_EQ(card.multiprocessors, 132);
+  }
+  EXPECT_EQ(for_layer(restricted(limits_of(75, 40), imitating(90, 132)), 128, 128), kStepwiseLstm);
+  EXPECT_THAT(working_types(90, imitating(61, 28)), ElementsAre(DType::kF32, DType::kF16));
+  EXPECT_THAT(working_types(75, imitating(90, 132)), ElementsAre(DType::kF16, DType::kF32));
+}
+
+TEST(KernelRecord, TellsEachFamilyOnceAndThenForgets) {
+  KernelRecord record;
+  for (const Kernel kernel : {kAttention, kResidentLstm, kAttention}) record.note(kernel);
+  EXPECT_THAT(record.take(), ElementsAre(kResidentLstm, kAttention));
+  EXPECT_THAT(record.take(), IsEmpty());
+}
+
+TEST(DriverVersions, AnR535DriverLacksOnlyPartitions) {
+  constexpr int kR535 = 12020;
+  int function = 0;
+  const auto find = [&](const char* name, int installed) {
+    return find_driver_function(name, installed, [&](const char* /*name*/, int version) {
+      return version <= installed ? &function : nullptr;
+    });
+  };
+  for (const char* name : {"cuCtxPushCurrent", "cuDeviceGet", "cuTensorMapEncodeTiled"}) {
+    EXPECT_EQ(find(name, kR535), &function) << name;
+  }
+  for (const char* name : {"cuGreenCtxCreate", "cuCtxFromGreenCtx", "cuDeviceGetDevResource",
+                           "cuDevSmResourceSplitByCount", "cuDevResourceGenerateDesc"}) {
+    EXPECT_EQ(find(name, 12040), &function) << name;
+    EXPECT_THAT([&] { find(name, kR535); },
+                ThrowsMessage<std::runtime_error>(
+                    AllOf(HasSubstr("--gpu_partitions"), HasSubstr("R550"), HasSubstr("12.2"))));
+  }
+  EXPECT_THAT(explain_old_driver(kR535, 13020), AllOf(HasSubstr("13.2"), HasSubstr("R580")));
+}
+
+TEST(CardLimits, cuda_ModelsRunOnEachCardsKernelsAndMatchTheReference) {
+  const GpuCensus gpus = find_gpus();
+  if (gpus.count == 0) GTEST_SKIP() << gpus.why_none;
+  const int present = make_gpu_device({})->info().compute_capability;
+  const Model model(ModelConfig{.source_vocabulary = 101,
+                                .target_vocabulary = 1001,
+                                .units = 64,
+                                .encoder = EncoderType::kBi,
+                                .attention = AttentionType::kScaledLuong});
+  const testing::Sentences batch(model.config(), {{7, 5}, {1, 1}, {4, 3}, {7, 5}});
+  const testing::Parameters parameters = testing::random_parameters(model, DType::kF16);
+  const testing::RunOptions options{.loss_scale = 256};
+  const testing::Outcome expected =
+      testing::ModelRun(model, parameters, testing::reference_station(), DType::kF64, options)
+          .run(batch.pairs());
+  for (const int capability : {61, 70, 75, 80, 89, 90, 120}) {
+    SCOPED_TRACE(capability);
+    testing::Station station(make_gpu_device(imitating(capability, 132)));
+    const testing::Outcome actual =
+        testing::ModelRun(model, parameters, station, DType::kF16, options).run(batch.pairs());
+    EXPECT_EQ(testing::differences(model, expected, actual, testing::tolerance_of(DType::kF16)),
+              "");
+
+    const std::vector<Kernel> ran = station.device->kernel_record()->take();
+    const auto has = [&](Kernel kernel) { return std::ranges::count(ran, kernel) > 0; };
+    const bool ampere = capability >= 80 && present >= 80;
+    const bool hopper = capability == 90 && present == 90;
+    EXPECT_EQ(has(kResidentLstm), ampere);
+    EXPECT_EQ(has(kNarrowWeightGradient), ampere);
+    EXPECT_EQ(has(kStepwiseLstm), !ampere);
+    EXPECT_EQ(has(kFusedLoop), hopper);
+    EXPECT_EQ(has(kFusedSoftmax), hopper);
+  }
+}
+
+}  // namespace
+}  // namespace baton::gpu
