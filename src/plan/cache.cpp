@@ -1,17 +1,22 @@
 #include "src/plan/cache.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sched.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <set>
 
+#include "parallel/comm/machines.h"
 #include "src/base/console.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
+#include "src/settings/options.h"
 
 namespace baton::plan {
 namespace {
@@ -50,7 +55,56 @@ void remove_oldest(const fs::path& folder) {
   for (std::size_t old = kMostFiles; old < files.size(); ++old) fs::remove(files[old].second, gone);
 }
 
+/// Options that leave the timings as they are.
+constexpr std::string_view kUntimed[] = {
+    // These only supply other options' values, or the key has what comes of them.
+    "preset", "hparams_path", "num_layers", "device", "precision", "num_gpus", "ranks",
+    "communicator",
+    // These choose among plans, and each trial is kept under its own plan.
+    "strategy", "micro_batches", "schedule", "gradient_exchange", "sharded_update", "plan",
+    "profile", "profile_cache", "trial_runs",
+    // These change no work.
+    "random_seed", "rendezvous", "stall_timeout"};
+
+/// All about one rank that its timings depend on.
+std::string describe_rank(const DeviceInfo& device) {
+  cpu_set_t cores{};
+  sched_getaffinity(0, sizeof cores, &cores);
+  std::set<std::string_view> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    for (const char* start : {"NCCL_", "BATON_CPU_KERNELS="}) {
+      if (text.starts_with(start)) variables.insert(text);
+    }
+  }
+  return fmt::format("{}|{}|{}|{}|{}|{}", parallel::host_name(), device.name, device.uuid,
+                     device.cores, CPU_COUNT(&cores), fmt::join(variables, "|"));
+}
+
 }  // namespace
+
+std::string describe_timed_settings(const settings::Settings& settings) {
+  std::string text;
+  for (const settings::Option& option : settings::all_options()) {
+    const bool describes_update =
+        (option.commands & settings::kUpdateCommands) == settings::kUpdateCommands ||
+        option.role == settings::Role::kFact;
+    if (!describes_update || std::ranges::count(kUntimed, option.name) > 0) continue;
+    text += fmt::format("{}={}\n", option.name, settings::to_text(option.value(settings)));
+  }
+  return text;
+}
+
+std::string describe_circumstances(parallel::Rank& rank, const settings::Settings& settings,
+                                   const parallel::Workload& workload) {
+  const std::vector<std::string> ranks = rank.control.gather(describe_rank(rank.device.info()));
+  std::string text = fmt::format("{}\n{}\n{}\n{}", fmt::join(ranks, "\n"), rank.communicator.name(),
+                                 workload.subject(), describe_timed_settings(settings));
+  for (const parallel::SampleBatch& batch : workload.batches) {
+    text += fmt::format("{} {} {}\n", batch.pairs().size(), batch.positions(), batch.words());
+  }
+  return text;
+}
 
 std::string digest(std::string_view text) {
   return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "parallel/planner/profiling/profile.h"
+#include "parallel/planner/profiling/workload.h"
+#include "src/settings/settings.h"
 
 namespace baton::plan {
 
@@ -15,6 +17,15 @@ struct Timings {
 };
 
 std::string digest(std::string_view text);
+
+/// The settings that timings may depend on. They come from the option table: every option that
+/// describes an update counts unless it is known not to, so a new one cannot meet stale timings.
+std::string describe_timed_settings(const settings::Settings& settings);
+
+/// The key of a job's timings: its ranks, settings and batches. Every rank calls it, and rank 0
+/// gets the whole text.
+std::string describe_circumstances(parallel::Rank& rank, const settings::Settings& settings,
+                                   const parallel::Workload& workload);
 
 /// One file in the user's cache folder. Nothing that goes wrong with it is an error.
 class Cache {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
+#include "src/base/console.h"
+#include "src/base/file.h"
 #include "src/plan/forecast.h"
 #include "src/plan/job_planner.h"
 #include "src/plan/output.h"
-#include "src/base/console.h"
 #include "src/settings/machine.h"
-#include "src/base/file.h"
 #include "src/store/model_folder.h"
 
 namespace baton::plan {
@@ -83,16 +83,16 @@ std::vector<std::size_t> worth_comparing(const Planning& planning, int more) {
 }
 
 parallel::TrialLength trial_length_of(const Settings& settings, const parallel::Workload& workload,
-                           const DeviceInfo& device, const Planning& planning) {
+                                      const DeviceInfo& device, const Planning& planning) {
   parallel::TrialLength trial_length =
       parallel::trial_length_for(workload, device, planning.choice().prediction.step_seconds,
-                           device.asynchronous ? kGpuSeconds : kCpuSeconds);
+                                 device.asynchronous ? kGpuSeconds : kCpuSeconds);
   if (settings.origins.contains("rounds")) {
     trial_length.sittings = std::gcd(trial_length.sittings, settings.rounds);
     trial_length.rounds = settings.rounds / trial_length.sittings;
   }
-  trial_length.steps =
-      round_up<int>(settings.steps_per_round.value_or(trial_length.steps), std::ssize(workload.batches));
+  trial_length.steps = round_up<int>(settings.steps_per_round.value_or(trial_length.steps),
+                                     std::ssize(workload.batches));
   return trial_length;
 }
 
@@ -133,10 +133,14 @@ void compare_plans(const settings::Request& request, const std::vector<std::stri
       for (const std::size_t place : places) plans.push_back(planning->finalists[place].plan);
       trial_length = trial_length_of(settings, workload, rank.device.info(), *planning);
     }
-    const std::vector<parallel::Measurement> results = run_plans(rank, workload, plans, trial_length);
+    const std::vector<parallel::Measurement> results =
+        run_plans(rank, workload, plans, trial_length);
     if (!planning) return;
     std::vector<Compared> compared;
-    for (std::size_t p = 0; p < places.size(); ++p) compared.push_back({places[p], results[p]});
+    for (std::size_t p = 0; p < places.size(); ++p) {
+      if (!results[p].step_seconds.empty()) compared.push_back({places[p], results[p]});
+    }
+    if (compared.empty()) throw OutOfMemory("every plan ran out of memory");
     const std::string json = to_json(*planning, task.model(), compared);
     report::print(settings.json ? json : describe(*planning, task.model(), compared));
     if (std::filesystem::is_directory(settings.out_dir)) {

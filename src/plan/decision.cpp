@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include "parallel/planner/hardware/card.h"
+#include "src/base/file.h"
+#include "src/base/json.h"
 #include "src/plan/forecast.h"
+#include "src/plan/job_memory.h"
 #include "src/plan/output.h"
 #include "src/plan/reason.h"
 #include "src/settings/machine.h"
-#include "src/base/file.h"
-#include "src/base/json.h"
 
 namespace baton::plan {
 namespace {
@@ -51,8 +52,7 @@ Decision from_file(const Plan& plan, const std::string& file, const Workload& wo
 }
 
 Decision for_one_device(const Settings& settings, const Workload& workload, Device& device) {
-  const parallel::Constraints constraints =
-      constraints_of(settings, 1, {parallel::usable_memory(device.info())});
+  const parallel::Constraints constraints = constraints_of(settings, 1, {available_memory(device)});
   const Plan plan{.stages = {{workload.model.all_blocks()}},
                   .micro_batches = fewest_micro_batches(workload, device, constraints),
                   .schedule = constraints.schedule.value_or(parallel::Schedule::k1F1B),

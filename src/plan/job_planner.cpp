@@ -1,23 +1,22 @@
 #include "src/plan/job_planner.h"
 
 #include <fmt/format.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
-#include <set>
 
 #include "parallel/comm/adder.h"
 #include "parallel/comm/job.h"
 #include "parallel/comm/machines.h"
 #include "parallel/planner/profiling/profiler.h"
-#include "src/plan/cache.h"
+#include "src/base/background.h"
 #include "src/base/console.h"
+#include "src/base/file.h"
+#include "src/plan/cache.h"
+#include "src/plan/job_memory.h"
 #include "src/settings/machine.h"
 #include "src/settings/options.h"
-#include "src/base/file.h"
-#include "src/base/background.h"
 
 namespace baton::plan {
 namespace {
@@ -44,56 +43,6 @@ T shared(Rank& rank, T value) {
 
 std::string flag_text(const Settings& settings, std::string_view name) {
   return settings::to_text(settings::option_named(name).value(settings));
-}
-
-/// What the least of the devices has, and how many ranks share one device's memory.
-parallel::MemoryBudget find_memory(Rank& rank, const std::vector<int>& machines) {
-  const DeviceInfo& own = rank.device.info();
-  parallel::MemoryBudget budget{SIZE_MAX};
-  for (const std::string& bytes :
-       rank.control.all_gather(std::to_string(parallel::usable_memory(own)))) {
-    budget.bytes = std::min<std::size_t>(budget.bytes, std::stoull(bytes));
-  }
-  const std::vector<std::string> places =
-      rank.control.all_gather(fmt::format("{} {}", machines[rank.index], own.ordinal));
-  for (const std::string& place : places) {
-    budget.sharers = std::max<int>(budget.sharers, std::ranges::count(places, place));
-  }
-  return budget;
-}
-
-/// All about one rank that its timings depend on.
-std::string describe_place(const Rank& rank) {
-  const DeviceInfo& device = rank.device.info();
-  cpu_set_t cores{};
-  sched_getaffinity(0, sizeof cores, &cores);
-  std::set<std::string_view> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    const std::string_view text = *variable;
-    for (const char* start : {"NCCL_", "CUDA_VISIBLE_DEVICES=", "BATON_CPU_KERNELS="}) {
-      if (text.starts_with(start)) variables.insert(text);
-    }
-  }
-  return fmt::format("{}|{}|{}|{}|{}|{}", parallel::host_name(), device.name, device.ordinal,
-                     device.cores, CPU_COUNT(&cores), fmt::join(variables, "|"));
-}
-
-/// Every rank calls it, and rank 0 gets the whole text.
-std::string describe_circumstances(Rank& rank, const Settings& settings, const Workload& workload) {
-  std::string text =
-      fmt::format("{}\n{}\n{}\n", fmt::join(rank.control.gather(describe_place(rank)), "\n"),
-                  rank.communicator.name(), workload.subject());
-  for (const char* name :
-       {"encoder_type", "attention", "attention_architecture", "residual", "output_attention",
-        "pass_hidden_state", "pretrained_src", "pretrained_tgt", "dropout", "output_dropout",
-        "word_dropout", "label_smoothing", "lstm_kernels", "cuda_graphs", "memory_limit_mb",
-        "gpu_partitions", "link_latency_us", "link_gb_per_s"}) {
-    text += flag_text(settings, name) + "|";
-  }
-  for (const parallel::SampleBatch& batch : workload.batches) {
-    text += fmt::format("\n{} {} {}", batch.pairs().size(), batch.positions(), batch.words());
-  }
-  return text;
 }
 
 /// Rank 0 decides, and tells the others whenever it needs them.
@@ -203,22 +152,35 @@ class JobPlanner {
         close.clear();
       }
     }
-    const std::vector<parallel::Measurement> results = run_plans(rank_, workload_, plans, trial_length);
+    const std::vector<parallel::Measurement> results =
+        run_plans(rank_, workload_, plans, trial_length);
     for (std::size_t p = 0; p < plans.size(); ++p) {
-      timings_.trials[key_of(*close[p])] = results[p].median();
+      if (results[p].step_seconds.empty()) {
+        close[p]->trial_seconds = HUGE_VAL;  // It ran out of memory.
+      } else {
+        timings_.trials[key_of(*close[p])] = results[p].median();
+      }
     }
-    for (Candidate* one : close) one->trial_seconds = timings_.trials.at(key_of(*one));
+    if (close.empty()) return;
+    for (Candidate* one : close) {
+      if (!one->trial_seconds) one->trial_seconds = timings_.trials.at(key_of(*one));
+    }
+    std::erase_if(study_->candidates(),
+                  [](const Candidate& one) { return one.trial_seconds == HUGE_VAL; });
+    if (study_->candidates().empty())
+      throw OutOfMemory("every plan ran out of memory in its trial");
   }
 
-  std::optional<parallel::TrialLength> trial_length_for(const std::vector<Candidate*>& close) const {
+  std::optional<parallel::TrialLength> trial_length_for(
+      const std::vector<Candidate*>& close) const {
     const DeviceInfo& device = rank_.device.info();
     const double step = close.front()->prediction.step_seconds;
     const double steps_each =
         std::min(kTrialShare * static_cast<double>(purpose_.steps), kMostTrialSeconds / step) /
         static_cast<double>(close.size());
     const double wanted = device.asynchronous ? kGpuTrialSeconds : kCpuTrialSeconds;
-    const parallel::TrialLength trial_length =
-        parallel::trial_length_for(workload_, device, step, std::min(wanted, steps_each * step / 2));
+    const parallel::TrialLength trial_length = parallel::trial_length_for(
+        workload_, device, step, std::min(wanted, steps_each * step / 2));
     return trial_length.length() <= steps_each ? std::optional(trial_length) : std::nullopt;
   }
 
@@ -303,9 +265,11 @@ std::vector<parallel::Measurement> run_plans(Rank& rank, const Workload& workloa
     for (std::size_t p = 0; p < results.size(); ++p) {
       const parallel::Plan plan =
           share_plan(rank, workload.model, rank.index == 0 ? plans[p] : parallel::Plan{});
-      parallel::Executor executor(rank, workload.model, plan, options);
+      if (sitting > 0 && results[p].step_seconds.empty()) continue;
+      const auto executor = try_executor(rank, workload.model, plan, options);
+      if (!executor) continue;
       const std::vector<double> earlier = std::move(results[p].step_seconds);
-      results[p] = parallel::time_updates(rank, executor, workload, trial_length);
+      results[p] = parallel::time_updates(rank, *executor, workload, trial_length);
       std::ranges::copy(earlier, std::back_inserter(results[p].step_seconds));
       std::ranges::sort(results[p].step_seconds);
     }

@@ -29,7 +29,7 @@ std::optional<Planning> plan_job(parallel::Rank& rank, const settings::Settings&
 parallel::Plan share_plan(parallel::Rank& rank, const Model& model, const parallel::Plan& plan);
 
 /// Runs rank 0's plans in turn, each from the same weights and by rank 0's trial length. Every
-/// rank calls it.
+/// rank calls it. A plan that runs out of memory gets a measurement with no steps.
 std::vector<parallel::Measurement> run_plans(parallel::Rank& rank,
                                              const parallel::Workload& workload,
                                              const std::vector<parallel::Plan>& plans,

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "data/batches/batcher.h"
+#include "layers/model/length_classes.h"
 #include "src/inputs/inputs.h"
 #include "src/inputs/vocabularies.h"
 
@@ -35,6 +38,10 @@ Task::Task(settings::Settings settings, int batches) : settings_(std::move(setti
 
 Task::Task(settings::Settings settings) : settings_(std::move(settings)) {
   if (settings_.train_prefix.empty()) {
+    if (settings_.batch_tokens > 0) {
+      const int length = padded_length(std::max(settings_.src_len, settings_.tgt_len));
+      settings_.batch_size = sentences_within(settings_.batch_tokens, length);
+    }
     draw(1);
     return;
   }

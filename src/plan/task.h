@@ -22,7 +22,8 @@ class Task {
  public:
   /// With this many batches of random words, in the shape that the settings give.
   Task(settings::Settings settings, int batches);
-  /// With the corpus's batches if the settings name one, and otherwise with one random batch.
+  /// With the corpus's batches if the settings name one, and otherwise with one random batch, which
+  /// --batch_tokens sizes as training would for sentences of that length.
   explicit Task(settings::Settings settings);
   ~Task();
 

@@ -1,0 +1,212 @@
+// What the planner knows of hardware: modelled cards and links, real memory, and cached timings.
+
+#include <gmock/gmock.h>
+
+#include <array>
+#include <cstdlib>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "layers/backend/gpu/kernel_choice.h"
+#include "parallel/comm/job.h"
+#include "parallel/comm/network/nccl_settings.h"
+#include "parallel/planner/hardware/cluster.h"
+#include "src/cli/flags.h"
+#include "src/plan/cache.h"
+#include "src/plan/forecast.h"
+#include "src/plan/job_memory.h"
+#include "src/plan/job_planner.h"
+#include "src/settings/machine.h"
+#include "tests/src/plan/fake_card.h"
+#include "tests/support/program.h"
+
+namespace baton::testing {
+namespace {
+
+using enum gpu::Kernel;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+
+settings::Settings settings_of(const Arguments& flags) {
+  return settings::Request(settings::kPlan, cli::parse_flags(settings::kPlan, flags)).resolve();
+}
+
+double modelled_step_ms(const Arguments& flags) {
+  return 1e3 * plan::forecast(plan::Task(settings_of(flags))).choice().prediction.step_seconds;
+}
+
+TEST(ModelledCards, AnH100IsWithinAQuarterOfThePresetsRecordedSteps) {
+  for (const auto& [preset, recorded] :
+       {std::pair("tutorial", 0.32), std::pair("iwslt15", 1.53), std::pair("gnmt", 9.61)}) {
+    EXPECT_NEAR(modelled_step_ms({"--preset", preset, "--cluster=1xh100"}) / recorded, 1, 0.25)
+        << preset;
+  }
+}
+
+/// The families of kernels in an update of a preset.
+std::vector<gpu::Kernel> kernels_of(const std::string& preset, const std::string& card,
+                                    const Arguments& more = {}) {
+  const plan::Task task(settings_of(Arguments{"--preset", preset} + more));
+  const auto device = parallel::make_modelled_device(*parallel::find_card(card),
+                                                     settings::gpu_options(task.settings()));
+  plan::modelled_profile(
+      {task.model(), settings::training_options(task.settings(), device->info(), task.limits()),
+       task.batches()},
+      *device, {1});
+  return device->kernel_record()->take();
+}
+
+TEST(ModelledCards, RunThePresetsOnTheirOwnKernels) {
+  EXPECT_THAT(
+      kernels_of("tutorial", "h100"),
+      ElementsAre(kResidentLstm, kFusedSoftmax, kNarrowWeightGradient, kNarrowGemm, kCublasGemm));
+  EXPECT_THAT(kernels_of("iwslt15", "h100"), ElementsAre(kPersistentLstm, kFusedLoop, kCublasGemm));
+  EXPECT_THAT(kernels_of("gnmt", "h100"), ElementsAre(kPersistentLstm, kCublasGemm, kAttention));
+  EXPECT_THAT(kernels_of("tutorial", "5090"),
+              ElementsAre(kResidentLstm, kNarrowWeightGradient, kNarrowGemm, kCublasGemm));
+  EXPECT_THAT(kernels_of("iwslt15", "b200"), ElementsAre(kStepwiseLstm, kCublasGemm, kAttention));
+  EXPECT_THAT(kernels_of("tutorial", "t4"), ElementsAre(kStepwiseLstm, kCublasGemm));
+}
+
+TEST(ModelledCards, GpuLimitsGiveAnH100TheOtherCardsKernels) {
+  for (const char* card : {"1080ti", "v100", "t4", "a100", "4090", "5090"}) {
+    EXPECT_EQ(kernels_of("tutorial", "h100", {"--gpu_limits", card}), kernels_of("tutorial", card))
+        << card;
+  }
+  EXPECT_THROW(kernels_of("tutorial", "h100", {"--gpu_limits=t4", "--precision=bf16"}),
+               std::invalid_argument);
+  EXPECT_THROW(settings_of({"--gpu_limits=t5"}), std::invalid_argument);
+}
+
+TEST(ModelledCards, KnowWhatNcclsBudgetCosts) {
+  const Arguments flags = {"--preset=iwslt15", "--cluster=1xh100"};
+  EXPECT_GT(modelled_step_ms(flags + Arguments{"--nccl_multiprocessors=16"}),
+            1.2 * modelled_step_ms(flags));
+}
+
+TEST(ModelledCards, AnUnknownCardIsLikeOneOfItsClass) {
+  const auto like = [](int capability, int multiprocessors) {
+    return parallel::card_like(
+        {.kind = DeviceKind::kCuda, .cores = multiprocessors, .compute_capability = capability});
+  };
+  // The published rates of an RTX 5080 and an RTX 4070.
+  EXPECT_NEAR(like(120, 84).half_tflops / 112.6, 1, 0.15);
+  EXPECT_NEAR(like(89, 46).fp32_tflops / 29.1, 1, 0.25);
+  EXPECT_EQ(like(103, 148).half_tflops, parallel::find_card("b200")->half_tflops);
+}
+
+TEST(ModelledLinks, GeForceCardsHaveNoPeerAccessUnlessItIsNamed) {
+  const auto links_of = [](const char* name) {
+    const std::optional<parallel::Cluster> cluster = parallel::cluster_preset(name);
+    return cluster ? cluster->links : "none";
+  };
+  for (const char* name : {"2x3060", "4x4090", "2x5090", "2xa10-nopeer"}) {
+    EXPECT_EQ(links_of(name), "PCIe without peer access") << name;
+  }
+  EXPECT_EQ(links_of("2x5090-pcie5"), "PCIe 5");
+  EXPECT_EQ(links_of("2x5090-nvlink"), "none");
+  EXPECT_EQ(links_of("4xl4"), "PCIe 4");
+  EXPECT_EQ(links_of("8xh200"), "NVLink");
+  EXPECT_EQ(links_of("2x8xb200-25gbe"), "NVLink, 2 machines on 25 GbE");
+  EXPECT_EQ(links_of("2x1x3060-1gbe"), "2 machines on 1 GbE");
+}
+
+TEST(PlanWithoutACorpus, FollowsBatchTokens) {
+  const auto sentences = [](const Arguments& flags) {
+    return plan::Task(settings_of(flags)).limits().sentences;
+  };
+  EXPECT_EQ(sentences({"--batch_tokens=24576"}), 1024);
+  EXPECT_EQ(sentences({"--batch_tokens=24576", "--tgt_len=47"}), 512);
+  EXPECT_EQ(sentences({"--batch_tokens=5"}), 1);
+}
+
+TEST(CacheKey, HasEveryOptionOfAnUpdateButThoseThatChangeNoTiming) {
+  const std::string plain = plan::describe_timed_settings(settings_of({}));
+  for (const char* flag : {"--tie_embeddings", "--moving_average=0.9", "--gpu_limits=t4",
+                           "--label_smoothing=0.1", "--link_gb_per_s=1", "--num_layers=3"}) {
+    EXPECT_NE(plan::describe_timed_settings(settings_of({flag})), plain) << flag;
+  }
+  for (const char* flag : {"--random_seed=9", "--strategy=data", "--num_train_steps=5", "--json"}) {
+    EXPECT_EQ(plan::describe_timed_settings(settings_of({flag})), plain) << flag;
+  }
+}
+
+parallel::JobOptions two_threads() {
+  return {.ranks = 2, .threads = 1, .transport = parallel::CommunicatorKind::kLocal};
+}
+
+constexpr std::size_t kGiB = std::size_t{1} << 30;
+
+/// The budget of two ranks, when other processes hold some of the second rank's card.
+parallel::MemoryBudget budget_of(const std::array<std::string, 2>& uuids, std::size_t held) {
+  parallel::JobOptions job = two_threads();
+  job.make_device = [&](int rank) {
+    auto card = std::make_unique<FakeCard>(uuids.at(rank));
+    card->held_by_others = rank * held;
+    return card;
+  };
+  parallel::MemoryBudget budget;
+  parallel::run_job(job, [&](parallel::Rank& rank) {
+    const parallel::MemoryBudget found = plan::find_memory(rank, {0, 0});
+    if (rank.index == 0) budget = found;
+  });
+  return budget;
+}
+
+TEST(JobMemory, CardsWithEqualOrdinalsAreToldApartByUuid) {
+  EXPECT_EQ(budget_of({"a", "b"}, 0).for_each_of(2), 29 * kGiB / 2);
+  EXPECT_EQ(budget_of({"a", "a"}, 0).for_each_of(2), 29 * kGiB / 4);
+}
+
+TEST(JobMemory, IsWhatTheFullestCardHasFreeLessNcclsShare) {
+  EXPECT_EQ(budget_of({"a", "b"}, 10 * kGiB).bytes, 5 * kGiB);
+  EXPECT_EQ(budget_of({"a", "b"}, 15 * kGiB).bytes, 3 * kGiB / 4);
+  EXPECT_EQ(plan::without_nccl_buffers(16 * kGiB), 15 * kGiB);
+  EXPECT_EQ(plan::without_nccl_buffers(140 * kGiB), 140 * kGiB - 4'800'000'000);
+}
+
+TEST(JobMemory, ATrialThatRunsOutOnOneRankDropsOnlyItsPlan) {
+  const plan::Task task(settings_of({"--num_units=8", "--src_vocab_size=20", "--tgt_vocab_size=20",
+                                     "--batch_size=4", "--src_len=3", "--tgt_len=3"}));
+  const parallel::Workload workload{task.model(), {.limits = task.limits()}, task.batches()};
+  std::vector<parallel::Plan> plans;
+  for (const auto strategy : {parallel::Strategy::kData, parallel::Strategy::kSingle}) {
+    plans.push_back(parallel::balanced_plan(task.model(), task.limits(), strategy, 2, 0,
+                                            parallel::Schedule::k1F1B));
+  }
+  parallel::run_job(two_threads(), [&](parallel::Rank& rank) {
+    if (rank.index == 1) rank.device.limit_memory(4096);
+    const auto results =
+        plan::run_plans(rank, workload, plans, {.rounds = 1, .steps = 1, .sittings = 2});
+    EXPECT_EQ(results.at(0).step_seconds.size(), 0);
+    EXPECT_EQ(results.at(1).step_seconds.size(), 2);
+  });
+}
+
+TEST(NcclFiles, ASitesSettingIsNotOverridden) {
+  const TempDir files;
+  const std::string site =
+      files.write("nccl.conf", "#NCCL_HOSTID=x\nNCCL_RUNTIME_CONNECT=1\nNCCL_SOCKET_IFNAME=ib0\n");
+  setenv("NCCL_CONF_FILE", site.c_str(), 1);
+  EXPECT_THAT(parallel::nccl_configuration_files(), Contains(site));
+  unsetenv("NCCL_CONF_FILE");
+
+  const auto names = [](const std::string& interface,
+                        const std::vector<std::filesystem::path>& read) {
+    std::vector<std::string> set;
+    for (const auto& variable : parallel::nccl_variables_for(0, interface, false, read)) {
+      set.push_back(variable.name + "=" + variable.value);
+    }
+    return set;
+  };
+  EXPECT_THAT(names("eth0", {files / "absent"}),
+              ElementsAre("NCCL_RUNTIME_CONNECT=0", "NCCL_SOCKET_IFNAME==eth0"));
+  EXPECT_THAT(names("eth0", {files / "absent", site}), ElementsAre());
+  // A job on one machine stays on loopback, whatever the site says.
+  EXPECT_THAT(names("lo", {site}), ElementsAre("NCCL_SOCKET_IFNAME=lo"));
+}
+
+}  // namespace
+}  // namespace baton::testing
