@@ -40,7 +40,7 @@ class NoLinks final : public Communicator {
 
 class OwnControl final : public Control {
  public:
-  explicit OwnControl(Control& job) : job_(job) {}
+  explicit OwnControl(Control* job) : job_(job) {}
 
   std::string broadcast(std::string bytes) override {
     progress();
@@ -54,10 +54,12 @@ class OwnControl final : public Control {
   std::vector<std::string> all_gather(std::string bytes) override {
     return gather(std::move(bytes));
   }
-  void progress() override { job_.progress(); }
+  void progress() override {
+    if (job_ != nullptr) job_->progress();
+  }
 
  private:
-  Control& job_;
+  Control* job_;
 };
 
 }  // namespace
@@ -65,7 +67,12 @@ class OwnControl final : public Control {
 Solo::Solo(Rank& member, std::unique_ptr<Device> device)
     : device_(std::move(device)),
       communicator_(std::make_unique<NoLinks>(member.communicator.name())),
-      control_(std::make_unique<OwnControl>(member.control)),
+      control_(std::make_unique<OwnControl>(&member.control)),
       rank_{0, 1, device_ ? *device_ : member.device, *communicator_, *control_} {}
+
+Solo::Solo(Device& device)
+    : communicator_(std::make_unique<NoLinks>("local")),
+      control_(std::make_unique<OwnControl>(nullptr)),
+      rank_{0, 1, device, *communicator_, *control_} {}
 
 }  // namespace baton::parallel

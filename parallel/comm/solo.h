@@ -11,6 +11,8 @@ class Solo {
  public:
   /// `member` must outlive it, and still hears of its progress. `device` may replace its own.
   Solo(Rank& member, std::unique_ptr<Device> device);
+  /// A device that is in no job at all.
+  explicit Solo(Device& device);
 
   Rank& rank() { return rank_; }
 

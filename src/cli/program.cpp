@@ -8,12 +8,13 @@
 #include <stdexcept>
 
 #include "parallel/comm/job.h"
+#include "src/base/console.h"
 #include "src/cli/completion.h"
 #include "src/cli/flags.h"
 #include "src/decode/commands.h"
+#include "src/doctor/command.h"
 #include "src/metrics/command.h"
 #include "src/plan/commands.h"
-#include "src/base/console.h"
 #include "src/report/page/command.h"
 #include "src/train/average.h"
 #include "src/train/commands.h"
@@ -79,6 +80,11 @@ constexpr Subcommand kSubcommands[] = {
      R"(  baton compare --preset iwslt15 --num_gpus 4
   baton compare --preset tutorial --device cpu --ranks 2 --link_gb_per_s 0.1 --json
 )"},
+    {"doctor", settings::kDoctor, doctor::examine,
+     "Check that this machine's devices and links work, and time the links",
+     R"(  baton doctor
+  baton doctor --json > doctor.json
+)"},
     {"report", settings::kReport,
      [](const Request& request, const Arguments& /*arguments*/) { report::write_page(request); },
      "Draw a training run as one HTML page",
@@ -97,7 +103,7 @@ std::string overview() {
   std::string text =
       "Baton trains LSTM translation models on one device or many.\n\n"
       "Usage: baton COMMAND [FLAG...]\n";
-  constexpr unsigned kSpeed = settings::kBench | settings::kPlanCommands;
+  constexpr unsigned kSpeed = settings::kBench | settings::kPlanCommands | settings::kDoctor;
   constexpr unsigned kUse = settings::kTranslate | settings::kScore;
   for (const auto& [heading, members] :
        {std::pair("Making a model", ~(kUse | kSpeed)), std::pair("Using a model", kUse),

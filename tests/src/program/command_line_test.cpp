@@ -17,10 +17,11 @@ using ::testing::IsEmpty;
 using ::testing::Not;
 
 const std::map<std::string, settings::Command> kCommands = {
-    {"train", settings::kTrain},   {"translate", settings::kTranslate},
-    {"score", settings::kScore},   {"bench", settings::kBench},
-    {"plan", settings::kPlan},     {"compare", settings::kCompare},
-    {"report", settings::kReport}, {"average", settings::kAverage}};
+    {"doctor", settings::kDoctor},       {"train", settings::kTrain},
+    {"translate", settings::kTranslate}, {"score", settings::kScore},
+    {"bench", settings::kBench},         {"plan", settings::kPlan},
+    {"compare", settings::kCompare},     {"report", settings::kReport},
+    {"average", settings::kAverage}};
 
 Arguments complete(const Arguments& words) {
   const Outcome outcome = run_baton(Arguments{"--complete"} + words);
