@@ -1,23 +1,12 @@
 """setup.sh on a pretended machine: its PATH has only harmless tools and the fakes below."""
 
+import re
 import shutil
 import unittest
 
-from support import RecipeTest, lines_of
+from support import RECIPES, RecipeTest, lines_of
 
-LIBRARIES = [
-    "libboost-program-options-dev",
-    "libdnnl-dev",
-    "libfmt-dev",
-    "libgloo-dev",
-    "libgmock-dev",
-    "libgtest-dev",
-    "libsentencepiece-dev",
-    "libutf8proc-dev",
-    "libxxhash-dev",
-    "nlohmann-json3-dev",
-    "zlib1g-dev",
-]
+LIBRARIES = re.findall(r"\S+-dev\b", (RECIPES / "setup.sh").read_text(encoding="utf-8"))
 
 
 class SetupTest(RecipeTest):
