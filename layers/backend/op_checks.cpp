@@ -66,7 +66,8 @@ class Checker {
     that(memory.keys && memory.batch() > 0 && memory.keys.rows % memory.batch() == 0,
          "the keys must be a whole number of positions");
     is("values", memory.values, memory.keys.type, memory.keys.rows, memory.values.cols);
-    is("score_weights", memory.score_weights, accumulator_of(memory.keys.type), 1, memory.keys.cols);
+    is("score_weights", memory.score_weights, accumulator_of(memory.keys.type), 1,
+       memory.keys.cols);
   }
 
   void logits(const Tensor& logits, std::int64_t vocabulary) const {
@@ -103,7 +104,8 @@ void check_one(const Gemm& op) {
   const std::int64_t depth = op.transpose_a ? op.a.rows : op.a.cols;
   check.is("b", op.b, op.a.type, op.transpose_b ? op.c.cols : depth,
            op.transpose_b ? depth : op.c.cols);
-  check.is("c", op.c, op.c.type == op.a.type ? op.a.type : accumulator_of(op.a.type), rows, op.c.cols);
+  check.is("c", op.c, op.c.type == op.a.type ? op.a.type : accumulator_of(op.a.type), rows,
+           op.c.cols);
 }
 
 void check_one(const SumRows& op) {
@@ -232,7 +234,8 @@ void check_one(const MemoryBackward& op) {
   check.is("d_contexts", op.d_contexts, keys.type, rows, op.memory.values.cols);
   check.is("d_keys", op.d_keys, keys.type, keys.rows, keys.cols);
   check.is("d_values", op.d_values, keys.type, keys.rows, op.memory.values.cols);
-  check.is("d_score_weights", op.d_score_weights, accumulator_of(keys.type), op.memory.batch(), keys.cols);
+  check.is("d_score_weights", op.d_score_weights, accumulator_of(keys.type), op.memory.batch(),
+           keys.cols);
 }
 
 void check_factors(const Checker& check, const Tensor& direction, const Tensor& gain,
@@ -337,6 +340,38 @@ void check_one(const AdvanceBeams& op) {
   check.is("parents", op.parents, kInt, 1, rows);
   check.is("word_history", op.word_history, kInt, op.word_history.rows, rows);
   check.is("parent_history", op.parent_history, kInt, op.word_history.rows, rows);
+}
+
+void check_one(const SteerWords& op) {
+  check_one(op.top);
+  const Checker check("SteerWords");
+  const std::int64_t rows = op.top.logits.rows;
+  check.is("lengths", op.lengths, kInt, 1, rows);
+  check.is("last_words", op.last_words, kInt, 1, rows);
+  check.is("history", op.history, kInt, rows, op.history.cols);
+  check.is("caps", op.caps, kInt, 1, op.caps.cols);
+  check.that(op.caps.cols > 0 && rows % op.caps.cols == 0,
+             "every sentence needs as many hypotheses");
+  check.optional("requirements", op.requirements, kInt, op.caps.cols, op.requirements.cols);
+  check.that(op.terms >= 0 && op.terms < op.top.words.cols, "the terms leave no other candidate");
+  if (op.terms > 0) check.is("banks", op.banks, kInt, rows, op.top.words.cols);
+  check.that(op.ngram >= 0 && op.top_k >= 0, "a count is negative");
+  check.that(op.top_p > 0 && op.top_p <= 1, "top_p must lie in (0, 1]");
+}
+
+void check_one(const ShareBeams& op) {
+  const Checker check("ShareBeams");
+  const std::int64_t rows = op.banks.rows;
+  const DType fp32 = accumulator_of(op.log_probs.type);
+  check.is("banks", op.banks, kInt, rows, op.banks.cols);
+  check.that(op.sentences > 0 && rows % op.sentences == 0,
+             "every sentence needs as many hypotheses");
+  check.that(op.banks.size() / op.sentences <= ShareBeams::kMaxOffers, "there are too many offers");
+  check.is("candidate_log_probs", op.candidate_log_probs, fp32, rows, op.banks.cols);
+  check.is("log_probs", op.log_probs, fp32, 1, rows);
+  check.is("scores", op.scores, fp32, 1, rows);
+  check.is("lengths", op.lengths, kInt, 1, rows);
+  check.is("finished", op.finished, kInt, 1, rows);
 }
 
 void check_one(const Delay& op) {

@@ -9,8 +9,8 @@
 /// Everything that a back end has to compute. An operation is a plain description of its
 /// arguments, which `Stream::run` checks and then hands to the device.
 ///
-/// Tensors have the working type (bf16, fp16 or fp32) unless marked `fp32` (see `accumulator_of`) or
-/// `int`. Arithmetic is fp32 throughout. Any tensor may be a strided slice, and results are the
+/// Tensors have the working type (bf16, fp16 or fp32) unless marked `fp32` (see `accumulator_of`)
+/// or `int`. Arithmetic is fp32 throughout. Any tensor may be a strided slice, and results are the
 /// same from run to run. B is the batch, H the units, S the source length and T the time steps.
 namespace baton::op {
 
@@ -337,15 +337,72 @@ struct AdvanceBeams {
   Tensor parent_history;  ///< Int [steps, R]. Likewise `parents`.
 };
 
+/// TopWords for a search that is under control. Row r is a hypothesis of sentence r / (R / B).
+///
+/// A row of `requirements` holds phrases, each its length and then its words: a prefix, which may
+/// be empty, and then terms, up to a length of zero or the row's end. A term is met once the
+/// hypothesis holds it. Its next word is the one after the longest start of it that ends the
+/// hypothesis.
+///
+/// While the prefix lasts, its next word is the only candidate. Once the cap is at most one more
+/// than the length plus all unmet terms, the only one is the next word of the unmet term that is
+/// furthest on, the first on a tie. Otherwise there are two kinds of candidate:
+///   - The first columns are as in TopWords, but without `end_word` while a term is unmet or the
+///     length is below `min_length`, and without words that would repeat an n-gram. With a
+///     temperature, a word also needs fewer than `top_k` likelier ones, and then less than `top_p`
+///     of the remaining probability (at that temperature) in likelier ones.
+///   - The last `terms` columns have the next word of each unmet term, unless an earlier column
+///   has.
+/// A column without a candidate has word 0 at minus infinity.
+struct SteerWords {
+  TopWords top;       ///< Words that are left out may be overwritten in its logits.
+  Tensor lengths;     ///< Int [1, R], at most L.
+  Tensor last_words;  ///< Int [1, R].
+  Tensor
+      history;  ///< Int [R, L]: each hypothesis. Its last word is first put in from `last_words`.
+  Tensor caps;  ///< Int [1, B].
+  Tensor requirements;     ///< Optional, int [B, W].
+  std::int32_t terms = 0;  ///< The most that a sentence has.
+  /// With terms: out, int, shaped like `top.words`. For the hypothesis with that column's word, the
+  /// words of the met terms plus the longest start of an unmet one that ends it.
+  Tensor banks;
+  std::int32_t end_word = 0;
+  std::int32_t min_length = 0;
+  std::int32_t ngram = 0;  ///< Zero allows any repeat.
+  std::int32_t top_k = 0;  ///< Zero is all.
+  float top_p = 1;
+};
+
+/// Dynamic beam allocation: leaves K of a sentence's offers to the AdvanceBeams that follows, so
+/// that hypotheses which have paid for required terms are not crowded out by those which have not.
+///
+/// Finished hypotheses form a bank above all others. From the highest bank to the lowest, and then
+/// round again, each keeps its best remaining offer above minus infinity, the earlier on a tie. The
+/// coverage penalty of candidates is left out of that. All other offers become minus infinity.
+struct ShareBeams {
+  static constexpr std::int32_t kMaxBank = 4000;
+  static constexpr std::int32_t kMaxOffers = 1 << 20;  ///< For one sentence.
+
+  std::int64_t sentences = 0;
+  Tensor candidate_log_probs;  ///< In and out, fp32 [R, k].
+  Tensor banks;                ///< Int [R, k], from 0 to kMaxBank. Kept offers get -1.
+  Tensor log_probs;            ///< In and out. This and the rest are as in AdvanceBeams.
+  Tensor scores;               ///< In and out.
+  Tensor lengths;
+  Tensor finished;
+  float length_penalty = 0;
+};
+
 /// Holds the stream for a while, as a slow link would.
 struct Delay {
   double seconds = 0;
 };
 
-using Any = std::variant<Zero, Copy, Gemm, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
-                         LstmForward, LstmBackward, LstmWeightGradient, Attend, AttendBackward,
-                         MemoryBackward, ScoreWeights, ScoreWeightsBackward, CrossEntropy,
-                         PrepareUpdate, Update, Draw, TopWords, AdvanceBeams, Delay, MixWords>;
+using Any =
+    std::variant<Zero, Copy, Gemm, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
+                 LstmForward, LstmBackward, LstmWeightGradient, Attend, AttendBackward,
+                 MemoryBackward, ScoreWeights, ScoreWeightsBackward, CrossEntropy, PrepareUpdate,
+                 Update, Draw, TopWords, AdvanceBeams, Delay, MixWords, SteerWords, ShareBeams>;
 
 /// Throws std::invalid_argument if shapes or types do not fit together.
 void check(const Any& operation);

@@ -196,5 +196,91 @@ TEST_P(WordOps, AdvanceBeams) {
   }
 }
 
+/// Hypotheses, prefixes and terms are all drawn from three words, so that they often match.
+op::SteerWords steer_words(OpCase& c, const Size& s, std::int64_t sentences, int choices,
+                           int terms) {
+  constexpr std::int64_t kLongest = 9;
+  const auto word = [](auto, auto, double noise) { return 2 + below(3, noise); };
+  const auto count = [](std::int64_t bound) {
+    return [bound](auto, auto, double noise) { return below(bound + 1, noise); };
+  };
+  // Phrases of 2, 1, 3 and 2 words fill an odd sentence's row. An even one has one term of two.
+  const auto phrases = [](std::int64_t b, std::int64_t col, double noise) {
+    constexpr std::array<std::array<int, 12>, 2> kLengths{
+        {{0, 2, -1, -1, 0, -1, -1, -1, -1, -1, -1, -1},
+         {2, -1, -1, 1, -1, 3, -1, -1, -1, 2, -1, -1}}};
+    const int length = kLengths.at(b % 2).at(col);
+    return length >= 0 ? length : 2 + below(3, noise);
+  };
+  const Tensor logits = c.given("logits", c.work(s.rows, s.padded), 3);
+  op::SteerWords steer{.top = top_words(c, logits, s.vocabulary, choices + terms),
+                       .lengths = c.given("lengths", c.ints(1, s.rows), count(kLongest)),
+                       .last_words = c.given("last_words", c.ints(1, s.rows), word),
+                       .history = c.given("history", c.ints(s.rows, kLongest), word),
+                       .caps = c.given("caps", c.ints(1, sentences), count(3 * kLongest)),
+                       .terms = terms,
+                       .end_word = 1,
+                       .min_length = c.option("min_length") ? 5 : 0,
+                       .ngram = c.option("no_repeats") ? 1 + choices % 3 : 0};
+  if (terms > 0) {
+    steer.requirements = c.given("requirements", c.ints(sentences, 12), phrases);
+    steer.banks = c.output("banks", c.ints(s.rows, choices + terms));
+  }
+  return steer;
+}
+
+TEST_P(WordOps, SteerWords) {
+  for (const Size& s : {Size{60, 5, 8}, Size{24, 37, 37}, Size{12, 700, 704}}) {
+    for (const int choices : {1, 2, 6}) {
+      for (const int terms : {0, 3}) {
+        check(fmt::format("{} k={} terms={}", s.name("SteerWords"), choices, terms), 2,
+              [&](OpCase& c) { c.run(steer_words(c, s, s.rows / 2, choices, terms)); });
+      }
+    }
+  }
+}
+
+TEST_P(WordOps, SteerWordsSamplesFromTheTop) {
+  for (const Size& s : {Size{40, 5, 8}, Size{12, 700, 704}}) {
+    for (const int top_k : {0, 3, 20}) {
+      check(fmt::format("{} top_k={}", s.name("SteerWords"), top_k), 3, [&](OpCase& c) {
+        const auto any = [](auto, auto, double noise) { return below(1000, noise); };
+        op::SteerWords steer = steer_words(c, s, s.rows, 4, 0);
+        steer.top.temperature = 0.7F;
+        steer.top.key = random::key_for(5, random::Use::kSampling, 0);
+        steer.top.streams = c.given("streams", c.ints(1, s.rows), any);
+        steer.top.positions = steer.lengths;
+        steer.top_k = top_k;
+        steer.top_p = c.option("top_p") ? 0.6F : 1;
+        c.run(steer);
+      });
+    }
+  }
+}
+
+TEST_P(WordOps, ShareBeams) {
+  for (const Search& s : {Search{9, 1, 2}, Search{6, 4, 5}, Search{2, 32, 19}}) {
+    check(
+        fmt::format("ShareBeams B={} K={} k={}", s.batch, s.beam, s.candidates), 2, [&](OpCase& c) {
+          const std::int64_t rows = s.batch * s.beam;
+          const bool penalty = c.option("length_penalty");
+          // Without a penalty, quarters add up exactly and give many ties.
+          const auto log_prob = [&](auto, auto, double noise) {
+            if (noise > 0.6) return -HUGE_VAL;
+            return penalty ? noise - 1 : std::round(8 * noise) / 4 - 2;
+          };
+          const auto up_to = [](int bound) {
+            return [bound](auto, auto, double noise) { return below(bound + 1, noise); };
+          };
+          c.run(op::ShareBeams{s.batch, c.given("candidates", c.fp32(rows, s.candidates), log_prob),
+                               c.given("banks", c.ints(rows, s.candidates), up_to(4)),
+                               c.given("log_probs", c.fp32(1, rows), log_prob),
+                               c.given("scores", c.fp32(1, rows), log_prob),
+                               c.given("lengths", c.ints(1, rows), up_to(20)),
+                               c.given("finished", c.ints(1, rows), up_to(1)), penalty ? 0.8F : 0});
+        });
+  }
+}
+
 }  // namespace
 }  // namespace baton::testing

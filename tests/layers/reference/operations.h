@@ -33,6 +33,10 @@ void run(const op::MixWords& mix);
 void run(const op::TopWords& top);
 void run(const op::AdvanceBeams& advance);
 
+// steering.cpp
+void run(const op::SteerWords& steer);
+void run(const op::ShareBeams& share);
+
 // update.cpp
 void run(const op::PrepareUpdate& prepare);
 void run(const op::Update& update);

@@ -42,4 +42,8 @@ void run(const op::Draw& draw);
 // beams.cpp
 void run(const op::AdvanceBeams& advance);
 
+// steering.cpp
+void run(const op::SteerWords& steer);
+void run(const op::ShareBeams& share);
+
 }  // namespace baton::cpu

@@ -36,6 +36,8 @@ void launch(const Queue& queue, const op::Draw& op);
 void launch(const Queue& queue, const op::MixWords& op);
 void launch(const Queue& queue, const op::TopWords& op);
 void launch(const Queue& queue, const op::AdvanceBeams& op);
+void launch(const Queue& queue, const op::SteerWords& op);
+void launch(const Queue& queue, const op::ShareBeams& op);
 void launch(const Queue& queue, const op::Delay& op);
 
 /// These take operations as `Stream::run_together` does. A copy from nothing writes zeros.
