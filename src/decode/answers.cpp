@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <vector>
 
 #include "data/text/text.h"
 #include "src/base/json.h"
@@ -26,20 +26,20 @@ std::string alignment_text(const Answer& answer, const Translation& translation,
   if (answer.source_tokens.empty()) return "";
   return for_each_token(translation, " ", [&](std::size_t token) {
     return kind == Alignments::kHard
-               ? fmt::format("{}-{}", answer.aligned_with(translation, token), token)
-               : fmt::format("{:.4f}", fmt::join(answer.attention(translation, token), ","));
+               ? fmt::format("{}-{}", translation.alignment[token], token)
+               : fmt::format("{:.4f}", fmt::join(translation.attention[token], ","));
   });
 }
 
 store::NestedJson alignment_json(const Answer& answer, const Translation& translation,
                                  Alignments kind) {
   if (answer.source_tokens.empty()) return {"[]"};
-  return {fmt::format(
-      "[{}]", for_each_token(translation, ",", [&](std::size_t token) {
-        return kind == Alignments::kHard
-                   ? std::to_string(answer.aligned_with(translation, token))
-                   : fmt::format("[{:.6f}]", fmt::join(answer.attention(translation, token), ","));
-      }))};
+  return {fmt::format("[{}]", for_each_token(translation, ",", [&](std::size_t token) {
+                        return kind == Alignments::kHard
+                                   ? std::to_string(translation.alignment[token])
+                                   : fmt::format("[{:.6f}]",
+                                                 fmt::join(translation.attention[token], ","));
+                      }))};
 }
 
 std::string json_line(const Answer& answer, Alignments alignments) {
@@ -49,6 +49,7 @@ std::string json_line(const Answer& answer, Alignments alignments) {
                          {"score", translation.score},
                          {"log_prob", translation.log_prob},
                          {"tokens", translation.tokens}};
+    if (translation.cut) record.set("cut", true);
     if (alignments != Alignments::kNone) {
       record.set(alignments == Alignments::kHard ? "alignment" : "attention",
                  alignment_json(answer, translation, alignments));
@@ -79,16 +80,6 @@ std::string text_line(const Answer& answer, const Translation& translation, cons
 }
 
 }  // namespace
-
-std::span<const float> Answer::attention(const Translation& translation, std::size_t token) const {
-  return std::span(translation.attention)
-      .subspan(token * source_tokens.size(), source_tokens.size());
-}
-
-std::size_t Answer::aligned_with(const Translation& translation, std::size_t token) const {
-  const std::span<const float> weights = attention(translation, token);
-  return std::ranges::max_element(weights) - weights.begin();
-}
 
 std::string format_answers(std::span<const Answer> answers, const Layout& layout) {
   std::string text;

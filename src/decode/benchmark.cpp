@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/base/console.h"
+#include "src/decode/input.h"
 
 namespace baton::decode {
 namespace {
@@ -14,18 +15,18 @@ struct Timing {
   std::int64_t words = 0;
 };
 
-Timing time_lines(SavedModel& model, LineEncoder& encoder, std::span<const std::string> text,
+Timing time_lines(SavedModel& model, Input& input, std::span<const std::string> text,
                   std::size_t begin, std::size_t end) {
   const report::Stopwatch stopwatch;
   std::int64_t words = 0;
   while (begin < end) {
-    Lines sources;
-    for (; begin < end && sources.size() < model.chunk_size(); ++begin) {
-      encoder.add(text[begin], static_cast<std::int64_t>(begin) + 1, sources);
+    Chunk chunk;
+    for (; begin < end && chunk.sentences < model.chunk_size(); ++begin) {
+      chunk.add(input.read(text[begin], static_cast<std::int64_t>(begin) + 1));
     }
-    const std::vector<Answer> answers = model.translate(sources);
+    const std::vector<Answer> answers = input.answer(chunk);
     format_answers(answers, model.layout());
-    words += count_words(answers);
+    for (const Answer& answer : answers) words += answer.words;
   }
   return {stopwatch.seconds(), words};
 }
@@ -40,8 +41,8 @@ void time_throughput(SavedModel& model, std::span<const std::string> text, const
   Timing first;
   std::vector<double> warm;
   for (int pass = 0; pass <= kWarmPasses; ++pass) {
-    LineEncoder encoder = model.encoder(Side::kSource, name);
-    const Timing timing = time_lines(model, encoder, text, 0, text.size());
+    Input input(model, model.options(), name);
+    const Timing timing = time_lines(model, input, text, 0, text.size());
     if (pass == 0) first = timing;
     if (pass > 0) warm.push_back(timing.words / timing.seconds);
   }
@@ -53,13 +54,13 @@ void time_throughput(SavedModel& model, std::span<const std::string> text, const
 
 void time_latency(SavedModel& model, std::span<const std::string> text, const std::string& name,
                   store::Record& record) {
-  LineEncoder encoder = model.encoder(Side::kSource, name);
+  Input input(model, model.options(), name);
   std::vector<double> first;
   std::vector<double> warm;
   std::int64_t words = 0;
   for (int pass = 0; pass <= kWarmPasses; ++pass) {
     for (std::size_t line = 0; line < text.size(); ++line) {
-      const Timing timing = time_lines(model, encoder, text, line, line + 1);
+      const Timing timing = time_lines(model, input, text, line, line + 1);
       (pass == 0 ? first : warm).push_back(1000 * timing.seconds);
       if (pass == 0) words += timing.words;
     }

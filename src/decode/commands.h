@@ -4,7 +4,7 @@
 
 namespace baton::decode {
 
-/// `baton translate`: standard input to standard output, answering as soon as lines arrive.
+/// `baton translate`: a line of output for each line of input, answering as soon as lines arrive.
 void translate_stream(const settings::Request& request);
 
 /// tensorflow/nmt's form: --inference_input_file to --inference_output_file, and then the scores.

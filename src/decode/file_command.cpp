@@ -11,7 +11,7 @@
 #include "src/base/console.h"
 #include "src/base/file.h"
 #include "src/decode/commands.h"
-#include "src/decode/saved_model.h"
+#include "src/decode/input.h"
 #include "src/metrics/training_metrics.h"
 
 namespace baton::decode {
@@ -90,25 +90,25 @@ void translate_file(const settings::Request& request) {
   const std::vector<std::size_t> chosen = chosen_lines(asked, lines.size());
 
   SavedModel model(request, asked.out_dir, store::Prefer::kLatest);
-  LineEncoder encoder = model.encoder(Side::kSource, asked.inference_input_file);
-  std::vector<Lines> chunks;
-  for (std::size_t i = 0; i < chosen.size(); ++i) {
-    if (i % model.chunk_size() == 0) chunks.emplace_back();
-    encoder.add(lines[chosen[i]], static_cast<std::int64_t>(chosen[i]) + 1, chunks.back());
+  Input input(model, model.options(), asked.inference_input_file);
+  std::vector<Chunk> chunks;
+  for (const std::size_t line : chosen) {
+    if (chunks.empty() || chunks.back().sentences >= model.chunk_size()) chunks.emplace_back();
+    chunks.back().add(input.read(lines[line], static_cast<std::int64_t>(line) + 1));
   }
-  encoder.finish();
 
   // The output may be a device or a pipe, so it is written in place.
   const fs::path path = asked.inference_output_file;
   if (path.has_parent_path()) store::make_folder(path.parent_path());
   store::File output(path, O_WRONLY | O_CREAT | O_TRUNC);
   std::vector<std::string> translations;
-  for (const Lines& chunk : chunks) {
-    const std::vector<Answer> answers = model.translate(chunk);
+  for (Chunk& chunk : chunks) {
+    const std::vector<Answer> answers = input.answer(chunk);
     output.write(format_answers(answers, model.layout()));
     if (references.empty()) continue;
-    for (const Answer& answer : answers) translations.push_back(answer.translations[0].tokenized);
+    for (const Answer& answer : answers) translations.push_back(answer.tokenized);
   }
+  input.finish();
   model.report_speed();
   if (!references.empty()) print_scores(model.settings(), translations, references, chosen);
 }

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <future>
+#include <utility>
 
-#include "data/text/moses.h"
 #include "src/base/console.h"
+#include "src/decode/messages.h"
+#include "src/decode/options.h"
 #include "src/settings/machine.h"
 
 namespace baton::decode {
@@ -44,14 +46,18 @@ auto with_memory_advice(const Work& work) {
 }  // namespace
 
 SavedModel::SavedModel(const settings::Request& request, const fs::path& folder,
-                       store::Prefer prefer)
+                       store::Prefer prefer, std::function<void()> on_batch)
     : settings_(request.resolve()) {
   // The files are read while a GPU starts.
+  std::vector<Message> messages;
   auto reading = std::async(std::launch::async, [&, name = settings_.ckpt] {
+    const MessageCapture capture(messages);
     return name.empty() ? store::choose_model(folder, prefer, store::Tensors::kWeights)
                         : choose_named(name, ModelFolder(folder));
   });
   device_ = settings::open_device(settings_);
+  reading.wait();
+  std::ranges::for_each(messages, show);
   const store::Chosen chosen = reading.get();
 
   settings_ = settings_of(request, chosen.folder);
@@ -62,15 +68,15 @@ SavedModel::SavedModel(const settings::Request& request, const fs::path& folder,
   search_ =
       suited_to(vocabularies_->target, settings::search_options(settings_, device_->info().kind));
   const DType precision = settings::choose_precision(settings_, device_->info());
-  translator_.emplace(add_model(settings_, chosen), *device_, precision);
+  translator_.emplace(add_model(settings_, chosen), *device_, precision, std::move(on_batch));
   translator_->load(chosen.loaded.checkpoint.state.weights);
 
   for (const std::string& line : settings::notices(settings_)) report::notice(line);
   say_which(chosen);
   for (const std::string& name : settings_.ensemble) add_member(request, name);
-  check_requests();
-  method_ =
-      fmt::format("{} on {}", describe(search_), settings::describe(device_->info(), precision));
+  info_.device = settings::describe(device_->info(), precision);
+  set_up_text();
+  method_ = fmt::format("{} on {}", describe(search_), info_.device);
   if (layout_.given_targets) return;
   translator_->warm_up(search_);
   report::say("Translating by " + method_);
@@ -101,13 +107,28 @@ void SavedModel::add_member(const settings::Request& request, const std::string&
   say_which(chosen);
 }
 
-void SavedModel::check_requests() const {
-  const bool attends = std::ranges::any_of(
+void SavedModel::set_up_text() {
+  info_.source_language = settings_.src;
+  info_.target_language = settings_.tgt;
+  info_.ordinary_text =
+      !settings_.tokenized && (settings_.moses_corpus || vocabularies_->source.pieces());
+  info_.has_attention = std::ranges::any_of(
       models_, [](const Model& model) { return model.config().attention != AttentionType::kNone; });
-  if (!attends && (settings_.replace_unk || layout_.alignments != Alignments::kNone)) {
+  if (!info_.has_attention && (settings_.replace_unk || layout_.alignments != Alignments::kNone)) {
     throw std::invalid_argument(
         fmt::format("{} needs a model with --attention",
                     settings_.replace_unk ? "--replace_unk" : "--alignments"));
+  }
+  const bool tokenizes = settings_.moses_corpus && !settings_.tokenized;
+  const data::Subwords subwords = data::parse_subwords(settings_.subword_option);
+  preparer_.emplace(TextCodec(vocabularies_->source, tokenizes ? settings_.src : "", subwords),
+                    TextCodec(vocabularies_->target, tokenizes ? settings_.tgt : "", subwords),
+                    info_, settings_.src_max_len_infer);
+  options_ = options_of(settings_, search_, layout_);
+  try {
+    preparer_->glossary(options_.glossary);
+  } catch (const std::invalid_argument& fault) {
+    throw data::InputError(fmt::format("{}: {}", settings_.glossary, fault.what()));
   }
 }
 
@@ -116,125 +137,30 @@ std::size_t SavedModel::chunk_size() const {
   return kBatchesInChunk * std::max(search_.batch_size, 32);
 }
 
-std::string SavedModel::ordinary_language(Side side) const {
-  if (!settings_.moses_corpus || settings_.tokenized) return "";
-  return side == Side::kSource ? settings_.src : settings_.tgt;
-}
-
-LineEncoder SavedModel::encoder(Side side, std::string input_name) const {
-  const bool source = side == Side::kSource;
-  return {source ? vocabularies_->source : vocabularies_->target, side,
-          source ? settings_.src_max_len_infer : settings_.tgt_max_len_infer, std::move(input_name),
-          ordinary_language(side)};
-}
-
-std::vector<Answer> SavedModel::start_answers(const Lines& sources) const {
-  const bool with_tokens = settings_.replace_unk || layout_.alignments != Alignments::kNone ||
-                           layout_.format == OutputFormat::kJson;
-  std::vector<Answer> answers(sources.size());
-  for (std::size_t i = 0; i < answers.size(); ++i) {
-    answers[i].line = sources.numbers[i] - 1;
-    if (!with_tokens) continue;
-    answers[i].source_tokens = vocabularies_->source.split(sources.tokenized[i]);
-    answers[i].source_tokens.resize(sources.ids[i].size());
-  }
-  return answers;
-}
-
-void SavedModel::replace_unknown(const Answer& answer, std::span<const std::int32_t> words,
-                                 Translation& translation) const {
-  for (std::size_t t = 0; t < words.size(); ++t) {
-    if (words[t] != data::kUnknownId) continue;
-    translation.tokens[t] = answer.source_tokens[answer.aligned_with(translation, t)];
-  }
-}
-
-void SavedModel::spell_out(Translation& translation) const {
-  translation.tokenized = data::join_subwords(vocabularies_->target.join(translation.tokens),
-                                              data::parse_subwords(settings_.subword_option));
-  const std::string language = ordinary_language(Side::kTarget);
-  translation.text = language.empty() ? translation.tokenized
-                                      : data::moses_detokenize(translation.tokenized, language);
-}
-
-// Attention comes from a second pass over the finished translations, so the search keeps none.
-std::vector<Answer> SavedModel::search(const Lines& sources) {
-  std::vector<Answer> answers = start_answers(sources);
-  const auto found = translator_->translate(views_of(sources.ids), search_, sentences_);
-  std::vector<SentencePair> pairs;
-  std::vector<std::pair<Answer*, Translation*>> owners;
-  for (std::size_t i = 0; i < answers.size(); ++i) {
-    answers[i].translations.reserve(found[i].size());
-    for (const Hypothesis& one : found[i]) {
-      answers[i].translations.push_back({.tokens = vocabularies_->target.tokens_of(one.words),
-                                         .score = one.score,
-                                         .log_prob = one.log_prob});
-      const bool replaces =
-          settings_.replace_unk && std::ranges::count(one.words, data::kUnknownId) > 0;
-      if (!replaces && layout_.alignments == Alignments::kNone) continue;
-      pairs.push_back({sources.ids[i], one.words});
-      owners.emplace_back(&answers[i], &answers[i].translations.back());
-    }
-  }
-  std::vector<Judgement> judged = translator_->judge(pairs, search_.batch_size, true);
-  for (std::size_t p = 0; p < pairs.size(); ++p) {
-    const auto [answer, translation] = owners[p];
-    translation->attention = std::move(judged[p].attention);
-    if (settings_.replace_unk) replace_unknown(*answer, pairs[p].target, *translation);
-  }
-  for (Answer& answer : answers) {
-    for (Translation& translation : answer.translations) spell_out(translation);
-  }
-  return answers;
-}
-
-std::vector<Answer> SavedModel::translate(const Lines& sources) {
+std::vector<Answer> SavedModel::translate(std::span<Line> lines, const TranslateOptions& options,
+                                          Scores scores) {
   const report::Stopwatch stopwatch;
-  std::vector<Answer> answers = with_memory_advice([&] { return search(sources); });
+  const SearchOptions search = search_of(options, search_);
+  std::vector<Answer> answers = with_memory_advice([&] {
+    return LineTranslator(*translator_, *preparer_, options, search).translate(lines, scores);
+  });
   seconds_ += stopwatch.seconds();
-  sentences_ += std::ssize(answers);
-  words_ += count_words(answers);
+  lines_ += std::ssize(answers);
+  for (const Answer& answer : answers) words_ += answer.words;
   return answers;
 }
 
-std::vector<Answer> SavedModel::score(const Lines& sources, const Lines& targets) {
-  std::vector<Answer> answers = start_answers(sources);
-  std::vector<SentencePair> pairs(answers.size());
-  for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = {sources.ids[i], targets.ids[i]};
-  std::vector<Judgement> judged = with_memory_advice([&] {
-    return translator_->judge(pairs, search_.batch_size, layout_.alignments != Alignments::kNone);
-  });
-  for (std::size_t i = 0; i < pairs.size(); ++i) {
-    const double log_prob = judged[i].log_prob();
-    const int positions = static_cast<int>(judged[i].log_probs.size());
-    Translation& translation = answers[i].translations.emplace_back(
-        Translation{.tokens = vocabularies_->target.split(targets.tokenized[i]),
-                    .score = log_prob / length_divisor(positions, search_.length_penalty),
-                    .log_prob = log_prob,
-                    .attention = std::move(judged[i].attention)});
-    translation.tokens.resize(targets.ids[i].size());
-    spell_out(translation);
-  }
-  return answers;
+std::vector<Answer> SavedModel::score(std::span<const Line> lines,
+                                      const TranslateOptions& options) {
+  const SearchOptions search = search_of(options, search_);
+  return with_memory_advice(
+      [&] { return LineTranslator(*translator_, *preparer_, options, search).score(lines); });
 }
 
 void SavedModel::report_speed() const {
-  if (sentences_ == 0) return;
-  report::say(fmt::format("Translated {} line{} into {} words in {:.4f} s: {:.0f} words/s",
-                          sentences_, sentences_ == 1 ? "" : "s", words_, seconds_,
-                          words_ / seconds_));
-}
-
-std::int64_t count_words(std::span<const Answer> answers) {
-  std::int64_t words = 0;
-  for (const Answer& answer : answers) {
-    for (const Translation& translation : answer.translations) {
-      if (!translation.tokenized.empty()) {
-        words += 1 + std::ranges::count(translation.tokenized, ' ');
-      }
-    }
-  }
-  return words;
+  if (lines_ == 0) return;
+  report::say(fmt::format("Translated {} line{} into {} words in {:.4f} s: {:.0f} words/s", lines_,
+                          lines_ == 1 ? "" : "s", words_, seconds_, words_ / seconds_));
 }
 
 }  // namespace baton::decode

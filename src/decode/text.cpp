@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
+#include <unordered_map>
 #include <utility>
 
 #include "data/text/moses.h"
-#include "src/base/console.h"
+#include "src/document/characters.h"
+#include "src/search/retries.h"
 
 namespace baton::decode {
 
@@ -19,62 +22,73 @@ void refuse_long_line(std::string_view file, std::int64_t line, std::size_t toke
           tokens, kMaxSentenceTokens, flag));
 }
 
-LineEncoder::LineEncoder(const data::Vocabulary& vocabulary, Side side, int max_length,
-                         std::string name, std::string language)
-    : vocabulary_(vocabulary),
-      source_(side == Side::kSource),
-      flag_(source_ ? "--src_max_len_infer" : "--tgt_max_len_infer"),
-      max_length_(max_length),
-      name_(std::move(name)),
-      language_(std::move(language)) {}
+TextCodec::TextCodec(const data::Vocabulary& vocabulary, std::string language,
+                     data::Subwords subwords)
+    : vocabulary_(vocabulary), language_(std::move(language)), subwords_(subwords) {}
 
-void LineEncoder::add(std::string line, std::int64_t number, Lines& lines) {
-  // Cutting a line into pieces takes far more memory than the line. A piece has up to 16 letters.
-  constexpr std::size_t kMaxBytesForPieces = std::size_t{64} * kMaxSentenceTokens;
-  if (vocabulary_.pieces() && max_length_ == 0 && line.size() > kMaxBytesForPieces) {
-    throw data::InputError(
-        name_, number,
-        fmt::format(
-            "it has {} bytes, and the limit is {}: split it into sentences, or cut it with {}",
-            line.size(), kMaxBytesForPieces, flag_));
-  }
-  data::normalize_nfc(line);
-  std::string tokenized = language_.empty() ? line : data::moses_tokenize(line, language_);
-  line = tokenized;
-  vocabulary_.encode(line, ids_, &cache_);
-  if (max_length_ > 0 && ids_.size() > max_length_) {
-    if (lines_cut_++ == 0) {
-      report::warn(fmt::format("{}, line {}: {} tokens are cut to {}={}", name_, number,
-                               ids_.size(), flag_, max_length_));
+std::string TextCodec::tokenize(std::string text) const {
+  data::normalize_nfc(text);
+  return tokenizes() ? data::moses_tokenize(text, language_) : std::move(text);
+}
+
+std::vector<std::int32_t> TextCodec::encode(std::string tokenized) {
+  std::vector<std::int32_t> ids;
+  ids.reserve(tokenized.size() / 3);
+  vocabulary_.encode(tokenized, ids, &cache_);
+  return ids;
+}
+
+std::string TextCodec::join(const std::vector<std::string>& tokens) const {
+  return data::join_subwords(vocabulary_.join(tokens), subwords_);
+}
+
+std::string TextCodec::detokenize(std::string tokenized) const {
+  return tokenizes() ? data::moses_detokenize(tokenized, language_) : std::move(tokenized);
+}
+
+bool TextCodec::is_blank(std::span<const std::int32_t> words) const {
+  constexpr std::size_t kSurelyText = 4;
+  return words.size() < kSurelyText && join(vocabulary_.tokens_of(words)).empty();
+}
+
+// Normalising goes one way only. So each word, and each part of it between punctuation, is
+// normalised to see which token it gives.
+std::vector<std::string> TextCodec::as_typed(std::vector<std::string> tokens,
+                                             std::string_view text) const {
+  constexpr std::size_t kMostParts = 8;
+  const auto key_of = [](const std::vector<std::string>& parts) {
+    std::string key;
+    for (const std::string& part : parts) key += part;
+    data::replace_all(key, data::kWordStart, "");
+    return key;
+  };
+  std::unordered_map<std::string, std::deque<std::string_view>> spellings;
+  const auto add = [&](std::string_view typed) {
+    if (document::trimmed(typed) != typed) return;
+    spellings[key_of(vocabulary_.split(tokenize(std::string(typed))))].push_back(typed);
+  };
+  for (const std::string_view word : data::split_tokens(text)) {
+    std::vector<std::size_t> cuts;
+    for (std::size_t at = 0; at < word.size(); at = document::next_offset(word, at)) {
+      if (!document::is_inside_word(word, at)) cuts.push_back(at);
     }
-    ids_.resize(max_length_);
+    cuts.push_back(word.size());
+    if (cuts.size() > kMostParts + 1) add(word);
+    for (std::size_t first = 0; first < cuts.size(); ++first) {
+      for (std::size_t last = first + 1; last < cuts.size() && last <= first + kMostParts; ++last) {
+        add(word.substr(cuts[first], cuts[last] - cuts[first]));
+      }
+    }
   }
-  if (ids_.size() > kMaxSentenceTokens) refuse_long_line(name_, number, ids_.size(), flag_);
-  tokens_ += static_cast<std::int64_t>(ids_.size());
-  unknown_ += std::ranges::count(ids_, data::kUnknownId);
-  lines.ids.push_back(ids_);
-  lines.tokenized.push_back(std::move(tokenized));
-  lines.numbers.push_back(number);
-}
-
-void LineEncoder::finish() const {
-  constexpr std::int64_t kEnoughToJudge = 20;
-  if (lines_cut_ > 1) {
-    report::warn(
-        fmt::format("{}: {} lines were cut to {}={}", name_, lines_cut_, flag_, max_length_));
+  for (std::string& token : tokens) {
+    std::deque<std::string_view>& typed = spellings[key_of({token})];
+    if (typed.empty()) continue;
+    const std::string_view start = token.starts_with(data::kWordStart) ? data::kWordStart : "";
+    token = std::string(start).append(tokenizes() ? data::moses_escape(typed.front())
+                                                  : std::string(typed.front()));
+    typed.pop_front();
   }
-  if (tokens_ >= kEnoughToJudge && 2 * unknown_ > tokens_) {
-    report::warn(fmt::format(
-        "{}% of {} is unknown to the model: is it in the {} language, and tokenised as the "
-        "training data was?",
-        100 * unknown_ / tokens_, name_, source_ ? "source" : "target"));
-  }
-}
-
-std::vector<std::span<const std::int32_t>> views_of(const data::Sentences& sentences) {
-  std::vector<std::span<const std::int32_t>> views(sentences.size());
-  for (std::size_t i = 0; i < views.size(); ++i) views[i] = sentences[i];
-  return views;
+  return tokens;
 }
 
 SearchOptions suited_to(const data::Vocabulary& target, SearchOptions options) {
@@ -83,15 +97,20 @@ SearchOptions suited_to(const data::Vocabulary& target, SearchOptions options) {
   return options;
 }
 
-std::vector<std::string> translate_to_text(InferenceEngine& translator, const data::Sentences& sources,
+std::vector<std::string> translate_to_text(InferenceEngine& translator,
+                                           const data::Sentences& sources,
                                            const SearchOptions& options,
                                            const data::Vocabulary& vocabulary,
                                            data::Subwords subwords, std::int64_t first_index) {
+  const TextCodec target(vocabulary, "", subwords);
+  std::vector<Source> indexed(sources.size());
+  for (std::size_t i = 0; i < sources.size(); ++i) indexed[i] = {sources[i], first_index + i};
   std::vector<std::string> lines;
   for (const auto& hypotheses :
-       translator.translate(views_of(sources), suited_to(vocabulary, options), first_index)) {
+       translate_with_retries(translator, indexed, suited_to(vocabulary, options),
+                              [&](auto words) { return target.is_blank(words); })) {
     for (const Hypothesis& hypothesis : hypotheses) {
-      lines.push_back(data::join_subwords(vocabulary.decode(hypothesis.words), subwords));
+      lines.push_back(target.join(vocabulary.tokens_of(hypothesis.words)));
     }
   }
   return lines;

@@ -4,15 +4,16 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "data/subwords/pieces.h"
 #include "data/base/sentences.h"
+#include "data/subwords/pieces.h"
 #include "data/text/text.h"
 #include "data/vocabulary/vocabulary.h"
 #include "src/search/inference_engine.h"
 
-// The text on either side of a InferenceEngine.
+// The text on either side of an InferenceEngine.
 
 namespace baton::decode {
 
@@ -23,49 +24,45 @@ inline constexpr int kMaxSentenceTokens = 4096;
 [[noreturn]] void refuse_long_line(std::string_view file, std::int64_t line, std::size_t tokens,
                                    std::string_view flag);
 
-/// Lines of input, as the model reads them.
-struct Lines {
-  data::Sentences ids;
-  std::vector<std::string> tokenized;  ///< As the corpus would have them.
-  std::vector<std::int64_t> numbers;   ///< From 1.
-
-  std::size_t size() const { return numbers.size(); }
-};
-
-/// Turns lines of input into word ids.
-class LineEncoder {
+/// Between the text of one language and the model's tokens. One thread may use it at a time.
+class TextCodec {
  public:
-  /// Lines are cut to `max_length` tokens, with a warning, unless that is zero. Messages call the
-  /// input `name`. With a `language`, lines are ordinary text that is tokenised first.
-  LineEncoder(const data::Vocabulary& vocabulary, Side side, int max_length, std::string name,
-              std::string language);
+  /// With a `language`, text is ordinary text for a corpus that Moses has tokenised.
+  TextCodec(const data::Vocabulary& vocabulary, std::string language, data::Subwords subwords);
 
-  /// Appends line number `number`. Throws data::InputError if it is beyond kMaxSentenceTokens.
-  void add(std::string line, std::int64_t number, Lines& lines);
-  /// Warns about the input as a whole: lines that were cut, and mostly unknown words.
-  void finish() const;
+  const data::Vocabulary& vocabulary() const { return vocabulary_; }
+  bool tokenizes() const { return !language_.empty(); }
+
+  /// The text as the corpus would have it.
+  std::string tokenize(std::string text) const;
+  std::vector<std::int32_t> encode(std::string tokenized);
+  std::vector<std::int32_t> ids_of(std::string text) { return encode(tokenize(std::move(text))); }
+
+  /// Tokens as the corpus would have them, with subwords joined.
+  std::string join(const std::vector<std::string>& tokens) const;
+  std::string detokenize(std::string tokenized) const;
+  std::string spell(const std::vector<std::string>& tokens) const {
+    return detokenize(join(tokens));
+  }
+  /// Whether these words spell no text.
+  bool is_blank(std::span<const std::int32_t> words) const;
+
+  /// `tokens`, which were made from `text`, each in the spelling that it has there.
+  std::vector<std::string> as_typed(std::vector<std::string> tokens, std::string_view text) const;
 
  private:
   const data::Vocabulary& vocabulary_;
-  bool source_;
-  std::string_view flag_;  // The one that sets `max_length_`.
-  std::size_t max_length_;
-  std::string name_;
   std::string language_;
+  data::Subwords subwords_;
   data::PieceCache cache_;
-  std::vector<std::int32_t> ids_;
-  std::int64_t lines_cut_ = 0;
-  std::int64_t tokens_ = 0;
-  std::int64_t unknown_ = 0;
 };
-
-std::vector<std::span<const std::int32_t>> views_of(const data::Sentences& sentences);
 
 /// Gives pieces a little more length, since one short word may take many.
 SearchOptions suited_to(const data::Vocabulary& target, SearchOptions options);
 
 /// `options.results` lines for each source, with subwords joined.
-std::vector<std::string> translate_to_text(InferenceEngine& translator, const data::Sentences& sources,
+std::vector<std::string> translate_to_text(InferenceEngine& translator,
+                                           const data::Sentences& sources,
                                            const SearchOptions& options,
                                            const data::Vocabulary& vocabulary,
                                            data::Subwords subwords, std::int64_t first_index = 0);

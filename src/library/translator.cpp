@@ -2,26 +2,33 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
+#include <chrono>
 #include <future>
 #include <optional>
 #include <stdexcept>
+#include <utility>
 
 #include "data/io/line_reader.h"
 #include "data/text/utf8.h"
 #include "src/cli/flags.h"
-#include "src/decode/saved_model.h"
-#include "src/base/background.h"
+#include "src/decode/messages.h"
+#include "src/decode/options.h"
+#include "src/library/worker.h"
 
 namespace baton {
 namespace {
 
-constexpr const char* kInputName = "the sentences";
+using library::Call;
+
+constexpr std::chrono::milliseconds kPollPeriod(50);
 
 settings::Request request_for(const std::vector<std::string>& flags) {
   settings::Request request(settings::kTranslate, cli::parse_flags(settings::kTranslate, flags));
   const settings::Settings asked = request.resolve();
-  for (const char* name : {"model", "num_translations_per_input", "output_format", "alignments",
-                           "score_targets", "benchmark"}) {
+  for (const char* name :
+       {"model", "num_translations_per_input", "output_format", "alignments", "score_targets",
+        "benchmark", "input", "output", "prefixes", "skip_bad_lines"}) {
     const settings::Option& option = *settings::find_option(name, settings::kTranslate);
     if (settings::to_text(option.value(asked)) == option.default_text) continue;
     throw std::invalid_argument(
@@ -30,84 +37,140 @@ settings::Request request_for(const std::vector<std::string>& flags) {
   return request;
 }
 
-/// What a `LineReader` would give for a file with this line.
-std::string as_line(std::string_view sentence, std::int64_t number) {
+/// What a `LineReader` would give for a file with these lines.
+std::vector<std::string> as_lines(const std::vector<std::string>& texts, const char* name) {
+  std::vector<std::string> lines;
+  lines.reserve(texts.size());
   const auto refuse = [&](std::string_view problem) {
-    throw data::InputError(kInputName, number, problem);
+    throw BadLine(fmt::format("{}, line {}: {}", name, lines.size() + 1, problem), lines.size());
   };
-  if (sentence.size() > data::kMaxLineBytes) {
-    refuse(fmt::format("it is longer than {} bytes", data::kMaxLineBytes));
+  for (std::string_view text : texts) {
+    if (text.size() > data::kMaxLineBytes) {
+      refuse(fmt::format("it is longer than {} bytes", data::kMaxLineBytes));
+    }
+    if (text.find('\n') != std::string_view::npos) refuse("it holds a line break");
+    if (text.find('\0') != std::string_view::npos) refuse("it holds a zero byte");
+    if (data::find_invalid_utf8(text) != std::string_view::npos) refuse("it is not valid UTF-8");
+    if (text.starts_with(data::kByteOrderMark)) text.remove_prefix(data::kByteOrderMark.size());
+    while (text.ends_with('\r')) text.remove_suffix(1);
+    lines.emplace_back(text);
   }
-  if (sentence.find('\n') != std::string_view::npos) refuse("it holds a line break");
-  if (sentence.find('\0') != std::string_view::npos) refuse("it holds a zero byte");
-  if (data::find_invalid_utf8(sentence) != std::string_view::npos) refuse("it is not valid UTF-8");
-  if (sentence.starts_with(data::kByteOrderMark)) {
-    sentence.remove_prefix(data::kByteOrderMark.size());
-  }
-  while (sentence.ends_with('\r')) sentence.remove_suffix(1);
-  return std::string(sentence);
+  return lines;
 }
 
 }  // namespace
 
-/// A device is bound to a thread, and changes its settings. So the model has a thread of its own.
 class Translator::Impl {
  public:
-  Impl(const std::string& model, const std::vector<std::string>& flags) {
-    const settings::Request request = request_for(flags);
-    on_own_thread([&] { model_.emplace(request, model, store::Prefer::kBest); });
+  Impl(const std::string& model, const settings::Request& request, const MessageHandler& on_message)
+      : quiet_(request.resolve().quiet) {
+    std::vector<Message> messages;
+    try {
+      worker_.emplace(request, model, messages);
+    } catch (...) {
+      hand_over(messages, on_message);
+      throw;
+    }
+    hand_over(messages, on_message);
   }
-  ~Impl() {
-    thread_.submit([this] { model_.reset(); });
-  }
-  Impl(const Impl&) = delete;
-  Impl& operator=(const Impl&) = delete;
 
-  std::vector<std::string> translate(const std::vector<std::string>& sentences) {
-    std::vector<std::string> translations;
-    on_own_thread([&] {
-      for (const decode::Lines& chunk : encode(sentences)) {
-        for (decode::Answer& answer : model_->translate(chunk)) {
-          translations.push_back(std::move(answer.translations.front().text));
-        }
-      }
-    });
-    return translations;
+  const library::Worker& worker() const { return *worker_; }
+
+  /// With `fresh_samples`, each call carries on where the last one stopped, as one file would.
+  std::vector<Result> translate(const std::vector<std::string>& lines,
+                                const TranslateOptions& options, const Hooks& hooks,
+                                bool fresh_samples) {
+    decode::check_options(options, worker_->info(), lines.size());
+    const auto call = std::make_shared<Call>();
+    call->lines = as_lines(lines, library::kLinesName);
+    call->beside = as_lines(options.prefixes, "the prefixes");
+    call->options = options;
+    if (fresh_samples) call->first_place = lines_translated_.fetch_add(lines.size());
+    return await(call, hooks);
+  }
+
+  std::vector<Result> score(const std::vector<std::string>& lines,
+                            const std::vector<std::string>& targets,
+                            const TranslateOptions& options, const Hooks& hooks) {
+    if (lines.size() != targets.size()) {
+      throw std::invalid_argument(
+          fmt::format("there are {} lines, but {} targets", lines.size(), targets.size()));
+    }
+    const auto call = std::make_shared<Call>();
+    call->options = decode::for_scoring(options);
+    decode::check_options(call->options, worker_->info(), lines.size());
+    call->lines = as_lines(lines, library::kLinesName);
+    call->beside = as_lines(targets, library::kTargetsName);
+    call->scoring = true;
+    return await(call, hooks);
   }
 
  private:
-  void on_own_thread(std::function<void()> work) {
-    const auto task = std::make_shared<std::packaged_task<void()>>(std::move(work));
-    std::future<void> done = task->get_future();
-    thread_.submit([task] { (*task)(); });
-    done.get();
-  }
-
-  std::vector<decode::Lines> encode(const std::vector<std::string>& sentences) const {
-    decode::LineEncoder encoder = model_->encoder(Side::kSource, kInputName);
-    std::vector<decode::Lines> chunks;
-    for (std::size_t i = 0; i < sentences.size(); ++i) {
-      if (i % model_->chunk_size() == 0) chunks.emplace_back();
-      const auto number = static_cast<std::int64_t>(i) + 1;
-      encoder.add(as_line(sentences[i], number), number, chunks.back());
+  std::vector<Result> await(const std::shared_ptr<Call>& call, const Hooks& hooks) {
+    if (hooks.poll) hooks.poll();
+    std::future<void> done = call->done.get_future();
+    worker_->submit({&call, 1});
+    try {
+      while (hooks.poll && done.wait_for(kPollPeriod) != std::future_status::ready) hooks.poll();
+    } catch (...) {
+      call->abandoned = true;
+      throw;
     }
-    encoder.finish();
-    return chunks;
+    done.wait();
+    hand_over(call->messages, hooks.on_message);
+    done.get();
+    return std::move(call->results);
   }
 
-  std::optional<decode::SavedModel> model_;
-  train::BackgroundWriter thread_;  // Last, so that it finishes its tasks while the model is there.
+  void hand_over(const std::vector<Message>& messages, const MessageHandler& handler) const {
+    for (const Message& message : messages) {
+      if (quiet_ && message.level != Message::Level::kWarning) continue;
+      handler ? handler(message) : decode::show(message);
+    }
+  }
+
+  bool quiet_;
+  std::atomic<std::uint64_t> lines_translated_ = 0;
+  std::optional<library::Worker> worker_;
 };
 
 Translator::Translator(const std::string& model, const std::vector<std::string>& flags)
-    : impl_(std::make_unique<Impl>(model, flags)) {}
+    : Translator(model, flags, {}) {}
+
+Translator::Translator(const std::string& model, const std::vector<std::string>& flags,
+                       const MessageHandler& on_message)
+    : impl_(std::make_unique<Impl>(model, request_for(flags), on_message)) {}
 
 Translator::~Translator() = default;
 Translator::Translator(Translator&& other) noexcept = default;
 Translator& Translator::operator=(Translator&& other) noexcept = default;
 
-std::vector<std::string> Translator::translate(const std::vector<std::string>& sentences) {
-  return impl_->translate(sentences);
+const ModelInfo& Translator::info() const {
+  return impl_->worker().info();
+}
+
+const TranslateOptions& Translator::options() const {
+  return impl_->worker().options();
+}
+
+std::vector<std::string> Translator::translate(const std::vector<std::string>& lines) {
+  std::vector<std::string> texts;
+  texts.reserve(lines.size());
+  for (Result& result : impl_->translate(lines, options(), {}, true)) {
+    texts.push_back(std::move(result.translations.front().text));
+  }
+  return texts;
+}
+
+std::vector<Result> Translator::translate(const std::vector<std::string>& lines,
+                                          const TranslateOptions& options, const Hooks& hooks) {
+  return impl_->translate(lines, options, hooks, false);
+}
+
+std::vector<Result> Translator::score(const std::vector<std::string>& lines,
+                                      const std::vector<std::string>& targets,
+                                      const TranslateOptions& options, const Hooks& hooks) {
+  return impl_->score(lines, targets, options, hooks);
 }
 
 }  // namespace baton

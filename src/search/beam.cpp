@@ -11,7 +11,9 @@ constexpr float kRoundingMargin = 1.0001F;
 }  // namespace
 
 Beam::Beam(int wanted, int cap, float length_penalty)
-    : wanted_(wanted), kindest_divisor_(kRoundingMargin * length_divisor(cap, length_penalty)) {}
+    : wanted_(wanted),
+      cap_(cap),
+      kindest_divisor_(kRoundingMargin * length_divisor(cap, length_penalty)) {}
 
 void Beam::record(const Progress& progress) {
   for (std::int64_t step = 0; step < progress.words.rows; ++step) {
@@ -48,6 +50,7 @@ std::vector<Hypothesis> Beam::results(const Progress& latest, std::int32_t end_w
       place = link.parent;
     }
     std::ranges::reverse(hypothesis.words);
+    hypothesis.cut = std::ssize(hypothesis.words) >= cap_;
   }
   return best;
 }

@@ -35,6 +35,7 @@ class Beam {
   };
 
   int wanted_;
+  int cap_;
   float kindest_divisor_;
   std::vector<Link> links_;  // [steps, beam width]
 };

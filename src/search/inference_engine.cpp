@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "src/search/searcher.h"
@@ -51,6 +53,27 @@ void validate(const SearchOptions& options, const ModelConfig& config) {
       "--num_translations_per_input must lie between 1 and --beam_width");
   require(options.coverage_penalty == 0 || config.attention != AttentionType::kNone,
           "--coverage_penalty_weight needs a model with attention");
+}
+
+/// The most words to write.
+int cap_for(const Source& source, const SearchOptions& options) {
+  const int required = source.requirements != nullptr ? source.requirements->words() : 0;
+  if (options.max_length > 0) return std::max(options.max_length, required + 1);
+  const int length = static_cast<int>(source.words.size());
+  return required +
+         std::max(options.length_ratio * length + options.extra_length, 2 * options.min_length);
+}
+
+/// Terms divide the beam into a bank for each count of their words and one for finished
+/// hypotheses. The width depends on the sentence alone, so its neighbours change nothing.
+int beam_width_for(const Source& source, const SearchOptions& options) {
+  constexpr unsigned kWidest = 128;
+  if (source.requirements == nullptr || source.requirements->terms.empty()) {
+    return options.beam_width;
+  }
+  if (options.temperature > 0) throw std::invalid_argument("sampling cannot require terms");
+  const unsigned wanted = (source.requirements->term_words() + 2) * std::max(options.results, 2);
+  return std::max(options.beam_width, static_cast<int>(std::min(std::bit_ceil(wanted), kWidest)));
 }
 
 /// Moves `mean`, which is over `count - 1` members, to the mean of the probabilities with `next`.
@@ -111,7 +134,7 @@ class InferenceEngine::Impl {
     constexpr int kSteps = 4;  // Enough to record a graph.
     constexpr int kLongLine = 128;
     const std::vector<std::int32_t> words(kLongLine);
-    const SlotRequest request{words, std::min(kSteps, options.cap(kLongLine))};
+    const SlotRequest request{words, std::min(kSteps, cap_for({words}, options))};
     try {
       for (int sentences = options.batch_size; sentences > 0; sentences /= 4) {
         search(std::vector(sentences, request), options, 1);
@@ -121,34 +144,44 @@ class InferenceEngine::Impl {
     }
   }
 
-  std::vector<std::vector<Hypothesis>> translate(
-      std::span<const std::span<const std::int32_t>> sources, const SearchOptions& options,
-      std::int64_t first_index) {
+  std::vector<std::vector<Hypothesis>> translate(std::span<const Source> sources,
+                                                 const SearchOptions& options) {
     validate(options, model_.config());
 
+    struct Group {
+      std::vector<SlotRequest> requests;
+      std::vector<std::pair<std::size_t, int>> origins;
+    };
+    std::map<std::pair<bool, int>, Group> groups;  // By having requirements, and by beam width.
     // Each sample is a search of its own.
     const int searches = options.temperature > 0 ? options.results : 1;
-    std::vector<SlotRequest> requests;
-    std::vector<std::pair<std::size_t, int>> origins;
     for (std::size_t i = 0; i < sources.size(); ++i) {
-      const int length = static_cast<int>(sources[i].size());
-      for (int n = 0; n < searches && length > 0; ++n) {
-        const std::uint64_t stream = random::derive(random::derive(0, first_index + i), n);
-        requests.push_back(
-            {sources[i], options.cap(length), static_cast<std::int32_t>(stream >> 33)});
-        origins.emplace_back(i, n);
+      const Source& source = sources[i];
+      if (source.words.empty()) continue;
+      Group& group = groups[{source.requirements != nullptr, beam_width_for(source, options)}];
+      for (int n = 0; n < searches; ++n) {
+        const std::uint64_t stream = random::derive(random::derive(0, source.index), n);
+        group.requests.push_back({source.words, cap_for(source, options),
+                                  static_cast<std::int32_t>(stream >> 33), source.requirements});
+        group.origins.emplace_back(i, n);
       }
     }
 
     std::vector results(sources.size(), std::vector<Hypothesis>(options.results));
-    Searcher::Results found = within_memory(options.batch_size, [&](int batch_size) {
+    for (const auto& entry : groups) {
+      const Group& group = entry.second;
       SearchOptions fitted = options;
-      fitted.batch_size = batch_size;
-      return search(requests, fitted, options.results / searches);
-    });
-    for (std::size_t r = 0; r < found.size(); ++r) {
-      const auto [source, n] = origins[r];
-      std::ranges::move(found[r], results[source].begin() + n);
+      fitted.beam_width = entry.first.second;
+      const auto rows = std::int64_t{options.batch_size} * options.beam_width;
+      const auto sentences = static_cast<int>(ceil_div(rows, std::int64_t{fitted.beam_width}));
+      Searcher::Results found = within_memory(sentences, [&](int batch_size) {
+        fitted.batch_size = batch_size;
+        return search(group.requests, fitted, options.results / searches);
+      });
+      for (std::size_t r = 0; r < found.size(); ++r) {
+        const auto [source, n] = group.origins[r];
+        std::ranges::move(found[r], results[source].begin() + n);
+      }
     }
     return results;
   }
@@ -284,7 +317,7 @@ class InferenceEngine::Impl {
 };
 
 InferenceEngine::InferenceEngine(const Model& model, Device& device, DType precision,
-                       std::function<void()> on_batch)
+                                 std::function<void()> on_batch)
     : impl_(std::make_unique<Impl>(model, device, precision, std::move(on_batch))) {}
 
 InferenceEngine::~InferenceEngine() = default;
@@ -308,11 +341,18 @@ void InferenceEngine::warm_up(const SearchOptions& options) {
 std::vector<std::vector<Hypothesis>> InferenceEngine::translate(
     std::span<const std::span<const std::int32_t>> sources, const SearchOptions& options,
     std::int64_t first_index) {
-  return impl_->translate(sources, options, first_index);
+  std::vector<Source> indexed(sources.size());
+  for (std::size_t i = 0; i < sources.size(); ++i) indexed[i] = {sources[i], first_index + i};
+  return impl_->translate(indexed, options);
+}
+
+std::vector<std::vector<Hypothesis>> InferenceEngine::translate(std::span<const Source> sources,
+                                                                const SearchOptions& options) {
+  return impl_->translate(sources, options);
 }
 
 std::vector<Judgement> InferenceEngine::judge(std::span<const SentencePair> pairs, int batch_size,
-                                         bool with_attention) {
+                                              bool with_attention) {
   return impl_->judge(pairs, batch_size, with_attention);
 }
 

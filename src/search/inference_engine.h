@@ -6,14 +6,23 @@
 #include <vector>
 
 #include "layers/model/model.h"
+#include "src/search/requirements.h"
 #include "src/search/search_options.h"
 
 namespace baton::decode {
+
+/// A sentence to translate.
+struct Source {
+  std::span<const std::int32_t> words;
+  std::uint64_t index = 0;                     ///< With the seed, it decides the samples.
+  const Requirements* requirements = nullptr;  ///< Optional. They add to the length limit.
+};
 
 struct Hypothesis {
   std::vector<std::int32_t> words;  ///< Without </s>.
   float score = 0;                  ///< The log-probability, after the penalties.
   float log_prob = 0;  ///< Before them. It includes </s>, unless the hypothesis was cut off.
+  bool cut = false;    ///< It reached the length limit.
 };
 
 /// What the model makes of a given translation. There is a position for each word, and one for
@@ -33,7 +42,7 @@ class InferenceEngine {
  public:
   /// Throws OutOfMemory if the weights do not fit. `on_batch` is called after every batch.
   InferenceEngine(const Model& model, Device& device, DType precision,
-             std::function<void()> on_batch = {});
+                  std::function<void()> on_batch = {});
   ~InferenceEngine();
   InferenceEngine(const InferenceEngine&) = delete;
   InferenceEngine& operator=(const InferenceEngine&) = delete;
@@ -50,8 +59,10 @@ class InferenceEngine {
   void warm_up(const SearchOptions& options);
 
   /// Exactly `options.results` hypotheses for each source, in the order of the sources, best first
-  /// unless sampled. An empty source gets empty ones. A sample depends on the seed and on
-  /// `first_index` plus the source's index.
+  /// unless sampled. An empty source gets empty ones. A source with terms gets a wider beam.
+  std::vector<std::vector<Hypothesis>> translate(std::span<const Source> sources,
+                                                 const SearchOptions& options);
+  /// The same without requirements, and with indices that count up from `first_index`.
   std::vector<std::vector<Hypothesis>> translate(
       std::span<const std::span<const std::int32_t>> sources, const SearchOptions& options,
       std::int64_t first_index = 0);

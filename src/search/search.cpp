@@ -8,6 +8,8 @@
 namespace baton::decode {
 namespace {
 
+constexpr int kMostChoicesWithTerms = 16;
+
 /// All from the start of `first` to the end of `last`, as one row of ints.
 Tensor run_of(const Tensor& first, const Tensor& last) {
   return Tensor::dense(first.data, DType::kI32, 1,
@@ -44,7 +46,9 @@ Search::Search(std::vector<Member> members, const SearchOptions& options, const 
       rows_(size.slots * beam_) {
   const ModelConfig& config = members_.front().model->config();
   // A coverage penalty can push </s> out of its place, so then one more word is in the running.
-  const int candidates = beam_ + (options.coverage_penalty != 0 ? 1 : 0);
+  // Terms bring a wide beam, of which each bank gets only a few places.
+  const int choices = size.terms > 0 ? std::min(beam_, kMostChoicesWithTerms) : beam_;
+  const int candidates = choices + (options.coverage_penalty != 0 ? 1 : 0) + size.terms;
   top_ = {.vocabulary = config.target_vocabulary,
           .words = arena_.take(DType::kI32, rows_, candidates),
           .log_probs = arena_.take(DType::kF32, rows_, candidates),
@@ -65,11 +69,12 @@ Search::Search(std::vector<Member> members, const SearchOptions& options, const 
     top_.streams = streams_;
     top_.positions = advance_.lengths;
   }
+  if (size.target_length > 0) lay_out_steering(options);
   batch_ = {.shape = {rows_, size.source_length, 1, 0},
             .target = {.words = advance_.words},
             .source_lengths = advance_.source_lengths};
 
-  std::int64_t widest = coverage_.cols;
+  std::int64_t widest = std::max(coverage_.cols, history_.cols);
   for (const Member& member : members_) {
     lay_out_values(*member.model, work);
     for (const Tensor& value : values_.back()) widest = std::max(widest, value.cols);
@@ -91,7 +96,35 @@ void Search::lay_out_beams() {
     *tensor = arena_.take(DType::kI32, 1, size_.slots);
   }
   report_ = run_of(advance_.word_history, advance_.finished);
-  beams_ = run_of(advance_.log_probs, streams_);
+  if (size_.requirements > 0) {
+    steer_.requirements = arena_.take(DType::kI32, size_.slots, size_.requirements);
+  }
+  beams_ = run_of(advance_.log_probs, steer_.requirements ? steer_.requirements : streams_);
+}
+
+void Search::lay_out_steering(const SearchOptions& options) {
+  history_ = arena_.take(DType::kI32, rows_, size_.target_length);
+  steer_ = {.lengths = advance_.lengths,
+            .last_words = advance_.words,
+            .history = arena_.take(DType::kI32, rows_, size_.target_length),
+            .caps = advance_.caps,
+            .requirements = steer_.requirements,
+            .terms = size_.terms,
+            .end_word = advance_.end_word,
+            .min_length = options.min_length,
+            .ngram = options.no_repeat_ngram,
+            .top_k = options.top_k,
+            .top_p = options.top_p};
+  if (size_.terms == 0) return;
+  steer_.banks = arena_.take(DType::kI32, rows_, top_.words.cols);
+  share_ = {.sentences = size_.slots,
+            .candidate_log_probs = top_.log_probs,
+            .banks = steer_.banks,
+            .log_probs = advance_.log_probs,
+            .scores = advance_.scores,
+            .lengths = advance_.lengths,
+            .finished = advance_.finished,
+            .length_penalty = options.length_penalty};
 }
 
 void Search::lay_out_order() {
@@ -134,6 +167,13 @@ void Search::order_beams(int slot, const SlotRequest& request, std::byte* host) 
   set(advance_.caps, slot, request.cap);
   set(advance_.source_lengths, slot, static_cast<std::int32_t>(request.words.size()));
   set(streams_, slot, request.stream);
+  if (size_.requirements == 0) return;
+  std::vector<std::int32_t> row;
+  if (request.requirements != nullptr) row = request.requirements->row();
+  row.resize(size_.requirements);
+  for (int i = 0; i < size_.requirements; ++i) {
+    set(steer_.requirements, slot * size_.requirements + i, row[i]);
+  }
 }
 
 void Search::order(std::span<const Arrival> arrivals, const BatchShape& encoded, bool afresh,
@@ -169,6 +209,7 @@ void Search::admit(const Encoded& encoded) {
   const std::int64_t memory_rows = std::int64_t{encoded.shape.source_length} * size_.slots;
   copy(as_column(new_beams_), as_column(beams_), beam_sources_);
   if (coverage_) copy_state({}, coverage_);
+  if (history_) copy_state({}, history_);
   for (std::size_t m = 0; m < members_.size(); ++m) {
     for (ValueId id = 0; id < std::ssize(values_[m]); ++id) {
       const Tensor& to = values_[m][id];
@@ -206,6 +247,14 @@ Tensor Search::predict(std::span<const Frame> frames, Arena& arena) {
   return mixture;
 }
 
+void Search::choose_words() {
+  if (!history_) return stream_.run(top_);
+  stream_.run(op::Copy{.from = history_, .to = steer_.history});
+  steer_.top = top_;
+  stream_.run(steer_);
+  if (size_.terms > 0) stream_.run(share_);
+}
+
 void Search::step() {
   Arena rest = arena_;  // Every step uses the same room.
   std::vector<Frame> frames;
@@ -218,7 +267,7 @@ void Search::step() {
   top_.logits = predict(frames, rest);
   step_end_ = rest.used();
 
-  stream_.run(top_);
+  choose_words();
   if (coverage_) {
     const Tensor& attention = frames.front().values[members_.front().model->parts().alignment];
     stream_.run(op::Copy{.from = attention, .to = advance_.coverage, .addend = coverage_});
@@ -234,6 +283,7 @@ void Search::step() {
     }
   }
   if (coverage_) follow_parents(advance_.coverage, coverage_);
+  if (history_) follow_parents(steer_.history, history_);
   stream_.run_together(copies);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <span>
 #include <vector>
 
@@ -8,11 +9,12 @@
 
 namespace baton::decode {
 
-/// A sentence to translate.
+/// One search for one sentence.
 struct SlotRequest {
   std::span<const std::int32_t> words;
   int cap = 0;              ///< The most words to write.
   std::int32_t stream = 0;  ///< Which random numbers it samples with.
+  const Requirements* requirements = nullptr;
 };
 
 /// Greedy search, sampling and beam search, wholly on the device. It has a slot for each of several
@@ -26,6 +28,12 @@ class Search {
     int slots = 0;
     int source_length = 0;
     int steps = 0;  ///< In each `advance`.
+    // These are zero unless the search is under control. They are the most that a sentence has.
+    int target_length = 0;
+    int requirements = 0;  ///< The length of `Requirements::row`.
+    int terms = 0;
+
+    auto operator<=>(const Size&) const = default;
   };
 
   struct Arrival {
@@ -59,10 +67,13 @@ class Search {
  private:
   void lay_out_beams();
   void lay_out_order();
+  void lay_out_steering(const SearchOptions& options);
   void lay_out_values(const Model& model, DType work);
   /// Writes the beams of one slot into the order at `host`.
   void order_beams(int slot, const SlotRequest& request, std::byte* host) const;
   void step();
+  /// Gives each hypothesis its candidates.
+  void choose_words();
   /// The logits of the one model, or the log-probabilities of the ensemble.
   Tensor predict(std::span<const Frame> frames, Arena& arena);
 
@@ -81,6 +92,10 @@ class Search {
   Tensor streams_;
   op::TopWords top_;
   op::AdvanceBeams advance_;
+  // For a search under control.
+  op::SteerWords steer_;
+  op::ShareBeams share_;
+  Tensor history_;  // [rows, target length]: each hypothesis without its last word
 
   // Runs of neighbouring tensors as one row of ints, so that each moves in one copy.
   Tensor report_;

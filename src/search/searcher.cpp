@@ -1,6 +1,7 @@
 #include "src/search/searcher.h"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "layers/model/length_classes.h"
@@ -31,6 +32,23 @@ std::size_t count_alike(std::span<const Searcher::Batch> batches) {
   });
 }
 
+/// Adds the room that a search under control needs, in powers of two so that sizes recur.
+Search::Size with_steering(Search::Size size, std::span<const Searcher::Batch> batches,
+                           const SearchOptions& options) {
+  const auto fit = [](int& room, std::size_t needed) {
+    if (needed > 0) room = std::max(room, static_cast<int>(std::bit_ceil(needed)));
+  };
+  for (const Searcher::Batch& batch : batches) {
+    for (const SlotRequest& request : batch) {
+      if (options.steers() || request.requirements != nullptr) fit(size.target_length, request.cap);
+      if (request.requirements == nullptr) continue;
+      fit(size.requirements, request.requirements->row().size());
+      fit(size.terms, request.requirements->terms.size());
+    }
+  }
+  return size;
+}
+
 }  // namespace
 
 /// One run of batches through one search.
@@ -44,7 +62,7 @@ class Searcher::Session {
         wanted_(wanted),
         results_(results),
         waiting_(batches),
-        size_(searcher.size_for(batches, options)),
+        size_(with_steering(searcher.size_for(batches, options), batches, options)),
         known_(searcher.find(size_, options)),
         slots_(size_.slots),
         free_(size_.slots) {}
@@ -189,9 +207,8 @@ Search::Size Searcher::size_for(std::span<const Batch> batches,
 }
 
 Searcher::Known& Searcher::find(const Search::Size& size, const SearchOptions& options) {
-  if (options != options_ || known_.size() > kMaxShapes) known_.clear();
-  options_ = options;
-  const std::pair key(size.slots, size.source_length);
+  if (known_.size() > kMaxShapes) known_.clear();
+  const std::pair key(options, size);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
 
   const auto lay_out = [&](const Arena& arena, bool dry) {

@@ -45,8 +45,8 @@ class Searcher {
   GrowingBuffer memory_;
   DoubleBuffer orders_;
   DoubleBuffer reports_;
-  SearchOptions options_;                       // What `known_` holds for.
-  std::map<std::pair<int, int>, Known> known_;  // By slots and source length.
+  // All lie in `memory_`. That is safe because a session sets every slot afresh.
+  std::map<std::pair<SearchOptions, Search::Size>, Known> known_;
 };
 
 }  // namespace baton::decode

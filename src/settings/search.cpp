@@ -29,6 +29,16 @@ void check_search(const Settings& settings) {
   if (samples(settings) && settings.beam_width > 1) {
     throw std::invalid_argument("--infer_mode=sample cannot be used with a --beam_width above 1");
   }
+  if (!samples(settings) && (settings.top_k > 0 || settings.top_p < 1)) {
+    throw std::invalid_argument(
+        "--top_k and --top_p need --infer_mode=sample and a --sampling_temperature");
+  }
+  if (samples(settings) && !settings.glossary.empty()) {
+    throw std::invalid_argument("--glossary needs a search, so it cannot go with sampling");
+  }
+  if (settings.tgt_max_len_infer > 0 && settings.min_length > settings.tgt_max_len_infer) {
+    throw std::invalid_argument("--min_length is above --tgt_max_len_infer");
+  }
   if (settings.coverage_penalty_weight != 0 && settings.attention.empty()) {
     throw std::invalid_argument("--coverage_penalty_weight needs a model with --attention");
   }
@@ -47,6 +57,12 @@ decode::SearchOptions search_options(const Settings& settings, DeviceKind device
       .max_length = settings.tgt_max_len_infer,
       .batch_size = settings.infer_batch_size.value_or(device == DeviceKind::kCpu ? 32 : 256),
       .seed = static_cast<std::uint64_t>(settings.random_seed.value_or(0)),
+      .top_k = samples(settings) ? settings.top_k : 0,
+      .top_p = samples(settings) ? static_cast<float>(settings.top_p) : 1,
+      .min_length = settings.min_length,
+      .no_repeat_ngram = settings.no_repeat_ngram_size,
+      .retry_cut = settings.retry_cut,
+      .allow_empty = settings.allow_empty,
   };
 }
 

@@ -20,6 +20,10 @@ struct DecodingSettings {
   std::vector<std::string> ensemble;
   std::string output_format, alignments, score_targets, benchmark;
   bool tokenized{}, replace_unk{};
+  int top_k{}, min_length{}, no_repeat_ngram_size{};
+  double top_p{};
+  bool retry_cut{}, allow_empty{}, split_sentences{}, protect_spans{}, skip_bad_lines{}, quiet{};
+  std::string input, glossary, prefixes;
 };
 
 }  // namespace baton::settings

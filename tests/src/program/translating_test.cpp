@@ -139,6 +139,9 @@ TEST_F(Translating, ReplacesUnknownWordsWithTheirSources) {
       plain["source_tokens"][plain["translations"][0]["alignment"][2].get<int>()];
   EXPECT_THAT(translate(input, {"--replace_unk"}), ElementsAre("four three " + source + " one"));
   EXPECT_THAT(translate("Huế\n", {"--replace_unk"}), ElementsAre("Huế"));
+  const std::string typed = "Hue\u0302\u0301\nHòa\nHoà\n";
+  EXPECT_EQ(succeed(command({"--replace_unk", "--fold_vietnamese_tones"}), typed).out, typed);
+  EXPECT_EQ(succeed(command({"--replace_unk", "--moses_corpus"}), typed).out, typed);
 
   expect_failure(run_baton(command({"--ensemble", task->path("model")})), 1,
                  {"--ensemble", "other vocabularies"});

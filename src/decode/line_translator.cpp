@@ -1,0 +1,161 @@
+#include "src/decode/line_translator.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "src/decode/spelling.h"
+#include "src/document/characters.h"
+#include "src/search/retries.h"
+
+namespace baton::decode {
+namespace {
+
+/// Later sentences of a line sample with numbers far from those of any other line.
+constexpr int kPlaceBits = 40;
+
+template <typename T>
+void append(std::vector<T>& to, std::vector<T>& from) {
+  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
+}
+
+/// Markup between sentences keeps its spacing. Otherwise the language written decides, and Chinese
+/// and Japanese put no space after their full stops.
+std::string_view separator(std::string_view so_far, const Sentence& before, const Sentence& next) {
+  const bool markup = !before.spans.empty() && before.spans.back().end == before.typed.size();
+  if (markup) return next.after_space ? " " : "";
+  constexpr std::u32string_view kWide = U"\u3002\uFF01\uFF1F\u300D\u300F";
+  const char32_t last = document::character_before(so_far, so_far.size());
+  return so_far.empty() || kWide.find(last) != std::u32string_view::npos ? "" : " ";
+}
+
+/// `parts` are the answers to the line's sentences. Several have one translation each.
+Answer joined(const Line& line, std::span<Answer> parts) {
+  Answer whole = std::move(parts.front());
+  whole.line = line.number - 1;
+  for (std::size_t i = 1; i < parts.size(); ++i) {
+    Translation& all = whole.translations.front();
+    Translation& next = parts[i].translations.front();
+    if (!next.text.empty()) {
+      all.text.append(separator(all.text, line.sentences[i - 1], line.sentences[i]));
+      all.text.append(next.text);
+      whole.tokenized.append(whole.tokenized.empty() ? "" : " ").append(parts[i].tokenized);
+    }
+    append(all.tokens, next.tokens);
+    all.score += next.score;
+    all.log_prob += next.log_prob;
+    all.cut = all.cut || next.cut;
+    append(whole.source_tokens, parts[i].source_tokens);
+    whole.words += parts[i].words;
+  }
+  return whole;
+}
+
+}  // namespace
+
+bool LineTranslator::needs_attention(const Sentence& sentence, const Hypothesis& hypothesis) const {
+  const auto inside = [&](const document::Hidden& hidden) {
+    return hidden.stand_in.empty() && hidden.position > 0 &&
+           hidden.position < std::ssize(sentence.source.ids);
+  };
+  return options_.alignments ||
+         (options_.replace_unknown && std::ranges::count(hypothesis.words, data::kUnknownId) > 0) ||
+         (preparer_.has_attention() && std::ranges::any_of(sentence.hidden, inside));
+}
+
+// Attention comes from a second pass over the finished translations, so the search keeps none.
+std::vector<LineTranslator::Job> LineTranslator::attempt(std::span<const Job> jobs, Scores scores) {
+  std::vector<Source> sources;
+  sources.reserve(jobs.size());
+  for (const Job& job : jobs) {
+    const Requirements& requirements = job.sentence->requirements;
+    sources.push_back(
+        {job.sentence->source.ids, job.index, requirements.empty() ? nullptr : &requirements});
+  }
+  std::vector<std::vector<Hypothesis>> found = translate_with_retries(
+      engine_, sources, search_, [this](auto words) { return preparer_.target().is_blank(words); });
+
+  std::vector<SentencePair> pairs;
+  std::vector<const Hypothesis*> asked;
+  bool with_attention = false;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    for (const Hypothesis& hypothesis : found[i]) {
+      const bool attends = needs_attention(*jobs[i].sentence, hypothesis);
+      with_attention = with_attention || attends;
+      if (!attends && !(hypothesis.cut && scores == Scores::kNeeded)) continue;
+      pairs.push_back({sources[i].words, hypothesis.words});
+      asked.push_back(&hypothesis);
+    }
+  }
+  const std::vector<Judgement> judged = engine_.judge(pairs, search_.batch_size, with_attention);
+
+  std::vector<Job> again;
+  std::size_t next = 0;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    Sentence& sentence = *jobs[i].sentence;
+    Speller speller(preparer_, options_, sentence);
+    for (Hypothesis& hypothesis : found[i]) {
+      const bool was_judged = next < asked.size() && asked[next] == &hypothesis;
+      const Judgement* const judgement = was_judged ? &judged[next++] : nullptr;
+      if (was_judged && hypothesis.cut) {
+        hypothesis.log_prob = static_cast<float>(judgement->log_prob());
+      }
+      speller.add(hypothesis, was_judged ? judgement->attention : std::span<const float>());
+    }
+    if (!speller.lost_stand_in() && !speller.lost_term()) {
+      *jobs[i].answer = speller.take();
+      continue;
+    }
+    (speller.lost_stand_in() ? sentence.uses_stand_ins : sentence.requires_terms) = false;
+    preparer_.encode(sentence);
+    again.push_back(jobs[i]);
+  }
+  return again;
+}
+
+std::vector<Answer> LineTranslator::translate(std::span<Line> lines, Scores scores) {
+  std::vector<Job> jobs;
+  for (Line& line : lines) {
+    for (std::uint64_t n = 0; n < line.sentences.size(); ++n) {
+      jobs.push_back({&line.sentences[n], line.place + (n << kPlaceBits), nullptr});
+    }
+  }
+  std::vector<Answer> parts(jobs.size());
+  for (std::size_t i = 0; i < jobs.size(); ++i) jobs[i].answer = &parts[i];
+  while (!jobs.empty()) jobs = attempt(jobs, scores);
+
+  std::vector<Answer> answers;
+  answers.reserve(lines.size());
+  std::span<Answer> rest(parts);
+  for (const Line& line : lines) {
+    answers.push_back(joined(line, rest.first(line.sentences.size())));
+    rest = rest.subspan(line.sentences.size());
+  }
+  return answers;
+}
+
+std::vector<Answer> LineTranslator::score(std::span<const Line> lines) {
+  std::vector<SentencePair> pairs(lines.size());
+  std::ranges::transform(lines, pairs.begin(), [](const Line& line) {
+    return SentencePair{line.sentences.front().source.ids, line.given.ids};
+  });
+  const std::vector<Judgement> judged =
+      engine_.judge(pairs, search_.batch_size, options_.alignments);
+  std::vector<Answer> answers;
+  answers.reserve(lines.size());
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    Translation translation;
+    translation.tokens = preparer_.target().vocabulary().split(lines[i].given.tokenized);
+    translation.tokens.resize(lines[i].given.ids.size());
+    translation.log_prob = judged[i].log_prob();
+    const int positions = static_cast<int>(judged[i].log_probs.size());
+    translation.score = translation.log_prob / length_divisor(positions, search_.length_penalty);
+    Speller speller(preparer_, options_, lines[i].sentences.front());
+    speller.add(std::move(translation), judged[i].attention);
+    answers.push_back(speller.take());
+    answers.back().line = lines[i].number - 1;
+  }
+  return answers;
+}
+
+}  // namespace baton::decode

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "src/decode/answers.h"
+#include "src/decode/preparer.h"
+
+namespace baton::decode {
+
+/// The `log_prob` of a translation that was cut takes another pass, to add the sentence's end.
+enum class Scores : std::uint8_t { kUnused, kNeeded };
+
+/// Takes the sentences of prepared lines through the engine together, and joins their answers.
+class LineTranslator {
+ public:
+  LineTranslator(InferenceEngine& engine, Preparer& preparer, const TranslateOptions& options,
+                 const SearchOptions& search)
+      : engine_(engine), preparer_(preparer), options_(options), search_(search) {}
+
+  /// A sentence whose translation loses a span or a term is encoded anew, and translated again.
+  std::vector<Answer> translate(std::span<Line> lines, Scores scores);
+  std::vector<Answer> score(std::span<const Line> lines);
+
+ private:
+  struct Job {
+    Sentence* sentence;
+    std::uint64_t index;  // Decides the samples.
+    Answer* answer;
+  };
+
+  /// Returns the jobs that must be done again.
+  std::vector<Job> attempt(std::span<const Job> jobs, Scores scores);
+  bool needs_attention(const Sentence& sentence, const Hypothesis& hypothesis) const;
+
+  InferenceEngine& engine_;
+  Preparer& preparer_;
+  const TranslateOptions& options_;
+  const SearchOptions& search_;
+};
+
+}  // namespace baton::decode

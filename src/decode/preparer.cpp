@@ -1,0 +1,225 @@
+#include "src/decode/preparer.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <utility>
+
+#include "src/document/characters.h"
+#include "src/document/scan.h"
+
+namespace baton::decode {
+namespace {
+
+using document::Hidden;
+using document::Span;
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+bool knows_all(std::span<const std::int32_t> ids) {
+  return !ids.empty() && std::ranges::count(ids, data::kUnknownId) == 0;
+}
+
+bool has_words(std::string_view text) {
+  for (std::size_t at = 0; at < text.size(); at = document::next_offset(text, at)) {
+    if (document::is_alphanumeric(document::character_at(text, at))) return true;
+  }
+  return false;
+}
+
+/// Models copy numbers in any language, except that they spell out small and round ones. Those
+/// that are one token on each side come first.
+std::vector<std::string> stand_ins_of(TextCodec& source, TextCodec& target) {
+  std::multimap<std::size_t, std::string> by_tokens;
+  for (int number = 23; number < 100; ++number) {
+    const std::string text = std::to_string(number);
+    const std::vector<std::int32_t> read = source.ids_of(text);
+    const std::vector<std::int32_t> written = target.ids_of(text);
+    if (number % 5 == 0 || number == 24 || !knows_all(read) || !knows_all(written)) continue;
+    by_tokens.emplace(read.size() + written.size(), text);
+  }
+  std::vector<std::string> numbers;
+  for (auto& entry : by_tokens) numbers.push_back(std::move(entry.second));
+  return numbers;
+}
+
+/// The sentence with each span's text in its place, as one span.
+Hidden as_one_span(std::string_view sentence, std::span<const Hidden> spans) {
+  Span whole{0, sentence.size(), Span::Kind::kMarkup, {}};
+  std::size_t done = 0;
+  for (const Hidden& hidden : spans) {
+    whole.text.append(sentence.substr(done, hidden.span.begin - done)).append(hidden.span.text);
+    done = hidden.span.end;
+  }
+  whole.text += sentence.substr(done);
+  return {.span = std::move(whole)};
+}
+
+}  // namespace
+
+Preparer::Preparer(TextCodec source, TextCodec target, const ModelInfo& model, int max_length)
+    : source_(std::move(source)),
+      target_(std::move(target)),
+      model_(model),
+      max_length_(max_length),
+      splitter_(model.source_language) {}
+
+std::shared_ptr<const document::Glossary> Preparer::glossary(const std::vector<Term>& terms) {
+  if (terms.empty()) return nullptr;
+  const auto same = [](const Term& a, const Term& b) {
+    return a.source == b.source && a.target == b.target;
+  };
+  if (!std::ranges::equal(terms, terms_, same)) {
+    glossary_ = std::make_shared<const document::Glossary>(terms);
+    terms_ = terms;
+  }
+  return glossary_;
+}
+
+std::vector<Span> Preparer::spans_of(std::string_view line, std::string_view prefix) const {
+  std::vector<Span> spans = document::find_spans(line);
+  std::erase_if(spans, [&](const Span& span) {
+    // A tag that only the source vocabulary has is an instruction that the model was trained on.
+    const bool for_the_model =
+        span.text == data::kUnknownToken ||
+        (span.text.starts_with('<') && source_.vocabulary().find(span.text) &&
+         !target_.vocabulary().find(span.text));
+    return for_the_model || contains(prefix, span.text);
+  });
+  document::merge_neighbours(line, spans);
+  return spans;
+}
+
+std::vector<Sentence> Preparer::divide(std::string_view line, std::string_view prefix,
+                                       const TranslateOptions& options) {
+  prefix = document::trimmed(prefix);
+  const bool splits = options.split_sentences && model_.ordinary_text && options.results == 1 &&
+                      !options.alignments && prefix.empty();
+  const document::Signs signs =
+      splits || options.protect_spans ? document::scan(line) : document::Signs{};
+  std::vector<Span> spans;
+  if (signs.spans && options.protect_spans) spans = spans_of(line, prefix);
+  const bool has_blocks = std::ranges::count(spans, Span::Kind::kBlock, &Span::kind) > 0;
+  if (spans.empty() && !(splits && signs.sentences)) {
+    std::vector<Sentence> whole(1);
+    whole[0].typed = line;
+    whole[0].prefix = prefix;
+    return whole;
+  }
+
+  std::vector<Sentence> sentences;
+  auto span = spans.begin();
+  std::size_t begin = 0;
+  for (const std::size_t end : splits && (signs.sentences || has_blocks)
+                                   ? splitter_.ends(line, spans)
+                                   : std::vector{line.size()}) {
+    const std::string_view text = document::trimmed(line.substr(begin, end - begin));
+    begin = end;
+    if (text.empty()) continue;
+    const auto start = static_cast<std::size_t>(text.data() - line.data());
+    Sentence& sentence = sentences.emplace_back();
+    sentence.typed = text;
+    sentence.after_space = document::is_space(document::character_before(line, start));
+    sentence.prefix = prefix;
+    for (; span != spans.end() && span->begin < end; ++span) {
+      sentence.spans.push_back(
+          {span->begin - start, span->end - start, span->kind, std::move(span->text)});
+    }
+  }
+  if (sentences.empty()) sentences.emplace_back();
+  return sentences;
+}
+
+std::vector<Span> Preparer::require_terms(Sentence& sentence) {
+  std::vector<Span> others;
+  auto& required = sentence.requirements.terms;
+  for (const Span& term : sentence.terms) {
+    if (contains(sentence.prefix, term.text)) continue;
+    std::vector<std::int32_t> ids = target_.ids_of(term.text);
+    if (std::ranges::count(required, ids) > 0) continue;
+    if (sentence.requires_terms && knows_all(ids) &&
+        sentence.requirements.term_words() + std::ssize(ids) <= kMaxTermWords &&
+        target_.spell(target_.vocabulary().tokens_of(ids)) == term.text) {
+      required.push_back(std::move(ids));
+    } else {
+      others.push_back(term);
+    }
+  }
+  return others;
+}
+
+void Preparer::choose_stand_ins(Sentence& sentence) {
+  const auto is_free = [&](const std::string& number) {
+    return !contains(sentence.typed, number) && !contains(sentence.prefix, number) &&
+           std::ranges::none_of(sentence.terms,
+                                [&](const Span& term) { return contains(term.text, number); });
+  };
+  if (!stand_ins_) stand_ins_ = stand_ins_of(source_, target_);
+  auto next = stand_ins_->begin();
+  for (Hidden& hidden : sentence.hidden) {
+    if (hidden.span.kind != Span::Kind::kWord) continue;
+    next = std::find_if(next, stand_ins_->end(), is_free);
+    if (next == stand_ins_->end()) return;
+    hidden.stand_in = *next++;
+  }
+}
+
+// Whole words are counted once, so that a sentence of many spans takes linear time.
+void Preparer::count_positions(Sentence& sentence, std::string_view visible) {
+  const std::size_t all = sentence.source.ids.size();
+  const auto count = [&](std::size_t begin, std::size_t end) {
+    return source_.ids_of(std::string(visible.substr(begin, end - begin))).size();
+  };
+  const std::string_view core = document::trimmed(visible);
+  const auto last = static_cast<std::size_t>(core.data() - visible.data()) + core.size();
+  std::size_t counted = 0;
+  std::size_t tokens = 0;
+  std::size_t position = 0;
+  for (Hidden& hidden : sentence.hidden) {
+    if (hidden.offset >= last) position = all;
+    if (position < all) {
+      const std::size_t space = visible.substr(0, hidden.offset).rfind(' ');
+      if (space != std::string_view::npos && space > counted) {
+        tokens += count(std::exchange(counted, space), space);
+      }
+      position = std::clamp(tokens + count(counted, hidden.offset), position, all);
+    }
+    hidden.position = static_cast<int>(position);
+  }
+}
+
+void Preparer::encode(Sentence& sentence) {
+  sentence.requirements = {};
+  sentence.hidden.clear();
+  if (!sentence.prefix.empty()) {
+    sentence.requirements.prefix = target_.ids_of(sentence.prefix);
+    std::ranges::replace(sentence.requirements.prefix, target_.vocabulary().eos_id(),
+                         data::kUnknownId);
+  }
+  std::vector<Span> spans;
+  std::ranges::merge(sentence.spans, require_terms(sentence), std::back_inserter(spans), {},
+                     &Span::begin, &Span::begin);
+  for (Span& span : spans) sentence.hidden.push_back({.span = std::move(span)});
+
+  std::string visible = document::hide(sentence.typed, sentence.hidden);
+  if (!sentence.hidden.empty() && !has_words(visible) && sentence.requirements.terms.empty()) {
+    sentence.hidden = {as_one_span(sentence.typed, sentence.hidden)};
+    visible.clear();
+  } else if (!sentence.hidden.empty() && sentence.uses_stand_ins) {
+    choose_stand_ins(sentence);
+    visible = document::hide(sentence.typed, sentence.hidden);
+  }
+
+  Encoding& source = sentence.source;
+  source.tokenized = source_.tokenize(visible);
+  source.ids = source_.encode(source.tokenized);
+  source.uncut = source.ids.size();
+  if (max_length_ > 0 && source.uncut > max_length_) source.ids.resize(max_length_);
+  if (!sentence.hidden.empty() && source.ids.size() <= kMaxSentenceTokens) {
+    count_positions(sentence, visible);
+  }
+}
+
+}  // namespace baton::decode

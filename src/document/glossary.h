@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "include/baton/translator.h"
+#include "src/document/spans.h"
+
+namespace baton::document {
+
+/// Finds the source terms of a glossary in text. They match whole words, whatever their spacing and
+/// normal form. A term in small letters also matches capitals, and any other only itself.
+class Glossary {
+ public:
+  /// Throws std::invalid_argument for an empty side, one that is not a line of text, or a source
+  /// with two targets.
+  explicit Glossary(std::span<const Term> terms);
+
+  /// The terms that lie outside `taken`, each with its target as its text. They do not overlap: the
+  /// earlier and then the longer wins.
+  std::vector<Span> find(std::string_view text, std::span<const Span> taken) const;
+
+ private:
+  std::unordered_map<std::string, std::string> targets_;
+  std::size_t longest_ = 0;  // In words.
+};
+
+/// Reads a table of two columns, in any form that a corpus may have.
+std::vector<Term> read_glossary(const std::filesystem::path& path,
+                                const std::string& source_language,
+                                const std::string& target_language);
+
+}  // namespace baton::document

@@ -1,0 +1,96 @@
+#include "src/document/sentences.h"
+
+#include <unicode/brkiter.h>
+#include <unicode/filteredbrk.h>
+#include <unicode/uchar.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "data/text/text.h"
+#include "src/document/characters.h"
+#include "src/document/icu.h"
+
+namespace baton::document {
+namespace {
+
+/// ICU has lists of abbreviations for these. Text in other languages borrows English ones.
+constexpr std::string_view kListedLanguages = "de en es fr it pt ru";
+/// Titles and places that those lists lack: English, and then Vietnamese.
+constexpr std::string_view kAbbreviations =
+    "Dr. Mr. Mrs. Prof. St. Gen. Gov. Sen. e.g. i.e. "
+    "BS. CN. GS. KS. KTS. LS. PGS. TP. TS. TT. TX. ThS. Tp.";
+/// Entries of ICU's English list that end sentences far more often than they abbreviate.
+constexpr std::string_view kOrdinaryWords = "All. As. By. Do. Go. Is. OK. On. Or. To. Up.";
+
+/// The line as the rules should see it: a word for each address or slot, and no markup.
+std::string masked(std::string_view line, std::span<const Span> spans) {
+  std::string text(line);
+  for (const Span& span : spans) {
+    const bool word = span.kind == Span::Kind::kWord;
+    text.replace(span.begin, span.end - span.begin, span.end - span.begin, word ? 'x' : ' ');
+    if (word) text[span.begin] = 'X';
+    if (span.kind == Span::Kind::kBlock) text[span.end - 1] = '\n';
+  }
+  return text;
+}
+
+/// The rules end a sentence at every "?" and "!", but `"Why?" she asked.` goes on.
+bool goes_on(std::string_view text, std::size_t end) {
+  if (u_islower(static_cast<UChar32>(character_at(text, end))) == 0) return false;
+  const std::string_view before = trimmed(text.substr(0, end));
+  const auto last = static_cast<UChar32>(character_before(before, before.size()));
+  return text[end - 1] != '\n' && u_getIntPropertyValue(last, UCHAR_SENTENCE_BREAK) == U_SB_CLOSE;
+}
+
+}  // namespace
+
+struct SentenceSplitter::Rules {
+  std::unique_ptr<icu::BreakIterator> iterator;
+
+  explicit Rules(const std::string& language) {
+    UErrorCode status = U_ZERO_ERROR;
+    const icu::Locale given(language.c_str());
+    const bool listed =
+        std::ranges::count(data::split_tokens(kListedLanguages), given.getLanguage()) > 0;
+    const std::unique_ptr<icu::FilteredBreakIteratorBuilder> filter(
+        icu::FilteredBreakIteratorBuilder::createInstance(
+            listed ? icu::Locale(given.getLanguage()) : icu::Locale::getEnglish(), status));
+    check(status);
+    for (const std::string_view word : data::split_tokens(kAbbreviations)) {
+      filter->suppressBreakAfter(icu::UnicodeString::fromUTF8(word), status);
+    }
+    for (const std::string_view word : data::split_tokens(kOrdinaryWords)) {
+      filter->unsuppressBreakAfter(icu::UnicodeString::fromUTF8(word), status);
+    }
+    iterator.reset(filter->wrapIteratorWithFilter(
+        icu::BreakIterator::createSentenceInstance(
+            given.isBogus() != 0 ? icu::Locale::getRoot() : given, status),
+        status));
+    check(status);
+  }
+};
+
+SentenceSplitter::SentenceSplitter(std::string language) : language_(std::move(language)) {}
+
+SentenceSplitter::~SentenceSplitter() = default;
+
+std::vector<std::size_t> SentenceSplitter::ends(std::string_view line,
+                                                std::span<const Span> spans) {
+  if (!rules_) rules_ = std::make_unique<Rules>(language_);
+  const std::string plain = masked(line, spans);
+  const icu::LocalUTextPointer text = open_text(plain);
+  UErrorCode status = U_ZERO_ERROR;
+  icu::BreakIterator& iterator = *rules_->iterator;
+  iterator.setText(text.getAlias(), status);
+  check(status);
+  std::vector<std::size_t> found;
+  iterator.first();
+  for (std::int32_t end = iterator.next(); end != icu::BreakIterator::DONE; end = iterator.next()) {
+    if (!goes_on(plain, end)) found.push_back(end);
+  }
+  if (found.empty() || found.back() != line.size()) found.push_back(line.size());
+  return found;
+}
+
+}  // namespace baton::document

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace baton::document {
+
+/// A part of a line that the model does not translate.
+struct Span {
+  enum class Kind : std::uint8_t {
+    kWord,    ///< An address or a format slot, which has a place in the grammar.
+    kMarkup,  ///< A run of tags and emoji, without which the sentence is still whole.
+    kBlock,   ///< Such a run with a tag that ends a sentence, such as <br> or </p>.
+  };
+
+  std::size_t begin = 0;  ///< In bytes.
+  std::size_t end = 0;
+  Kind kind = Kind::kWord;
+  std::string text;  ///< What the translation gets.
+};
+
+/// The web and mail addresses, tags, format slots and emoji of a line, in order.
+std::vector<Span> find_spans(std::string_view line);
+
+/// Joins markup that only white space parts, and words that nothing parts.
+void merge_neighbours(std::string_view line, std::vector<Span>& spans);
+
+}  // namespace baton::document
