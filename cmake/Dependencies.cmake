@@ -6,6 +6,9 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 find_package(ZLIB REQUIRED)
+# pkg-config has the definitions that the library was compiled with.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 
 # For libraries whose CMake packages are missing, or ask for more than Baton uses.
 function(baton_import name header package)

@@ -22,7 +22,7 @@ install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(
   DIRECTORY recipes DESTINATION ${CMAKE_INSTALL_DATADIR}/baton USE_SOURCE_PERMISSIONS
-  REGEX "/recipes/(baseline|planner|scaling|setup\\.sh)$|\\.py$|/__pycache__$" EXCLUDE)
+  REGEX "/recipes/(baseline|planner|scaling|serving|setup\\.sh)$|\\.py$|/__pycache__$" EXCLUDE)
 
 # The manual and the recipes refer to each other as they lie in the source tree.
 function(install_link name from to)
@@ -44,7 +44,8 @@ foreach(archive IN LISTS BATON_ARCHIVES)
   list(APPEND BATON_NEEDS ${needs})
 endforeach()
 list(FILTER BATON_NEEDS INCLUDE REGEX "^[A-Za-z]+::")
-list(FILTER BATON_NEEDS EXCLUDE REGEX "nlohmann")
+# One is all headers. Only the program reaches the server, which needs the other.
+list(FILTER BATON_NEEDS EXCLUDE REGEX "nlohmann|httplib")
 list(REMOVE_DUPLICATES BATON_NEEDS)
 
 set(BATON_ARCHIVE_DIR ${CMAKE_INSTALL_LIBDIR}/baton)

@@ -46,6 +46,7 @@ configure() {
 }
 
 install_packages g++:g++ cmake:cmake ninja-build:ninja ccache:ccache \
+  pkg-config:pkg-config libcpp-httplib-dev \
   libarchive-dev libboost-program-options-dev libcsv-dev libdnnl-dev libexpat1-dev libfmt-dev \
   libgloo-dev libicu-dev libsentencepiece-dev \
   libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev

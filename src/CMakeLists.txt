@@ -6,7 +6,7 @@ target_compile_definitions(baton_app PRIVATE BATON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(baton_app
   PUBLIC baton_parallel baton_data
   PRIVATE baton::icui18n baton::icuuc baton::xxhash Boost::program_options fmt::fmt
-          nlohmann_json::nlohmann_json)
+          nlohmann_json::nlohmann_json PkgConfig::httplib)
 
 add_executable(baton main.cpp)
 target_link_libraries(baton PRIVATE baton_app)

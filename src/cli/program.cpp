@@ -16,6 +16,7 @@
 #include "src/metrics/command.h"
 #include "src/plan/commands.h"
 #include "src/report/page/command.h"
+#include "src/serve/command.h"
 #include "src/train/average.h"
 #include "src/train/commands.h"
 
@@ -60,8 +61,14 @@ constexpr Subcommand kSubcommands[] = {
      R"(  baton translate --model model < test.vi > output.en
   baton translate --model model --beam_width 10 --num_translations_per_input 5
 )"},
+    {"serve", settings::kServe,
+     [](const Request& request, const Arguments& /*arguments*/) { serve::serve(request); },
+     "Translate over HTTP, with LibreTranslate's API and a page to try it",
+     R"(  baton serve --model model --port 5000
+  baton serve --model vi-en --model en-vi --host 0.0.0.0 --beam_width 5
+)"},
     {"score", settings::kScore, run_score,
-     "Score standard input by BLEU and chrF, as sacreBLEU does",
+     "Score standard input by BLEU, chrF or TER, as sacreBLEU does",
      R"(  baton score --ref test.en < output.en
   baton score --ref test.en --metrics bleu --tokenize none --json < output.en
 )"},
@@ -104,7 +111,7 @@ std::string overview() {
       "Baton trains LSTM translation models on one device or many.\n\n"
       "Usage: baton COMMAND [FLAG...]\n";
   constexpr unsigned kSpeed = settings::kBench | settings::kPlanCommands | settings::kDoctor;
-  constexpr unsigned kUse = settings::kTranslate | settings::kScore;
+  constexpr unsigned kUse = settings::kTranslate | settings::kServe | settings::kScore;
   for (const auto& [heading, members] :
        {std::pair("Making a model", ~(kUse | kSpeed)), std::pair("Using a model", kUse),
         std::pair("Studying speed", kSpeed)}) {

@@ -22,6 +22,7 @@ enum Command : std::uint16_t {
   kCompare = 32,
   kReport = 64,
   kAverage = 128,
+  kServe = 2048,
   kDoctor = 1 << 14,
 };
 

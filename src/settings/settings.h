@@ -20,6 +20,7 @@
 #include "src/settings/values/parallelism.h"
 #include "src/settings/values/reports.h"
 #include "src/settings/values/scoring.h"
+#include "src/settings/values/serving.h"
 
 namespace baton::settings {
 
@@ -28,6 +29,7 @@ namespace baton::settings {
 struct Settings : DataSettings,
                   DecodingSettings,
                   ScoringSettings,
+                  ServingSettings,
                   ParallelismSettings,
                   LearningSettings,
                   ReportSettings,

@@ -16,7 +16,7 @@ class SetupTest(RecipeTest):
         self.log.touch()
         self.build = self.folder / "my build"
         self.build.mkdir()
-        for name in ("g++", "cmake", "ninja", "ccache", "apt-get"):
+        for name in ("g++", "cmake", "ninja", "ccache", "pkg-config", "apt-get"):
             self.fake(name, f'echo "{name} $*" >>"{self.log}"')
         self.fake("id", "echo 0")
         self.installed(LIBRARIES)

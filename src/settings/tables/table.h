@@ -41,6 +41,7 @@ void add_machine(Table& table);
 void add_parallelism(Table& table);
 void add_bench(Table& table);
 void add_score(Table& table);
+void add_serve(Table& table);  ///< After the options of `baton translate`, some of which it shares.
 void add_leftovers(Table& table);
 
 }  // namespace baton::settings::tables
