@@ -104,13 +104,18 @@ auto estimate(const Scorer& scorer, const Value& value, const Value& sentence_va
     std::vector<Statistics> sentences;
     Statistics sum;
     for (const Segment& segment : set.segments) {
+      if (request.poll) request.poll();
       const Statistics one = scorer.statistics(segment.*system, segment.references);
       sum += one;
       if (count > 0) sentences.push_back(one);
       if (request.sentence_level) into.sentences.push_back(sentence_value(one));
     }
     into.score = value(sum);
-    into.resampled = resample_scores(sentences, count, request.seed, value);
+    into.resampled =
+        resample_scores(sentences, count, request.seed, [&](const Statistics& resample) {
+          if (request.poll) request.poll();
+          return value(resample);
+        });
     return sum;
   };
   if (set.has_baseline) measure(&Segment::baseline, result.baseline.emplace());

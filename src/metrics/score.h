@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,8 @@ struct ScoreRequest {
   std::uint64_t seed = kSacrebleuSeed;
   TerOptions ter;
   bool sentence_level = false;  ///< Also score each sentence. The text is then those scores alone.
+  /// If set, it is called for each sentence and resample, and may throw to end the scoring.
+  std::function<void()> poll;
 };
 
 /// Scores the lines of `hypotheses`, and returns the text or JSON to print, with its last newline.
