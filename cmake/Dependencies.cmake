@@ -9,6 +9,7 @@ find_package(ZLIB REQUIRED)
 # pkg-config has the definitions that the library was compiled with.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+find_path(BATON_protozero_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 # For libraries whose CMake packages are missing, or ask for more than Baton uses.
 function(baton_import name header package)
@@ -30,6 +31,7 @@ baton_import(expat expat.h libexpat1-dev)
 baton_import(gloo gloo/context.h libgloo-dev)
 baton_import(icui18n unicode/regex.h libicu-dev)
 baton_import(icuuc unicode/utypes.h libicu-dev)
+baton_import(leveldb leveldb/table.h libleveldb-dev)
 baton_import(sentencepiece sentencepiece_processor.h libsentencepiece-dev)
 baton_import(sentencepiece_train sentencepiece_trainer.h libsentencepiece-dev)
 baton_import(utf8proc utf8proc.h libutf8proc-dev)

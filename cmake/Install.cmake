@@ -73,6 +73,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "bash-completion, curl, xz-utils")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libarchive-dev, libboost-program-options-dev, libcsv-dev, \
-libdnnl-dev, libexpat1-dev, libfmt-dev, libgloo-dev, libicu-dev, libsentencepiece-dev, \
-libxxhash-dev, zlib1g-dev")
+libdnnl-dev, libexpat1-dev, libfmt-dev, libgloo-dev, libicu-dev, libleveldb-dev, \
+libsentencepiece-dev, libxxhash-dev, zlib1g-dev")
 include(CPack)

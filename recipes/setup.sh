@@ -48,7 +48,7 @@ configure() {
 install_packages g++:g++ cmake:cmake ninja-build:ninja ccache:ccache \
   pkg-config:pkg-config libcpp-httplib-dev \
   libarchive-dev libboost-program-options-dev libcsv-dev libdnnl-dev libexpat1-dev libfmt-dev \
-  libgloo-dev libicu-dev libsentencepiece-dev \
+  libgloo-dev libicu-dev libleveldb-dev libprotozero-dev libsentencepiece-dev \
   libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
 
 # The build configures itself again when a file changes, but does not notice a new CUDA toolkit.

@@ -11,6 +11,7 @@
 #include "src/base/console.h"
 #include "src/cli/completion.h"
 #include "src/cli/flags.h"
+#include "src/convert/commands.h"
 #include "src/decode/commands.h"
 #include "src/doctor/command.h"
 #include "src/metrics/command.h"
@@ -103,6 +104,12 @@ constexpr Subcommand kSubcommands[] = {
      "Average checkpoints into a new model",
      R"(  baton average --model model --last 5 --output mean
   baton average --ckpt model/translate.ckpt-9000 --ckpt model/best_bleu --output mean
+)"},
+    {"import", settings::kImport,
+     [](const Request& request, const Arguments& /*arguments*/) { convert::import_model(request); },
+     "Make a model folder from a model that tensorflow/nmt trained",
+     R"(  baton import --from nmt_model --output model
+  baton import --from nmt_model/best_bleu --vocab_prefix data/vocab --output model
 )"},
 };
 

@@ -24,6 +24,8 @@ enum Command : std::uint16_t {
   kAverage = 128,
   kServe = 2048,
   kDoctor = 1 << 14,
+  kImport = 4096,
+  kExport = 8192,
 };
 
 /// The commands that study plans. They also accept every flag of training, without listing it.

@@ -70,6 +70,12 @@ void require_same_escaping(const ModelFolder& folder, bool escaped) {
                   folder.path().string(), *saved, *saved ? "; --tokenized translates tokens" : ""));
 }
 
+[[noreturn]] void advise_importing(const fs::path& name) {
+  throw data::InputError(fmt::format(
+      "{0} is a tensorflow/nmt model: convert it with `baton import --from {0} --output DIR`",
+      name.string()));
+}
+
 [[noreturn]] void refuse_absent_model(const fs::path& name) {
   const fs::path folder = name.has_parent_path() ? name.parent_path() : ".";
   std::error_code absent;
@@ -127,12 +133,7 @@ ModelFolder ModelFolder::best(std::string_view metric, std::string_view prefix) 
 }
 
 void ModelFolder::refuse_tensorflow_model() const {
-  if (fs::exists(path_ / "hparams") && fs::exists(path_ / "checkpoint")) {
-    throw data::InputError(fmt::format(
-        "{} holds a tensorflow/nmt model, whose checkpoints Baton cannot read: train in another "
-        "folder, with --hparams_path={} for the same settings",
-        path_.string(), (path_ / "hparams").string()));
-  }
+  if (fs::exists(path_ / "checkpoint") && !fs::exists(settings_path())) advise_importing(path_);
 }
 
 Record ModelFolder::read_settings() const {
@@ -214,6 +215,8 @@ Loaded read_named_checkpoint(const fs::path& name, Tensors tensors) {
   }
   const bool complete = name.extension() == kCheckpointSuffix || fs::exists(name);
   const fs::path file = complete ? name : fs::path(name).concat(kCheckpointSuffix);
+  const bool has_index = !fs::exists(file) && fs::exists(fs::path(name).concat(".index"));
+  if (has_index || name.extension() == ".index") advise_importing(name);
   if (!fs::exists(file)) refuse_absent_model(name);
   return {file, read_checkpoint(file, tensors)};
 }

@@ -22,6 +22,7 @@
 #include "parallel/planner/profiling/profile.h"
 #include "src/cli/flags.h"
 #include "src/store/checkpoint.h"
+#include "tests/fuzz/tensorflow_reader.h"
 #include "tests/support/files.h"
 
 namespace baton::fuzz {
@@ -338,6 +339,7 @@ constexpr Reader kReaders[] = {
     {"plan", plans, read_plan},
     {"profile", profiles, read_profile},
     {"cluster", clusters, read_cluster},
+    {"tensorflow", tensorflow_indexes, read_tensorflow_index},
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ Table whole_table() {
   Table table;
   for (const auto add : {add_model_folder, add_presets, add_data, add_mixing, add_network,
                          add_training, add_reports, add_decoding, add_machine, add_parallelism,
-                         add_bench, add_score, add_serve, add_leftovers}) {
+                         add_bench, add_score, add_serve, add_leftovers, add_conversion}) {
     add(table);
   }
   return table;

@@ -43,5 +43,6 @@ void add_bench(Table& table);
 void add_score(Table& table);
 void add_serve(Table& table);  ///< After the options of `baton translate`, some of which it shares.
 void add_leftovers(Table& table);
+void add_conversion(Table& table);
 
 }  // namespace baton::settings::tables
