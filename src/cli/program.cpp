@@ -111,6 +111,11 @@ constexpr Subcommand kSubcommands[] = {
      R"(  baton import --from nmt_model --output model
   baton import --from nmt_model/best_bleu --vocab_prefix data/vocab --output model
 )"},
+    {"export", settings::kExport,
+     [](const Request& request, const Arguments& /*arguments*/) { convert::export_model(request); },
+     "Make a small, fast copy of a model, for translating alone",
+     R"(  baton export --model model --precision int8 --output small
+)"},
 };
 
 std::string overview() {

@@ -34,6 +34,15 @@ void say_which(const store::Chosen& chosen) {
   report::say(fmt::format("Using {} {}", chosen.reason, chosen.loaded.path.string()));
 }
 
+/// For the member that was added last. An explicit --precision asks for that arithmetic instead.
+void use_int8_if_stored(const store::Chosen& chosen, const Settings& settings,
+                        InferenceEngine& engine) {
+  const bool stored = chosen.loaded.checkpoint.precision == store::Precision::kInt8;
+  if (stored && settings.precision.empty() && engine.use_int8()) {
+    report::say("Its matrix products are in int8");
+  }
+}
+
 template <typename Work>
 auto with_memory_advice(const Work& work) {
   try {
@@ -73,6 +82,7 @@ SavedModel::SavedModel(const settings::Request& request, const fs::path& folder,
 
   for (const std::string& line : settings::notices(settings_)) report::notice(line);
   say_which(chosen);
+  use_int8_if_stored(chosen, settings_, *translator_);
   for (const std::string& name : settings_.ensemble) add_member(request, name);
   info_.device = settings::describe(device_->info(), precision);
   set_up_text();
@@ -105,6 +115,7 @@ void SavedModel::add_member(const settings::Request& request, const std::string&
   }
   translator_->add_member(add_model(own, chosen), chosen.loaded.checkpoint.state.weights);
   say_which(chosen);
+  use_int8_if_stored(chosen, settings_, *translator_);
 }
 
 void SavedModel::set_up_text() {

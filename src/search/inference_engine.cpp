@@ -128,6 +128,8 @@ class InferenceEngine::Impl {
     upload_all(model, workspace_.add(model), weights);
   }
 
+  bool use_int8() { return workspace_.pack_as_int8(); }
+
   void warm_up(const SearchOptions& options) {
     if (!workspace_.device().info().asynchronous) return;
     validate(options, model_.config());
@@ -332,6 +334,10 @@ void InferenceEngine::load_resident(std::span<const Tensor> weights) {
 
 void InferenceEngine::add_member(const Model& model, const std::vector<HostTensor>& weights) {
   impl_->add_member(model, weights);
+}
+
+bool InferenceEngine::use_int8() {
+  return impl_->use_int8();
 }
 
 void InferenceEngine::warm_up(const SearchOptions& options) {

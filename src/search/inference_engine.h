@@ -54,6 +54,9 @@ class InferenceEngine {
   void load_resident(std::span<const Tensor> weights);
   /// Adds a model with the same vocabularies. The ensemble's probability of a word is their mean.
   void add_member(const Model& model, const std::vector<HostTensor>& weights);
+  /// Multiplies by the weights of the newest member in int8, which must not be loaded again. False
+  /// if the device cannot.
+  bool use_int8();
 
   /// On a GPU, claims memory and loads kernels now, which the first translations would wait for.
   void warm_up(const SearchOptions& options);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "layers/backend/int8.h"
+
 namespace baton::decode {
 
 struct Workspace::Resident {
@@ -10,6 +12,7 @@ struct Workspace::Resident {
   Runner dry_runner;
   ParameterViews parameters;
   Buffer weights;
+  std::vector<std::shared_ptr<const void>> packed;
 
   void lay_out(Arena& arena, DType work) {
     for (std::size_t id = 0; id < model.parameters().size(); ++id) {
@@ -46,6 +49,17 @@ const ParameterViews& Workspace::add(const Model& model) {
   }
   stream_->synchronize();
   return residents_.emplace_back(std::move(resident))->parameters;
+}
+
+bool Workspace::pack_as_int8() {
+  Resident& last = *residents_.back();
+  for (std::size_t id = 0; id < last.model.parameters().size(); ++id) {
+    const ParameterSpec& spec = last.model.parameters()[id];
+    if (spec.table || spec.rows == 1) continue;  // No product reads these.
+    auto copy = multiply_in_int8(device_, last.parameters.weights[id], last.model.config().units);
+    if (copy) last.packed.push_back(std::move(copy));
+  }
+  return !last.packed.empty();
 }
 
 std::vector<Member> Workspace::members(bool dry) const {

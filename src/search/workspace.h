@@ -29,6 +29,8 @@ class Workspace {
 
   /// Makes room for the weights of a model, and returns where they lie. The padding is zero.
   const ParameterViews& add(const Model& model);
+  /// As `InferenceEngine::use_int8`, once the weights of the last model are in place.
+  bool pack_as_int8();
 
   Device& device() const { return device_; }
   DType work() const { return work_; }

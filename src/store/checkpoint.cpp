@@ -9,8 +9,12 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <deque>
+#include <map>
 #include <nlohmann/json.hpp>
 
+#include "layers/backend/cpu/kernels/convert.h"
+#include "layers/backend/int8.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
 
@@ -22,10 +26,27 @@ using Json = nlohmann::ordered_json;
 
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
 
+/// The format version that added bf16 and int8.
+constexpr std::int64_t kNarrowVersion = 2;
+
 constexpr const char* kMetadata = "__metadata__";
 constexpr std::string_view kFirstMoment = "adam.m/";
 constexpr std::string_view kSecondMoment = "adam.v/";
 constexpr std::string_view kAverage = "average/";
+/// [rows, 1]: what each row of an int8 matrix is multiplied by.
+constexpr std::string_view kScales = "scales/";
+
+struct ElementType {
+  std::string_view name;
+  std::uint64_t bytes = 0;
+};
+
+/// In the order of Precision.
+constexpr ElementType kElementTypes[] = {{"F32", 4}, {"BF16", 2}, {"I8", 1}};
+
+const ElementType& type_of(Precision precision) {
+  return kElementTypes[static_cast<std::size_t>(precision)];
+}
 
 // The checksum covers the whole file, with zeros in place of its own digits.
 constexpr std::string_view kChecksumKey = R"("xxh3":")";
@@ -41,8 +62,9 @@ class Checksum {
   XXH3_state_t state_{};
 };
 
-std::string_view bytes_of(std::span<const float> values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+template <typename T>
+std::string_view bytes_of(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
 std::string_view bytes_of(const std::uint64_t& number) {
@@ -84,6 +106,59 @@ struct Entry {
   std::uint64_t cols = 0;
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
+  Precision precision = Precision::kFp32;
+};
+
+/// A tensor on its way into a file.
+struct Stored {
+  std::string name;
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+  Precision precision = Precision::kFp32;
+  std::string_view bytes;
+};
+
+/// The tensors of a file. It owns those that it has narrowed.
+class Contents {
+ public:
+  void add(std::string_view prefix, const std::vector<HostTensor>& tensors,
+           Precision precision = Precision::kFp32) {
+    for (const HostTensor& tensor : tensors) {
+      Stored stored{std::string(prefix) + tensor.name, tensor.rows, tensor.cols,
+                    tensor.rows > 1 ? precision : Precision::kFp32, bytes_of(tensor.values)};
+      if (stored.precision == Precision::kBf16) stored.bytes = to_bf16(tensor);
+      if (stored.precision == Precision::kInt8) stored.bytes = to_int8(tensor);
+      tensors_.push_back(std::move(stored));
+    }
+    // With the widest first, each is aligned.
+    std::ranges::stable_sort(tensors_, {}, &Stored::precision);
+  }
+
+  const std::vector<Stored>& tensors() const { return tensors_; }
+
+ private:
+  std::string_view to_bf16(const HostTensor& tensor) {
+    std::vector<std::uint16_t>& halves = halves_.emplace_back(tensor.values.size());
+    cpu::narrow(tensor.values.data(), halves.data(), DType::kBF16, std::ssize(halves));
+    return bytes_of(halves);
+  }
+
+  std::string_view to_int8(const HostTensor& tensor) {
+    std::vector<std::int8_t>& levels = levels_.emplace_back(tensor.values.size());
+    std::vector<float>& scales = scales_.emplace_back(tensor.rows);
+    for (std::int64_t row = 0; row < tensor.rows; ++row) {
+      scales[row] = quantize(std::span(tensor.values).subspan(row * tensor.cols, tensor.cols),
+                             levels.data() + row * tensor.cols);
+    }
+    tensors_.push_back(
+        {std::string(kScales) + tensor.name, tensor.rows, 1, Precision::kFp32, bytes_of(scales)});
+    return bytes_of(levels);
+  }
+
+  std::vector<Stored> tensors_;
+  std::deque<std::vector<std::uint16_t>> halves_;
+  std::deque<std::vector<std::int8_t>> levels_;
+  std::deque<std::vector<float>> scales_;
 };
 
 class Reader {
@@ -106,7 +181,10 @@ class Reader {
     checksum_.add(text);
     const bool averaged = std::ranges::any_of(
         entries, [](const Entry& entry) { return entry.name.starts_with(kAverage); });
-    for (const Entry& entry : entries) read_tensor(entry, tensors, averaged, checkpoint.state);
+    for (const Entry& entry : entries) {
+      read_tensor(entry, tensors, averaged, checkpoint.state);
+      checkpoint.precision = std::max(checkpoint.precision, entry.precision);
+    }
     if (checksum_.digits() != expected) fail("its checksum does not match");
     return checkpoint;
   }
@@ -170,18 +248,22 @@ class Reader {
       if (item.key() == kMetadata) continue;
       const Json& shape = item.value().at("shape");
       const Json& offsets = item.value().at("data_offsets");
-      if (item.value().at("dtype") != "F32" || shape.size() != 2) {
-        fail("a tensor is no fp32 matrix");
+      const auto* type = std::ranges::find(
+          kElementTypes, item.value().at("dtype").get<std::string>(), &ElementType::name);
+      if (type == std::end(kElementTypes) || shape.size() != 2) {
+        fail("a tensor is no fp32, bf16 or int8 matrix");
       }
       entries.push_back({item.key(), count_in(shape.at(0)), count_in(shape.at(1)),
-                         count_in(offsets.at(0)), count_in(offsets.at(1))});
+                         count_in(offsets.at(0)), count_in(offsets.at(1)),
+                         static_cast<Precision>(type - std::begin(kElementTypes))});
     }
     std::ranges::sort(entries, {}, &Entry::begin);
     std::uint64_t position = 0;
     for (const Entry& entry : entries) {
       constexpr std::uint64_t kMaxSide = 1 << 30;
-      const bool fits = entry.rows <= kMaxSide && entry.cols <= kMaxSide &&
-                        entry.end == position + entry.rows * entry.cols * sizeof(float);
+      const bool fits =
+          entry.rows <= kMaxSide && entry.cols <= kMaxSide &&
+          entry.end == position + entry.rows * entry.cols * type_of(entry.precision).bytes;
       if (entry.begin != position || !fits) fail("its tensors do not match their offsets");
       if (entry.end > data_bytes) fail("it is truncated");
       position = entry.end;
@@ -190,12 +272,47 @@ class Reader {
     return entries;
   }
 
-  void read_values(std::span<float> values) {
-    read_bytes(values.data(), values.size_bytes());
-    checksum_.add(bytes_of(values));
+  template <typename T>
+  std::vector<T> read_elements(std::size_t count) {
+    std::vector<T> elements(count);
+    read_bytes(elements.data(), count * sizeof(T));
+    checksum_.add(bytes_of(elements));
+    return elements;
+  }
+
+  void skip(const Entry& entry) {
+    constexpr std::uint64_t kChunk = 1 << 18;
+    for (std::uint64_t at = entry.begin; at < entry.end; at += kChunk) {
+      read_elements<char>(std::min(kChunk, entry.end - at));
+    }
+  }
+
+  std::vector<float> read_values(const Entry& entry) {
+    const std::size_t count = entry.rows * entry.cols;
+    if (entry.precision == Precision::kFp32) return read_elements<float>(count);
+    std::vector<float> values(count);
+    if (entry.precision == Precision::kBf16) {
+      cpu::widen(read_elements<std::uint16_t>(count).data(), DType::kBF16, values.data(),
+                 std::ssize(values));
+      return values;
+    }
+    const std::vector<float>& scales = scales_[entry.name];
+    if (scales.size() != entry.rows) fail("an int8 matrix lacks its scales");
+    const std::vector<std::int8_t> levels = read_elements<std::int8_t>(count);
+    for (std::size_t row = 0, i = 0; row < entry.rows; ++row) {
+      for (std::size_t col = 0; col < entry.cols; ++col, ++i) {
+        values[i] = static_cast<float>(levels[i]) * scales[row];
+      }
+    }
+    return values;
   }
 
   void read_tensor(const Entry& entry, Tensors wanted, bool averaged, parallel::Snapshot& state) {
+    if (entry.name.starts_with(kScales)) {
+      std::vector<float> scales = read_values(entry);
+      scales_[entry.name.substr(kScales.size())] = std::move(scales);
+      return;
+    }
     std::string_view prefix;
     std::vector<HostTensor>* list = &state.weights;
     for (const auto& [start, own] :
@@ -206,67 +323,56 @@ class Reader {
       if (wanted == Tensors::kAll) list = own;
     }
     const bool stands_for_weights = prefix == (averaged ? kAverage : "");
-    const std::size_t count = entry.rows * entry.cols;
-    if (wanted < (stands_for_weights ? Tensors::kWeights : Tensors::kAll)) {
-      std::vector<float> chunk(1 << 16);
-      for (std::size_t done = 0; done < count; done += chunk.size()) {
-        read_values(std::span(chunk).first(std::min(chunk.size(), count - done)));
-      }
-      return;
-    }
+    if (wanted < (stands_for_weights ? Tensors::kWeights : Tensors::kAll)) return skip(entry);
     list->push_back({entry.name.substr(prefix.size()), static_cast<std::int64_t>(entry.rows),
-                     static_cast<std::int64_t>(entry.cols), std::vector<float>(count)});
-    read_values(list->back().values);
+                     static_cast<std::int64_t>(entry.cols), read_values(entry)});
   }
 
   fs::path path_;
   File file_;
   Checksum checksum_;
+  std::map<std::string, std::vector<float>> scales_;
 };
 
 }  // namespace
 
 void require_known_version(std::int64_t version, const fs::path& file) {
-  if (version <= kFormatVersion) return;
+  if (version <= kNewestFormatVersion) return;
   throw data::InputError(fmt::format(
       "{} has format version {}, and this Baton reads up to version {}: use a newer one",
-      file.string(), version, kFormatVersion));
+      file.string(), version, kNewestFormatVersion));
 }
 
 DamagedCheckpoint::DamagedCheckpoint(const fs::path& path, std::string_view problem)
     : InputError(fmt::format("the checkpoint {} is damaged: {}", path.string(), problem)) {}
 
 void write_checkpoint(const fs::path& path, const parallel::Snapshot& state,
-                      const Progress& progress, Tensors tensors) {
+                      const Progress& progress, Tensors tensors, Precision precision) {
+  const std::int64_t version = precision == Precision::kFp32 ? kFormatVersion : kNarrowVersion;
   Json header;
-  header[kMetadata] = {{"format_version", std::to_string(kFormatVersion)},
-                       {"xxh3", kBlankChecksum}};
+  header[kMetadata] = {{"format_version", std::to_string(version)}, {"xxh3", kBlankChecksum}};
   const auto write_number = [&](const char* key, auto number) {
     header[kMetadata][key] = fmt::format("{}", number);
   };
   for_each_number(state, progress, write_number);
   for_each_optional_number(progress, write_number);
 
+  Contents stored;
+  if (tensors == Tensors::kWeights) stored.add("", state.usable_weights(), precision);
+  if (tensors == Tensors::kAll) {
+    stored.add("", state.weights);
+    stored.add(kAverage, state.averages);
+    stored.add(kFirstMoment, state.first_moments);
+    stored.add(kSecondMoment, state.second_moments);
+  }
   std::vector<std::string_view> contents;
   std::uint64_t position = 0;
-  const auto add = [&](std::string_view prefix, const std::vector<HostTensor>& list) {
-    for (const HostTensor& tensor : list) {
-      contents.push_back(bytes_of(tensor.values));
-      header[std::string(prefix) + tensor.name] = {
-          {"dtype", "F32"},
-          {"shape", {tensor.rows, tensor.cols}},
-          {"data_offsets", {position, position + contents.back().size()}}};
-      position += contents.back().size();
-    }
-  };
-  if (tensors == Tensors::kWeights) {
-    add("", state.averages.empty() ? state.weights : state.averages);
-  }
-  if (tensors == Tensors::kAll) {
-    add("", state.weights);
-    add(kAverage, state.averages);
-    add(kFirstMoment, state.first_moments);
-    add(kSecondMoment, state.second_moments);
+  for (const Stored& tensor : stored.tensors()) {
+    contents.push_back(tensor.bytes);
+    header[tensor.name] = {{"dtype", type_of(tensor.precision).name},
+                           {"shape", {tensor.rows, tensor.cols}},
+                           {"data_offsets", {position, position + tensor.bytes.size()}}};
+    position += tensor.bytes.size();
   }
 
   std::string text = header.dump();

@@ -4,14 +4,16 @@
 #include <filesystem>
 #include <string_view>
 
-#include "data/batches/batcher.h"
 #include "data/base/input_error.h"
+#include "data/batches/batcher.h"
 #include "parallel/runtime/executor.h"
 
 namespace baton::store {
 
 /// Of checkpoints and of a model folder's settings. docs/formats.md describes both.
 inline constexpr std::int64_t kFormatVersion = 1;
+/// A file gets this version only if it has something that a reader of the first would misread.
+inline constexpr std::int64_t kNewestFormatVersion = 2;
 
 /// Throws data::InputError if `file`, which has this version, needs a newer Baton.
 void require_known_version(std::int64_t version, const std::filesystem::path& file);
@@ -53,9 +55,13 @@ struct Progress {
   bool operator==(const Progress&) const = default;
 };
 
+/// How a file holds the matrices of weights. Vectors are always fp32, and so is all in memory.
+enum class Precision : std::uint8_t { kFp32, kBf16, kInt8 };
+
 struct Checkpoint {
   parallel::Snapshot state;
   Progress progress;
+  Precision precision = Precision::kFp32;
 };
 
 /// A checkpoint that is not as it was written.
@@ -68,9 +74,10 @@ class DamagedCheckpoint : public data::InputError {
 /// takes their place if there is one.
 enum class Tensors : std::uint8_t { kNone, kWeights, kAll };
 
-/// Writes a safetensors file, atomically.
+/// Writes a safetensors file, atomically. Another precision than fp32 is for `kWeights` alone.
 void write_checkpoint(const std::filesystem::path& path, const parallel::Snapshot& state,
-                      const Progress& progress, Tensors tensors);
+                      const Progress& progress, Tensors tensors,
+                      Precision precision = Precision::kFp32);
 
 /// Verifies the whole file, whichever tensors are kept.
 Checkpoint read_checkpoint(const std::filesystem::path& path, Tensors tensors);

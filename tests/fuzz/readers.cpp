@@ -94,6 +94,10 @@ Seeds checkpoints() {
     store::write_checkpoint(folder() / "seed", state, {.step = 7}, kept);
     seeds.push_back(testing::read_file(folder() / "seed"));
   }
+  for (const store::Precision precision : {store::Precision::kBf16, store::Precision::kInt8}) {
+    store::write_checkpoint(folder() / "seed", state, {}, store::Tensors::kWeights, precision);
+    seeds.push_back(testing::read_file(folder() / "seed"));
+  }
   return seeds;
 }
 

@@ -110,7 +110,7 @@ IndexEntries write_tensorflow_data(const std::filesystem::path& prefix,
       protozero::pbf_writer(rows).add_int64(2, part[0]);
       std::string extents;
       protozero::pbf_writer(extents).add_message(1, rows);
-      protozero::pbf_writer(extents).add_message(1, "");
+      protozero::pbf_writer(extents).add_message(1, std::string());
       protozero::pbf_writer(entries[name]).add_message(7, extents);
     }
   }

@@ -19,6 +19,14 @@ void add_conversion(Table& table) {
     {"src", &S::src, "", "The source language, if that file does not name it."},
     {"tgt", &S::tgt, "", "The target language, likewise."},
   });
+  table.add("Exporting", kExport, Role::kLocal, {
+    {"model", &S::model, "",
+     "A checkpoint, or a model folder: its best model by BLEU, or else its latest checkpoint."},
+    {"precision", &S::precision, "int8",
+     "How the weights are stored. int8 is the smallest, and the fastest on a CPU.", {},
+     {"int8", "bf16", "fp32"}},
+    {"output", &S::output, "", "The new model folder."},
+  });
 }
 
 // clang-format on

@@ -115,12 +115,12 @@ TEST_F(Checkpoints, OfANewerFormatAreRefusedAndNotSkipped) {
   save(10, 0);
   std::string bytes = read_file(path_);
   const std::string version = R"("format_version":")";
-  bytes[bytes.find(version) + version.size()] = '2';
+  bytes[bytes.find(version) + version.size()] = '3';
   folder_.write("translate.ckpt-20.safetensors", bytes);
-  expect_error([&] { model_.read_latest(Tensors::kAll); }, {"ckpt-20", "version 2", "newer"});
+  expect_error([&] { model_.read_latest(Tensors::kAll); }, {"ckpt-20", "version 3", "newer"});
 
-  folder_.write("baton.json", R"({"format_version": 2})");
-  expect_error([&] { model_.read_settings(); }, {"baton.json", "version 2"});
+  folder_.write("baton.json", R"({"format_version": 3})");
+  expect_error([&] { model_.read_settings(); }, {"baton.json", "version 3"});
 }
 
 TEST_F(Checkpoints, AreKeptUpToALimit) {

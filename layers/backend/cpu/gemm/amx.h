@@ -17,13 +17,13 @@ class Amx {
  public:
   /// Whether the processor has the unit, and Linux lets this process use it from now on.
   static bool enable() {
-    constexpr unsigned kTilesAndBf16 = 1U << 24 | 1U << 22;
+    constexpr unsigned kTilesBf16AndInt8 = 1U << 24 | 1U << 22 | 1U << 25;
     constexpr int kRequestPermission = 0x1023;
     constexpr int kTileData = 18;
     unsigned unused = 0;
     unsigned features = 0;
     return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
-           (features & kTilesAndBf16) == kTilesAndBf16 &&
+           (features & kTilesBf16AndInt8) == kTilesBf16AndInt8 &&
            syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
   }
 
@@ -47,15 +47,25 @@ class Amx {
 
   /// Reads 16 rows that follow one another.
   template <int kTile>
-  static void load(const float* from) {
+  static void load(const void* from) {
     __asm__ volatile("tileloadd (%0,%1,1), %%tmm%c2"
                      :
                      : "r"(from), "r"(64L), "i"(kTile)
                      : "memory");
   }
 
+  /// The same for rows that should not push others out of the first-level cache.
   template <int kTile>
-  static void store(float* to, std::int64_t stride) {
+  static void load_once(const void* from) {
+    __asm__ volatile("tileloaddt1 (%0,%1,1), %%tmm%c2"
+                     :
+                     : "r"(from), "r"(64L), "i"(kTile)
+                     : "memory");
+  }
+
+  /// `stride` counts sums, which are 32 bits wide.
+  template <int kTile>
+  static void store(void* to, std::int64_t stride) {
     __asm__ volatile("tilestored %%tmm%c2, (%0,%1,1)"
                      :
                      : "r"(to), "r"(4 * stride), "i"(kTile)
@@ -67,6 +77,14 @@ class Amx {
   template <int kSums, int kLeft, int kRight>
   static void multiply() {
     __asm__ volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0"
+                     :
+                     : "i"(kSums), "i"(kLeft), "i"(kRight));
+  }
+
+  /// The same where an element is four signed bytes, and the sums are integers.
+  template <int kSums, int kLeft, int kRight>
+  static void multiply_int8() {
+    __asm__ volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0"
                      :
                      : "i"(kSums), "i"(kLeft), "i"(kRight));
   }

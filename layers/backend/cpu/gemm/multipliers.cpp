@@ -47,6 +47,14 @@ Method method() {
   return {Target::template run<Way>, Way::kRows, Way::kCols};
 }
 
+/// VNNI on 256-bit vectors, which Clang 14 cannot ask for by name.
+bool has_avx_vnni() {
+  unsigned features = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
+         (features & 1U << 4) != 0;
+}
+
 #endif
 
 std::vector<Multiplier> find_multipliers() {
@@ -57,12 +65,18 @@ std::vector<Multiplier> find_multipliers() {
     const Method dots = method<Avx512, DotKernel<16, 6>>();
     const Method vectors = method<Avx512, PackedBlocks<VectorKernel<16, 12>>>();
     const Method tiles = method<Avx512AndAmx, PackedBlocks<TileKernel<Amx>>>();
-    if (Amx::enable()) found.push_back({"amx", dots, vectors, tiles});
-    found.push_back({"avx512", dots, vectors});
+    const bool vnni = __builtin_cpu_supports("avx512vnni");
+    if (vnni && Amx::enable()) {
+      found.push_back({"amx", dots, vectors, tiles, {int8::sum_by_amx, true}});
+    }
+    found.push_back(
+        {"avx512", dots, vectors, {}, {vnni ? int8::sum_by_avx512_vnni : int8::sum_by_avx2}});
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    found.push_back({"avx2", method<Avx2, DotKernel<8, 3>>(),
-                     method<Avx2, PackedBlocks<VectorKernel<8, 6>>>()});
+    const Method dots = method<Avx2, DotKernel<8, 3>>();
+    const Method vectors = method<Avx2, PackedBlocks<VectorKernel<8, 6>>>();
+    if (has_avx_vnni()) found.push_back({"avxvnni", dots, vectors, {}, {int8::sum_by_avx_vnni}});
+    found.push_back({"avx2", dots, vectors, {}, {int8::sum_by_avx2}});
   }
 #endif
   found.push_back({"onednn"});

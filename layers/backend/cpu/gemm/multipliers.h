@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "layers/backend/cpu/gemm/int8_sums.h"
 #include "layers/backend/cpu/gemm/view.h"
 #include "layers/backend/ops.h"
 
@@ -27,9 +28,10 @@ struct Method {
 /// Baton's own methods for one instruction set. Any may be absent. oneDNN takes the other shapes.
 struct Multiplier {
   std::string_view name;
-  Method dots;     ///< For a few rows times transposed weights.
-  Method vectors;  ///< For a batch of rows times weights, and for gradients of weights.
-  Method tiles;    ///< For large products, on a matrix unit.
+  Method dots;        ///< For a few rows times transposed weights.
+  Method vectors;     ///< For a batch of rows times weights, and for gradients of weights.
+  Method tiles;       ///< For large products, on a matrix unit.
+  int8::Kernel int8;  ///< For packed weights. Without it, they are multiplied in fp32.
 };
 
 /// Those that this processor can run, fastest first.

@@ -19,7 +19,9 @@ void run(const op::SumGroups& sum);
 void run(const op::Total& total);
 
 // lstm.cpp
-void run(const op::LstmStep& step);
+/// A step is this product, in fp32 or int8, and then `finish`.
+op::Gemm product_of(const op::LstmStep& step);
+void finish(const op::LstmStep& step);
 void run(const op::LstmStepBackward& step);
 
 // attention.cpp

@@ -2,8 +2,8 @@
 
 #include "layers/backend/cpu/kernels/kernels.h"
 #include "layers/backend/cpu/kernels/rows.h"
-#include "layers/backend/cpu/runtime/threads.h"
 #include "layers/backend/cpu/kernels/vector_math.h"
+#include "layers/backend/cpu/runtime/threads.h"
 
 namespace baton::cpu {
 namespace {
@@ -123,12 +123,15 @@ void backward_piece(const op::LstmStepBackward& step, const Piece& piece) {
 
 }  // namespace
 
-void run(const op::LstmStep& step) {
-  run(op::Gemm{.a = step.input,
-                  .b = step.weights,
-                  .c = step.cell.gates,
-                  .transpose_b = true,
-                  .accumulate = step.add_gates});
+op::Gemm product_of(const op::LstmStep& step) {
+  return {.a = step.input,
+          .b = step.weights,
+          .c = step.cell.gates,
+          .transpose_b = true,
+          .accumulate = step.add_gates};
+}
+
+void finish(const op::LstmStep& step) {
   parallel_pieces(step.hidden.rows, step.hidden.cols, kForwardCost,
                   [&](const Piece& piece) { forward_piece(step, piece); });
 }

@@ -2,8 +2,8 @@
 
 #include "layers/backend/cpu/kernels/kernels.h"
 #include "layers/backend/cpu/kernels/rows.h"
-#include "layers/backend/cpu/runtime/threads.h"
 #include "layers/backend/cpu/kernels/vector_math.h"
+#include "layers/backend/cpu/runtime/threads.h"
 
 namespace baton::cpu {
 namespace {
@@ -65,10 +65,26 @@ void mix_row(const op::MixWords& mix, std::int64_t row) {
   std::fill(mixture + mix.vocabulary, mixture + mix.mixture.cols, -kInfinity);
 }
 
+/// The first word from `word` on whose logit is above `floor`, or else `vocabulary`.
+BATON_VECTORISED std::int32_t first_above(const float* logits, std::int32_t word,
+                                          std::int32_t vocabulary, float floor) {
+  constexpr std::int32_t kRun = 32;
+  for (; word + kRun <= vocabulary; word += kRun) {
+    const float* run = logits + word;
+    int above = 0;
+#pragma omp simd reduction(+ : above)
+    for (int i = 0; i < kRun; ++i) above += run[i] > floor ? 1 : 0;
+    if (above > 0) break;
+  }
+  while (word < vocabulary && !(logits[word] > floor)) ++word;
+  return word;
+}
+
 /// Leaves the `count` words of highest `rank(word)` in `words`, best first. `ranks` is scratch.
+/// If the ranks are simply `logits`, most words are passed over in vectors.
 template <typename Rank>
 void select(std::int64_t vocabulary, std::int64_t count, const Rank& rank, std::int32_t* words,
-            float* ranks) {
+            float* ranks, const float* logits = nullptr) {
   const auto insert = [&](std::int64_t place, std::int32_t word, float value) {
     for (; place > 0 && value > ranks[place - 1]; --place) {
       ranks[place] = ranks[place - 1];
@@ -80,6 +96,10 @@ void select(std::int64_t vocabulary, std::int64_t count, const Rank& rank, std::
   std::int32_t word = 0;
   for (; word < count; ++word) insert(word, word, std::fmax(rank(word), -kInfinity));
   for (; word < vocabulary; ++word) {
+    if (logits != nullptr) {
+      word = first_above(logits, word, static_cast<std::int32_t>(vocabulary), ranks[count - 1]);
+      if (word == vocabulary) break;
+    }
     const float value = rank(word);
     if (value > ranks[count - 1]) insert(count - 1, word, value);
   }
@@ -99,7 +119,7 @@ void top_of_row(const op::TopWords& top, std::int64_t row) {
     select(top.vocabulary, count, noisy, words, log_probs);
   } else {
     const auto plain = [=](std::int32_t word) { return logits[word]; };
-    select(top.vocabulary, count, plain, words, log_probs);
+    select(top.vocabulary, count, plain, words, log_probs, logits);
   }
   const Normaliser normaliser = normaliser_of(logits, top.vocabulary);
   for (std::int64_t i = 0; i < count; ++i) log_probs[i] = normaliser.log_prob(logits[words[i]]);
