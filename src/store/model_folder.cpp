@@ -133,7 +133,8 @@ ModelFolder ModelFolder::best(std::string_view metric, std::string_view prefix) 
 }
 
 void ModelFolder::refuse_tensorflow_model() const {
-  if (fs::exists(path_ / "checkpoint") && !fs::exists(settings_path())) advise_importing(path_);
+  const bool saved = fs::exists(path_ / "hparams") && fs::exists(path_ / "checkpoint");
+  if (saved || fs::exists(path_ / "translate.ckpt.index")) advise_importing(path_);
 }
 
 Record ModelFolder::read_settings() const {
