@@ -11,12 +11,12 @@
 #include <stdexcept>
 
 #include "data/corpus/corpus.h"
-#include "data/vocabulary/embeddings.h"
 #include "data/io/line_reader.h"
-#include "data/text/moses.h"
 #include "data/subwords/piece_learning.h"
 #include "data/subwords/piece_sampler.h"
+#include "data/text/moses.h"
 #include "data/text/utf8.h"
+#include "data/vocabulary/embeddings.h"
 #include "parallel/plan/checker.h"
 #include "parallel/planner/hardware/cluster.h"
 #include "parallel/planner/profiling/profile.h"
