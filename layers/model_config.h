@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 namespace baton {
 
@@ -19,6 +20,9 @@ struct ModelConfig {
   /// A pretrained table trains only its first three rows, the special words.
   bool pretrained_source = false;
   bool pretrained_target = false;
+  /// Unless empty, the only rows of that table which are pretrained. All the others are trained.
+  std::vector<bool> frozen_source;
+  std::vector<bool> frozen_target;
 
   int units = 32;
   int encoder_layers = 2;

@@ -23,6 +23,11 @@ struct ParameterSpec {
   /// order of `BatchPacker::table_rows`. One that is tied to the softmax is an ordinary matrix.
   bool table = false;
   std::int64_t trainable_rows = 0;  ///< For a table: later rows are never touched.
+  std::vector<bool> frozen;         ///< Nor are these, in a table that is partly pretrained.
+
+  bool trains(std::int64_t row) const {
+    return row < trainable_rows && (row >= std::ssize(frozen) || !frozen[row]);
+  }
 
   std::int64_t size() const { return rows * cols; }
   std::int64_t padded_size() const { return padded_rows * cols; }

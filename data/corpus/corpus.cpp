@@ -23,8 +23,10 @@ constexpr std::size_t kChunkPairs = 1 << 14;
 struct Line {
   std::string text;
   std::vector<std::int32_t> ids;
+  Place place;
 
-  void add_to(CorpusSide& side, int max_length) const {
+  /// Returns whether it was cut.
+  bool add_to(CorpusSide& side, int max_length) const {
     std::span<const std::int32_t> kept = ids;
     if (max_length > 0 && kept.size() > static_cast<std::size_t>(max_length)) {
       kept = kept.first(max_length);
@@ -32,6 +34,18 @@ struct Line {
     }
     side.unknown += std::count(kept.begin(), kept.end(), kUnknownId);
     side.sentences.push_back(kept);
+    return kept.size() < ids.size();
+  }
+
+  /// A vocabulary of words takes "</s>" in the text for the end of the sentence.
+  void warn_of_boundaries(std::string_view side, const Vocabulary& vocabulary, Notes& notes) const {
+    for (const std::int32_t id : {vocabulary.sos_id(), vocabulary.eos_id()}) {
+      if (id == kUnknownId || std::ranges::count(ids, id) == 0) continue;
+      notes.warn(place, fmt::format("a {} has {} in its text, which the model takes for the {} of "
+                                    "a sentence: remove it",
+                                    side, quote(vocabulary.token(id)),
+                                    id == vocabulary.eos_id() ? "end" : "start"));
+    }
   }
 };
 
@@ -44,7 +58,12 @@ struct Pair {
   bool has_both_sides() const { return !source.ids.empty() && !target.ids.empty(); }
 
   bool read(PairReader& reader, bool reversed) {
-    return reversed ? reader.next(target.text, source.text) : reader.next(source.text, target.text);
+    Line& first = reversed ? target : source;
+    Line& second = reversed ? source : target;
+    if (!reader.next(first.text, second.text)) return false;
+    first.place = reader.place(0);
+    second.place = reader.place(1);
+    return true;
   }
   void put_in_front(std::optional<std::int32_t> tag) {
     if (tag && !source.ids.empty()) source.ids.insert(source.ids.begin(), *tag);
@@ -154,18 +173,26 @@ void for_each_pair(PairReader& reader, const CorpusOptions& options,
   }
 }
 
-/// The count that a pair adds to if it is left out, or null if it is kept.
-std::int64_t* reason_to_drop(const Pair& pair, const Filters& filters, HashSet& seen,
-                             ParallelCorpus& corpus) {
-  if (!pair.has_both_sides()) return &corpus.dropped_empty;
-  if (pair.held_out) return &corpus.dropped_held_out;
+/// Whether `pair` is left out. If so, it is counted in `corpus`.
+bool drops(const Pair& pair, const Filters& filters, HashSet& seen, ParallelCorpus& corpus) {
+  const auto drop = [&](std::int64_t& count, std::string_view what) {
+    ++count;
+    corpus.notes.add(pair.target.ids.empty() ? pair.target.place : pair.source.place, what);
+    return true;
+  };
+  if (!pair.has_both_sides())
+    return drop(corpus.dropped_empty, "a pair with an empty side is dropped");
+  if (pair.held_out)
+    return drop(corpus.dropped_held_out, "a pair with a sentence of the dev set is dropped");
   const auto [shorter, longer] =
       std::minmax({std::ssize(pair.source.ids), std::ssize(pair.target.ids)});
-  if (filters.max_length > 0 && longer > filters.max_length) return &corpus.dropped_long;
+  if (filters.max_length > 0 && longer > filters.max_length)
+    return drop(corpus.dropped_long, "--filter_max_len drops a pair");
   const double ratio = static_cast<double>(longer) / static_cast<double>(shorter);
-  if (filters.length_ratio > 0 && ratio > filters.length_ratio) return &corpus.dropped_uneven;
-  if (filters.duplicates && !seen.insert(pair.hash)) return &corpus.dropped_duplicates;
-  return nullptr;
+  if (filters.length_ratio > 0 && ratio > filters.length_ratio)
+    return drop(corpus.dropped_uneven, "--filter_length_ratio drops a pair");
+  return filters.duplicates && !seen.insert(pair.hash) &&
+         drop(corpus.dropped_duplicates, "--filter_duplicates drops a pair");
 }
 
 }  // namespace
@@ -196,6 +223,7 @@ void ParallelCorpus::append(ParallelCorpus other) {
   dropped_uneven += other.dropped_uneven;
   dropped_duplicates += other.dropped_duplicates;
   dropped_held_out += other.dropped_held_out;
+  notes.append(other.notes);
 }
 
 std::vector<std::uint64_t> hash_sentences(const CorpusOptions& options) {
@@ -215,14 +243,27 @@ ParallelCorpus load_corpus(const CorpusOptions& options, const Vocabulary& sourc
   const std::optional<std::int32_t> tag = tag_of(options, source_vocabulary);
   HashSet seen;
   for_each_pair(reader, options, source_vocabulary, target_vocabulary, [&](Pair& pair) {
-    if (std::int64_t* const dropped = reason_to_drop(pair, options.filters, seen, corpus)) {
-      ++*dropped;
-      return;
+    if (drops(pair, options.filters, seen, corpus)) return;
+    if (corpus.size() == 0) {
+      corpus.notes.add(
+          pair.source.place,
+          fmt::format("the first pair is {} {}, {} {}",
+                      options.reversed ? options.tgt : options.src, quote(pair.source.text),
+                      options.reversed ? options.src : options.tgt, quote(pair.target.text)));
     }
+    pair.source.warn_of_boundaries("source", source_vocabulary, corpus.notes);
+    pair.target.warn_of_boundaries("target", target_vocabulary, corpus.notes);
     pair.put_in_front(tag);
-    pair.source.add_to(corpus.source, options.src_max_len);
-    pair.target.add_to(corpus.target, options.tgt_max_len);
+    if (pair.source.add_to(corpus.source, options.src_max_len)) {
+      corpus.notes.add(pair.source.place, "a source is cut to --src_max_len");
+    }
+    if (pair.target.add_to(corpus.target, options.tgt_max_len)) {
+      corpus.notes.add(pair.target.place, "a target is cut to --tgt_max_len");
+    }
   });
+  // How the files were understood comes first.
+  const Notes of_pairs = std::exchange(corpus.notes, reader.notes());
+  corpus.notes.append(of_pairs);
   if (corpus.size() > 0) return corpus;
   if (corpus.dropped_held_out > 0) {
     throw InputError(fmt::format("{} and {}: no pair is left; {} have a sentence of the dev set",
@@ -247,9 +288,17 @@ EvaluationSet load_evaluation_set(const CorpusOptions& options, const Vocabulary
     target_vocabulary.encode(pair.target.text, pair.target.ids);
     usable = usable || pair.has_both_sides();
     pair.put_in_front(tag);
-    pair.source.add_to(set.source, options.src_max_len);
-    pair.target.add_to(set.target, options.tgt_max_len);
+    pair.target.warn_of_boundaries("reference", target_vocabulary, set.notes);
+    if (pair.source.add_to(set.source, options.src_max_len)) {
+      set.notes.add(pair.source.place, "a source is cut to --src_max_len_infer");
+    }
+    if (pair.target.add_to(set.target, options.tgt_max_len)) {
+      set.notes.add(pair.target.place, "a target is cut to --tgt_max_len_infer");
+    }
+    set.lines.push_back(pair.source.place.line);
   }
+  // Pairs that are held out come from the training files, whose reading is reported once.
+  if (!options.split.held_out) set.notes.append(reader.notes());
   if (!usable) reader.fail_without_pairs();
   return set;
 }

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
 
+#include "data/base/notes.h"
 #include "data/base/sentences.h"
+#include "data/formats/pair_source.h"
 #include "data/text/text.h"
 #include "data/vocabulary/vocabulary.h"
 
@@ -27,16 +30,18 @@ struct Split {
 
 /// Where a set of sentence pairs lies, and how much of each sentence is kept.
 struct CorpusOptions {
-  /// The files are PREFIX.src and PREFIX.tgt, or else the tab-separated PREFIX or PREFIX.tsv. It
-  /// may be a glob pattern.
+  /// The files are PREFIX.src and PREFIX.tgt, or else one with both languages: PREFIX itself, or
+  /// PREFIX with the suffix of a format. It may be a glob pattern.
   std::string prefix;
   std::string src;      ///< The suffix of the source language, such as "vi".
   std::string tgt;      ///< The suffix of the target language.
   int src_max_len = 0;  ///< Longer sources are cut to this many tokens. 0 is no limit.
   int tgt_max_len = 0;  ///< The same for targets.
-  /// The fields of a tab-separated file, from 1. With 0 a header says, or else there are just two.
+  /// The columns of a file with both languages, from 1. With 0, the file must show which they are.
   int source_column = 0;
   int target_column = 0;
+  std::array<std::string, 2> column_names;  ///< In place of those numbers.
+  Quotes quotes = Quotes::kAuto;
   Filters filters;
   Split split;
   int threads = 1;        ///< It changes speed only.
@@ -48,11 +53,12 @@ struct CorpusOptions {
 struct FilePair {
   std::filesystem::path source;
   std::filesystem::path target;
-  bool tab_separated = false;  ///< If so, both are the same file.
+  bool one_file = false;  ///< It has both languages, so the paths are the same.
 };
 
 /// The files that `options` names, sorted by name. A file that is missing is also looked for with
-/// ".gz" after its name. Throws `InputError` if there are none, or if one lacks its partner.
+/// ".gz", ".xz" and so on after its name. Throws `InputError` if there are none, or if one lacks
+/// its partner.
 std::vector<FilePair> find_file_pairs(const CorpusOptions& options);
 
 /// The split that holds out `pairs` pairs, none of them empty or very long. It reads the corpus,
@@ -85,6 +91,7 @@ struct ParallelCorpus {
   std::int64_t dropped_uneven = 0;
   std::int64_t dropped_duplicates = 0;
   std::int64_t dropped_held_out = 0;
+  Notes notes;  ///< The first pair, and where something was dropped, cut, skipped or guessed.
 
   /// Puts the pairs of `other` after these, and adds its counts.
   void append(ParallelCorpus other);
@@ -104,6 +111,8 @@ struct EvaluationSet {
   CorpusSide target;
   std::vector<std::string> references;  ///< The uncut targets in NFC, with subwords joined.
   std::vector<std::string> sources;     ///< The sources likewise.
+  std::vector<std::int64_t> lines;      ///< Where each pair is in its file.
+  Notes notes;
 
   std::size_t size() const { return references.size(); }
 };

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <glob.h>
 
+#include <algorithm>
+#include <iterator>
 #include <new>
 #include <optional>
 #include <set>
@@ -13,8 +15,6 @@
 
 namespace baton::data {
 namespace {
-
-constexpr const char* kGzipSuffix = ".gz";
 
 /// The paths that match a pattern.
 class Glob {
@@ -39,7 +39,8 @@ class Glob {
 std::optional<std::filesystem::path> find_file(const std::string& stem,
                                                const std::string& language) {
   const std::string plain = stem + "." + language;
-  for (const std::string& path : {plain, plain + kGzipSuffix}) {
+  for (const std::string_view packing : kCompressionSuffixes) {
+    const std::string path = plain + std::string(packing);
     std::error_code error;
     // A path that cannot be examined counts as found, so that opening it names the cause.
     if (std::filesystem::exists(path, error) || error) return path;
@@ -47,19 +48,8 @@ std::optional<std::filesystem::path> find_file(const std::string& stem,
   return std::nullopt;
 }
 
-/// Names the cause if `missing` is there after all, but packed in a way that is not read.
-void refuse_if_packed(const std::string& missing) {
-  for (const char* suffix : {".xz", ".bz2", ".zst", ".zip"}) {
-    std::error_code absent;
-    if (!std::filesystem::exists(missing + suffix, absent)) continue;
-    throw InputError(fmt::format(
-        "{0}: no such file; unpack {0}{1} first (only gzip is read as it is)", missing, suffix));
-  }
-}
-
 std::filesystem::path require_file(const std::string& stem, const std::string& language) {
   if (auto path = find_file(stem, language)) return *path;
-  refuse_if_packed(stem + "." + language);
   throw InputError(fmt::format("{}.{}: no such file", stem, language));
 }
 
@@ -76,7 +66,8 @@ std::set<std::string> find_stems(const CorpusOptions& options) {
   std::set<std::string> stems;
   if (!is_pattern(options.prefix)) return stems;
   for (const std::string& language : {options.src, options.tgt}) {
-    for (const std::string& suffix : {"." + language, "." + language + kGzipSuffix}) {
+    for (const std::string_view packing : kCompressionSuffixes) {
+      const std::string suffix = fmt::format(".{}{}", language, packing);
       const Glob glob(options.prefix + suffix);
       for (const std::string_view path : glob.paths()) {
         if (path.ends_with(suffix)) stems.emplace(path.substr(0, path.size() - suffix.size()));
@@ -86,24 +77,50 @@ std::set<std::string> find_stems(const CorpusOptions& options) {
   return stems;
 }
 
-/// The tab-separated files that a prefix names, with or without their suffix.
-std::set<std::string> find_tables(const std::string& prefix) {
+/// The files with both languages that are `stem` or match it, plain or else compressed.
+std::set<std::string> find_packed(const std::string& stem, bool pattern) {
   const auto is_file = [](const std::string& path) {
     std::error_code absent;
     return std::filesystem::exists(path, absent) && !std::filesystem::is_directory(path, absent);
   };
-  std::set<std::string> tables;
-  for (const char* suffix : {".tsv", ".tsv.gz", ""}) {
-    if (is_file(prefix + suffix)) return {prefix + suffix};
-    if (!is_pattern(prefix)) continue;
-    if (*suffix == '\0' && !tables.empty()) break;
-    const Glob glob(prefix + suffix);
-    for (const std::string path : glob.paths()) {
-      const bool also_unpacked = tables.contains(std::filesystem::path(path).replace_extension());
-      if (is_file(path) && !(path.ends_with(kGzipSuffix) && also_unpacked)) tables.insert(path);
-    }
+  std::set<std::string> matches;
+  for (const std::string_view packing : kCompressionSuffixes) {
+    const std::string name = stem + std::string(packing);
+    if (is_file(name)) return {name};
+    if (!pattern) continue;
+    const Glob glob(name);
+    std::ranges::copy_if(glob.paths(), std::inserter(matches, matches.end()), is_file);
   }
-  return tables;
+  // A file that is there both plain and compressed is read once.
+  std::set<std::string> files;
+  std::set<std::filesystem::path> unpacked;
+  for (const std::string& match : matches) {
+    std::filesystem::path plain = match;
+    if (std::ranges::count(kCompressionSuffixes, plain.extension().string()) > 0)
+      plain.replace_extension();
+    if (unpacked.insert(plain).second) files.insert(match);
+  }
+  return files;
+}
+
+/// The files that a prefix names, with or without the suffix of their format.
+std::set<std::string> find_tables(const std::string& prefix) {
+  // A real name wins over a pattern here too.
+  for (const bool pattern : {false, is_pattern(prefix)}) {
+    std::set<std::string> found;
+    for (const std::string_view format : kFormatSuffixes) {
+      const std::set<std::string> more = find_packed(prefix + std::string(format), pattern);
+      // These may be parts of a corpus, or one corpus saved twice.
+      if (!found.empty() && !more.empty()) {
+        throw InputError(fmt::format("{} could mean {} or {}; add the suffix of the one to read",
+                                     prefix, *found.begin(), *more.begin()));
+      }
+      found.insert(more.begin(), more.end());
+    }
+    if (found.empty()) found = find_packed(prefix, pattern);
+    if (!found.empty()) return found;
+  }
+  return {};
 }
 
 }  // namespace
@@ -121,9 +138,7 @@ std::vector<FilePair> find_file_pairs(const CorpusOptions& options) {
     pairs.push_back({table, table, true});
   }
   if (!pairs.empty()) return pairs;
-  refuse_if_packed(options.prefix + "." + options.src);
-  refuse_if_packed(options.prefix + ".tsv");
-  throw InputError(fmt::format("{0}.{1}: {2}, and there is no tab-separated {0} or {0}.tsv",
+  throw InputError(fmt::format("{0}.{1}: {2}, and there is no {0} or {0}.tsv, .csv, .jsonl or .tmx",
                                options.prefix, options.src,
                                is_pattern(options.prefix) ? "no file matches" : "no such file"));
 }

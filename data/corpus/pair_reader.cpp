@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <iterator>
 #include <limits>
 #include <set>
 #include <stdexcept>
@@ -49,7 +49,7 @@ PairReader::PairReader(const CorpusOptions& options)
   if (options.src_max_len < 0 || options.tgt_max_len < 0) {
     throw std::invalid_argument("a limit on sentence length cannot be negative");
   }
-  if (files_.front().tab_separated) {
+  if (files_.front().one_file) {
     const std::string file = files_.size() == 1 ? files_.front().source.string() : options.prefix;
     names_ = {fmt::format("{} ({})", file, options.src), fmt::format("{} ({})", file, options.tgt)};
   } else {
@@ -69,37 +69,27 @@ bool PairReader::next(std::string& source, std::string& target) {
 }
 
 bool PairReader::next_of_any(std::string& source, std::string& target) {
-  while (!next_of_open(source, target)) {
+  while (!open_ || !open_->next(source, target)) {
+    open_.reset();
     if (opened_ == files_.size()) return false;
     const FilePair& files = files_[opened_++];
-    if (files.tab_separated) {
-      table_.emplace(files.source, options_);
-    } else {
-      sources_.emplace(files.source);
-      targets_.emplace(files.target);
-    }
+    const FormatOptions format = {{options_.src, options_.tgt},
+                                  {options_.source_column, options_.target_column},
+                                  options_.column_names,
+                                  options_.quotes};
+    open_ = files.one_file ? open_pairs(files.source, format, notes_)
+                           : open_paired_files(files.source, files.target, notes_);
   }
   return true;
 }
 
-void PairReader::fail_without_pairs() const {
-  throw InputError(fmt::format("{} and {}: no line has text in both", names_[0], names_[1]));
+Place PairReader::place(std::size_t side) const {
+  const FilePair& files = files_[opened_ - 1];
+  return {(side == 0 ? files.source : files.target).native(), open_->line()};
 }
 
-bool PairReader::next_of_open(std::string& source, std::string& target) {
-  if (table_) return table_->next(source, target);
-  if (!sources_ || !targets_) return false;
-  if (next_in_both(*sources_, source, *targets_, target)) {
-    only_returns_ = sources_->line_number() == 1 && std::ranges::count(source, '\r') > 1;
-    return true;
-  }
-  // An editor or sort adds a final LF to an old Mac's file, which gets it past the line reader.
-  if (only_returns_) {
-    sources_->fail(
-        "is the only line, and has carriage returns inside; convert the line ends of both files "
-        "with tr '\\r' '\\n'");
-  }
-  return false;
+void PairReader::fail_without_pairs() const {
+  throw InputError(fmt::format("{} and {}: no line has text in both", names_[0], names_[1]));
 }
 
 }  // namespace baton::data

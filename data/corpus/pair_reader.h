@@ -1,24 +1,31 @@
 #pragma once
 
 #include <array>
-#include <optional>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <string>
 #include <unordered_set>
 #include <vector>
 
+#include "data/base/notes.h"
 #include "data/corpus/corpus.h"
-#include "data/io/line_reader.h"
-#include "data/corpus/table_reader.h"
+#include "data/formats/pair_source.h"
 
 namespace baton::data {
 
-/// Streams the pairs of lines of a corpus, from paired files or tab-separated ones.
+/// Streams the pairs of a corpus, from one file after another and in any format.
 class PairReader {
  public:
   explicit PairReader(const CorpusOptions& options);
 
   /// False at the end. Throws `InputError` on unequal line counts, or a line of the wrong form.
   bool next(std::string& source, std::string& target);
+
+  /// Where the last pair's source (0) or target (1) is. It lasts as long as the reader.
+  Place place(std::size_t side) const;
+  /// What has been skipped or guessed so far.
+  const Notes& notes() const { return notes_; }
 
   /// What messages call each language: its file, or the pattern of its files.
   const std::string& source_name() const { return names_[0]; }
@@ -27,16 +34,13 @@ class PairReader {
 
  private:
   bool next_of_any(std::string& source, std::string& target);
-  bool next_of_open(std::string& source, std::string& target);
 
   CorpusOptions options_;
-  std::vector<FilePair> files_;  ///< Either all or none are tab-separated.
+  std::vector<FilePair> files_;  ///< Either all or none have both languages in one file.
   std::array<std::string, 2> names_;
   std::size_t opened_ = 0;
-  std::optional<TableReader> table_;
-  std::optional<LineReader> sources_;
-  std::optional<LineReader> targets_;
-  bool only_returns_ = false;  ///< `sources_` has given one line, with several CRs in it.
+  Notes notes_;
+  std::unique_ptr<PairSource> open_;
   std::unordered_set<std::uint64_t> held_out_;  ///< The keys of those given so far.
 };
 

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <utility>
 #include <vector>
 
 #include "data/text/text.h"
 #include "data/text/utf8.h"
+#include "data/text/vietnamese.h"
 
 namespace baton::data {
 namespace {
@@ -30,6 +32,17 @@ constexpr TokenView kNumberAbbreviations[] = {U"No", U"Nos", U"Nr", U"Art", U"pp
 
 constexpr TokenView kClosers = U",.?!:;%)]}\u2026\u00BB";
 constexpr TokenView kOpeners = U"([{$#\u00A3\u00A5\u20AC\u00BF\u00A1\u00AB";
+
+/// subword-nmt ends each piece of a word but the last with this.
+constexpr std::string_view kContinues = "@@";
+/// OpenNMT's tokeniser puts this on the side of a token that had no space.
+constexpr std::string_view kJoiner = "\uFFED";
+
+/// Such as @-@, which Moses writes for a hyphen that it has split from the words on both sides.
+bool is_split_mark(std::string_view token) {
+  return token.size() == 3 && token[0] == '@' && token[2] == '@' &&
+         std::string_view("-/,.").find(token[1]) != std::string_view::npos;
+}
 
 /// `categories` is a mask of Unicode's general categories.
 bool has_category(char32_t c, std::uint32_t categories) {
@@ -56,6 +69,17 @@ bool elides(std::string_view language) {
   return language == "fr" || language == "it" || language == "ca";
 }
 
+/// Vietnamese word segmenters join the syllables of a word so: học_sinh.
+bool joins_syllables(TokenView text, std::size_t at) {
+  return text[at] == U'_' && at > 0 && at + 1 < text.size() && is_letter(text[at - 1]) &&
+         is_letter(text[at + 1]);
+}
+
+struct Rules {
+  bool elision;
+  bool syllables;
+};
+
 char32_t straighten(char32_t c) {
   if (among(c, U"\u201C\u201D\u201E")) return U'"';
   if (among(c, U"\u2018\u2019")) return U'\'';
@@ -63,7 +87,7 @@ char32_t straighten(char32_t c) {
 }
 
 /// Whether a token ends between `text[at - 1]` and `text[at]`. A final full stop is left for later.
-bool breaks_at(TokenView text, std::size_t at, bool elision) {
+bool breaks_at(TokenView text, std::size_t at, Rules rules) {
   const auto get = [&](std::size_t i) { return i < text.size() ? text[i] : U' '; };
   const auto stands_alone = [&](std::size_t i) {
     const char32_t before = get(i - 1);
@@ -73,23 +97,24 @@ bool breaks_at(TokenView text, std::size_t at, bool elision) {
     if (text[i] == U'\'') {
       return !(is_letter(before) && is_letter(after)) && !(is_digit(before) && after == U's');
     }
+    if (rules.syllables && joins_syllables(text, i)) return false;
     return !is_alphanumeric(text[i]) && !among(text[i], U"-`");
   };
   if (text[at - 1] == U'.' && text[at] == U'.') return false;
-  return stands_alone(at - 1) || stands_alone(at) || text[elision ? at - 1 : at] == U'\'';
+  return stands_alone(at - 1) || stands_alone(at) || text[rules.elision ? at - 1 : at] == U'\'';
 }
 
-void split_punctuation(std::string_view chunk, bool elision, std::vector<Token>& tokens) {
+void split_punctuation(std::string_view chunk, Rules rules, std::vector<Token>& tokens) {
   Token text = to_code_points(moses_unescape(chunk));
   // Only a tokeniser writes a word such as &apos;s.
-  if (elision ? chunk.ends_with("&apos;") : chunk.starts_with("&apos;")) {
+  if (rules.elision ? chunk.ends_with("&apos;") : chunk.starts_with("&apos;")) {
     tokens.push_back(text);
     return;
   }
   std::ranges::transform(text, text.begin(), straighten);
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (text[at] == U' ') continue;
-    if (at == 0 || breaks_at(text, at, elision)) tokens.emplace_back();
+    if (at == 0 || breaks_at(text, at, rules)) tokens.emplace_back();
     tokens.back() += text[at];
   }
 }
@@ -175,27 +200,79 @@ class Spacer {
 }  // namespace
 
 std::string moses_tokenize(std::string_view text, std::string_view language) {
+  const std::vector<std::string_view> chunks = split_tokens(text);
+  // SentencePiece's pieces do not show where a token ends.
+  if (!chunks.empty() && chunks[0].starts_with(kWordStart))
+    return join_subwords(text, Subwords::kNone);
+
+  const Rules rules = {elides(language), is_vietnamese(language)};
   std::vector<Token> tokens;
-  for (const std::string_view chunk : split_tokens(text)) {
-    split_punctuation(chunk, elides(language), tokens);
+  std::map<std::size_t, std::string> marked;  // How the tokens that have marks were written.
+  const auto keep = [&](std::string written, Token token) {
+    marked[tokens.size()] = std::move(written);
+    tokens.push_back(std::move(token));
+  };
+  for (std::size_t i = 0; i < chunks.size(); ++i) {
+    std::string pieces;
+    for (; i + 1 < chunks.size() && chunks[i] != kContinues && chunks[i].ends_with(kContinues);
+         ++i) {
+      pieces.append(chunks[i]).append(" ");
+    }
+    const std::string_view chunk = chunks[i];
+    if (!pieces.empty()) {
+      std::vector<Token> word;
+      split_punctuation(join_subwords(pieces + std::string(chunk), Subwords::kBpe), rules, word);
+      if (word.size() == 1) {
+        keep(pieces.append(chunk), word[0]);
+        continue;
+      }
+      keep(pieces.substr(0, pieces.size() - 1), U"@");
+    }
+    if (is_split_mark(chunk) || chunk.find(kJoiner) != std::string_view::npos ||
+        (chunk != kContinues && chunk.ends_with(kContinues))) {
+      keep(std::string(chunk), U"@");
+    } else {
+      split_punctuation(chunk, rules, tokens);
+    }
   }
-  Token joined;
+
+  std::string joined;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
     const TokenView token = tokens[i];
     const TokenView stem = token.substr(0, token.size() - 1);
     const TokenView next = i + 1 < tokens.size() ? TokenView(tokens[i + 1]) : U"";
     const bool ends_sentence = token.back() == U'.' && !stem.empty() && stem.back() != U'.' &&
                                !keeps_full_stop(stem, next);
-    if (i > 0) joined += U' ';
-    joined.append(stem).append(ends_sentence ? U" " : U"").push_back(token.back());
+    if (i > 0) joined += ' ';
+    const auto written = marked.find(i);
+    joined += written != marked.end() ? written->second : moses_escape(from_code_points(token));
+    if (ends_sentence && joined.ends_with('.') && !joined.ends_with(" ."))
+      joined.insert(joined.size() - 1, " ");
   }
-  return moses_escape(from_code_points(joined));
+  return joined;
 }
 
 std::string moses_detokenize(std::string_view tokens, std::string_view language) {
+  std::string_view rest = tokens;
+  std::string text = join_subwords(
+      tokens, take_token(rest).starts_with(kWordStart) ? Subwords::kSpm : Subwords::kBpe);
+  for (const std::string& joint : {" " + std::string(kJoiner), std::string(kJoiner) + " "}) {
+    replace_all(text, joint, kJoiner);
+  }
+  replace_all(text, kJoiner, "");
+
+  const bool syllables = is_vietnamese(language);
   std::vector<Token> list;
-  for (const std::string_view token : split_tokens(tokens)) {
-    list.push_back(to_code_points(moses_unescape(token)));
+  bool joins_previous = false;
+  for (const std::string_view written : split_tokens(text)) {
+    const bool mark = is_split_mark(written);
+    Token token = to_code_points(moses_unescape(mark ? written.substr(1, 1) : written));
+    for (std::size_t at = 0; syllables && at < token.size(); ++at) {
+      if (joins_syllables(token, at)) token[at] = U' ';
+    }
+    if (list.empty() || !(mark || joins_previous)) list.emplace_back();
+    list.back() += token;
+    joins_previous = mark;
   }
   return Spacer(std::move(list), elides(language)).text();
 }

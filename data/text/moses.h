@@ -13,8 +13,10 @@
 namespace baton::data {
 
 /// Splits off punctuation, straightens quotation marks, and escapes. Text that is in that form
-/// already stays as it is.
+/// already stays as it is, and so do other tools' marks: `@@`, `@-@`, `▁`, `￭`, and in Vietnamese
+/// the underscore of `học_sinh`.
 std::string moses_tokenize(std::string_view text, std::string_view language);
+/// The reverse. It also undoes those marks.
 std::string moses_detokenize(std::string_view tokens, std::string_view language);
 
 /// Writes & | < > ' " [ and ] as entities, and the reverse.

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "data/text/text.h"
+#include "data/text/utf8.h"
 
 namespace baton::data {
 namespace {
@@ -30,6 +31,7 @@ std::int32_t slice_length(const icu::Normalizer2& nfc, std::string_view text) {
 }  // namespace
 
 bool normalize_nfc(std::string& text) {
+  if (is_ascii(text)) return false;
   UErrorCode status = U_ZERO_ERROR;
   const icu::Normalizer2* const nfc = icu::Normalizer2::getNFCInstance(status);
   std::string normal;

@@ -96,6 +96,11 @@ bool is_blank(std::string_view text) {
   return std::ranges::all_of(text, is_separator);
 }
 
+bool is_number(std::string_view text) {
+  return text.find_first_not_of("0123456789.,+-eE ") == std::string_view::npos &&
+         text.find_first_of("0123456789") != std::string_view::npos;
+}
+
 std::vector<std::string_view> split_tokens(std::string_view text) {
   std::vector<std::string_view> tokens;
   for (auto token = take_token(text); !token.empty(); token = take_token(text)) {

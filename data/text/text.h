@@ -23,6 +23,9 @@ std::string_view take_part(std::string_view& rest);
 /// Whether `text` has no token.
 bool is_blank(std::string_view text);
 
+/// Whether `text` looks like a number, such as a count, a row's number or a score.
+bool is_number(std::string_view text);
+
 /// Views of all the tokens of `text`.
 std::vector<std::string_view> split_tokens(std::string_view text);
 

@@ -24,7 +24,14 @@ UChar32 try_decode(std::string_view text, std::size_t& at) {
 
 }  // namespace
 
+bool is_ascii(std::string_view text) {
+  unsigned char bits = 0;
+  for (const char byte : text) bits |= static_cast<unsigned char>(byte);
+  return bits < 0x80;
+}
+
 std::size_t find_invalid_utf8(std::string_view text) {
+  if (is_ascii(text)) return std::string_view::npos;
   // Asked only for the length in UTF-16, ICU validates the text and writes nothing.
   UErrorCode status = U_ZERO_ERROR;
   if (text.size() <= INT32_MAX) {

@@ -14,6 +14,9 @@ inline bool is_continuation(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0) == 0x80;
 }
 
+/// Whether `text` is all ASCII, and so valid and in every normal form.
+bool is_ascii(std::string_view text);
+
 /// The offset of the first byte that does not start a valid UTF-8 sequence, or `npos`.
 std::size_t find_invalid_utf8(std::string_view text);
 

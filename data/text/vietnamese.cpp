@@ -2,9 +2,12 @@
 
 #include <unicode/uchar.h>
 
+#include <cctype>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
+#include "data/text/text.h"
 #include "data/text/utf8.h"
 
 namespace baton::data {
@@ -43,6 +46,18 @@ void move_tones(std::string& text, Vowel to) {
   if (changed) text = from_code_points(letters);
 }
 
+/// Looks for the first bytes of the four letters. It has no branch, since every line passes here.
+bool may_have_eth(std::string_view text) {
+  unsigned char found = 0;
+  for (std::size_t at = 1; at < text.size(); ++at) {
+    const auto first = static_cast<unsigned char>(text[at - 1]);
+    const auto second = static_cast<unsigned char>(text[at]);
+    found |= (int{first == 0xC3} & int{(second | 0x20) == 0xB0}) |
+             (int{first == 0xC6} & int{second == 0x89}) | int{first == 0xC9};
+  }
+  return found != 0;
+}
+
 }  // namespace
 
 void fold_vietnamese_tones(std::string& text) {
@@ -51,6 +66,30 @@ void fold_vietnamese_tones(std::string& text) {
 
 void unfold_vietnamese_tones(std::string& text) {
   move_tones(text, Vowel::kLeft);
+}
+
+void fold_vietnamese_eth(std::string& text) {
+  if (!may_have_eth(text)) return;
+  constexpr std::pair<std::string_view, std::string_view> kLookalikes[] = {
+      {"\u00D0", "\u0110"}, {"\u00F0", "\u0111"}, {"\u0189", "\u0110"}, {"\u0256", "\u0111"}};
+  for (const auto& [wrong, right] : kLookalikes) {
+    for (std::size_t at = 0; (at = text.find(wrong, at)) != std::string::npos; at += wrong.size()) {
+      std::size_t before = at > 0 ? at - 1 : 0;
+      while (before > 0 && is_continuation(text[before])) --before;
+      if (at == 0 || !is_letter(decode_utf8(text, before))) text.replace(at, wrong.size(), right);
+    }
+  }
+}
+
+void unfold_vietnamese_eth(std::string& text) {
+  replace_all(text, "\u0110", "\u00D0");
+  replace_all(text, "\u0111", "\u00F0");
+}
+
+bool is_vietnamese(std::string_view language) {
+  std::string code(language.substr(0, language.find_first_of("-_.")));
+  for (char& c : code) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return code == "vi" || code == "vie" || code == "vn" || code == "vietnamese";
 }
 
 }  // namespace baton::data

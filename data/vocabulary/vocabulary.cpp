@@ -31,9 +31,9 @@ std::string normalized(std::string text) {
   return text;
 }
 
-std::string unfolded(std::string_view word) {
+std::string unfolded(std::string_view word, void (*unfold)(std::string&)) {
   std::string text(word);
-  unfold_vietnamese_tones(text);
+  unfold(text);
   return text;
 }
 
@@ -47,22 +47,63 @@ std::string boundary_token(std::string_view flag, const std::string& token) {
   return normalized(token);
 }
 
+/// A count, a score, an id, or fairseq's "#fairseq:overwrite".
+bool is_remark(std::string_view field) {
+  return is_number(field) || field.starts_with("#fairseq:");
+}
+
+/// Whether the entries are as `uniq -c` writes them.
+bool counts_come_first(const std::vector<std::string>& entries) {
+  bool other_order_fails = false;
+  for (std::string_view rest : entries) {
+    const std::string_view first = take_token(rest);
+    const std::string_view second = take_token(rest);
+    if (!second.empty() && !is_number(first)) return false;
+    other_order_fails = other_order_fails || (!second.empty() && !is_remark(second));
+  }
+  return other_order_fails;
+}
+
 /// Leaves each entry as its one token, and drops blank entries from the end.
-void trim_entries(std::vector<std::string>& entries, std::string_view name) {
-  while (!entries.empty() && split_tokens(entries.back()).empty()) entries.pop_back();
+void trim_entries(std::vector<std::string>& entries, std::string_view name, Notes& notes) {
+  while (!entries.empty() && is_blank(entries.back())) entries.pop_back();
+  const bool counts_first = counts_come_first(entries);
   std::int64_t line = 0;
+  std::int64_t counted = 0;
+  std::int64_t like_yaml = 0;
+  Place first_counted;
+  std::string example;
   for (std::string& entry : entries) {
     ++line;
-    std::string_view rest = entry;
-    const std::string_view token = take_token(rest);
-    if (token.empty()) throw InputError(name, line, "is empty; a vocabulary has one token a line");
-    if (!take_token(rest).empty()) {
-      throw InputError(name, line,
-                       quote(entry) +
-                           " is more than one token; a vocabulary has one token a line, "
-                           "without counts or scores");
+    std::vector<std::string_view> fields = split_tokens(entry);
+    if (fields.empty()) throw InputError(name, line, "is empty; a vocabulary has one token a line");
+    if (fields.size() > 1) {
+      if (counts_first) std::swap(fields[0], fields[1]);
+      if (!std::all_of(fields.begin() + 1, fields.end(), is_remark)) {
+        throw InputError(name, line,
+                         quote(entry) +
+                             " is more than one token; a vocabulary has one token a "
+                             "line, and perhaps its count or score");
+      }
+      if (counted++ == 0) {
+        first_counted = {name, line};
+        example = entry;
+      }
+      like_yaml += fields[0].ends_with(':') ? 1 : 0;
+      notes.add({name, line}, "the count or score beside a token is left out");
     }
-    if (token.size() != entry.size()) entry = std::string(token);
+    if (fields[0].size() != entry.size()) entry = std::string(fields[0]);
+  }
+  // Only the special tokens may go without a count, so that "Boeing 747" is not taken for one.
+  constexpr std::int64_t kMostSpecials = 8;
+  if (counted > 0 && (line - counted > kMostSpecials || counted < 2)) {
+    throw InputError(
+        name, first_counted.line,
+        quote(example) + " is more than one token, and the other lines have no counts");
+  }
+  if (like_yaml > 1 && like_yaml == counted) {
+    throw InputError(name, first_counted.line,
+                     quote(example) + " is YAML or JSON; a vocabulary has one token a line");
   }
 }
 
@@ -98,6 +139,7 @@ std::vector<std::string> entries_of(const PieceModel& model, const VocabularyOpt
 
 void prepare_line(std::string& line, const VocabularyOptions& options, bool for_pieces) {
   normalize_nfc(line);
+  if (options.fold_eth) fold_vietnamese_eth(line);
   if (options.fold_tones) fold_vietnamese_tones(line);
   if (!for_pieces) return;
   if (options.escaped) line = moses_unescape(line);
@@ -129,13 +171,13 @@ Vocabulary::Vocabulary(std::vector<std::string> tokens, const VocabularyOptions&
   if (options.check_special_token && specials[1] == specials[2]) {
     throw std::invalid_argument("--sos and --eos must differ");
   }
-  trim_entries(tokens_, name);
+  trim_entries(tokens_, name, notes_);
   if (tokens_.size() < specials.size()) {
     throw InputError(fmt::format("{}: a vocabulary needs at least {} tokens, but this has {}", name,
                                  specials.size(), tokens_.size()));
   }
   specials_prepended_ = options.check_special_token && !starts_with(tokens_, specials);
-  if (specials_prepended_) tokens_.insert(tokens_.begin(), specials.begin(), specials.end());
+  if (specials_prepended_) move_specials_to_front(specials, name);
   require_size(tokens_.size(), name);
 
   build_index(name);
@@ -147,6 +189,30 @@ Vocabulary::Vocabulary(std::vector<std::string> tokens, const VocabularyOptions&
 Vocabulary::Vocabulary(std::shared_ptr<const PieceModel> pieces, const VocabularyOptions& options)
     : Vocabulary(entries_of(*pieces, options), options, "the SentencePiece model") {
   pieces_ = std::move(pieces);
+}
+
+// Other toolkits have these tokens in another order, or among others of their own such as <pad>.
+void Vocabulary::move_specials_to_front(std::span<const std::string> specials,
+                                        std::string_view name) {
+  for (const std::string& special : specials) {
+    const auto found = std::ranges::find(tokens_, special);
+    if (found != tokens_.end()) moved_lines_.push_back(found - tokens_.begin() + 1);
+  }
+  std::ranges::sort(moved_lines_);
+  std::int64_t moved = 0;
+  for (const std::int64_t line : moved_lines_) {
+    tokens_.erase(tokens_.begin() + (line - ++moved));
+    notes_.add({name, line}, "a special token is moved to its place among the first three");
+  }
+  tokens_.insert(tokens_.begin(), specials.begin(), specials.end());
+}
+
+// Where the token was in the entries that were given. Not for a special token that was put in
+// front.
+std::int64_t Vocabulary::line_of(std::int32_t id) const {
+  std::int64_t line = id + 1 - (specials_prepended_ ? kSpecialCount : 0);
+  for (const std::int64_t moved : moved_lines_) line += moved <= line ? 1 : 0;
+  return line;
 }
 
 // The slot that holds `token`, or the free one where it belongs. `head` is its first eight bytes.
@@ -164,7 +230,6 @@ std::size_t Vocabulary::slot_of(std::string_view token, std::uint64_t head) cons
 }
 
 void Vocabulary::build_index(std::string_view name) {
-  const std::int32_t prepended = specials_prepended_ ? kSpecialCount : 0;
   slots_.assign(std::bit_ceil(2 * tokens_.size()), Slot{});
   for (std::int32_t id = 0; id < size(); ++id) {
     const std::uint64_t head = first_eight(tokens_[id]);
@@ -173,16 +238,11 @@ void Vocabulary::build_index(std::string_view name) {
       slot = {head, static_cast<std::uint32_t>(tokens_[id].size()), id};
       continue;
     }
-    const std::int32_t earlier = slot.id;
-    const std::string problem =
-        earlier < prepended
-            ? fmt::format(
-                  "is out of place; make {}, {} and {} the first three lines, in that "
-                  "order, or leave all three out",
-                  tokens_[0], tokens_[1], tokens_[2])
-            : fmt::format("is already on line {}", earlier - prepended + 1);
-    throw InputError(name, id - prepended + 1,
-                     fmt::format("the token {} {}", quote(tokens_[id]), problem));
+    const std::string earlier = specials_prepended_ && slot.id < kSpecialCount
+                                    ? "an earlier line"
+                                    : fmt::format("line {}", line_of(slot.id));
+    throw InputError(name, line_of(id),
+                     fmt::format("the token {} is already on {}", quote(tokens_[id]), earlier));
   }
 }
 
@@ -245,7 +305,8 @@ void Vocabulary::encode(std::string& line, std::vector<std::int32_t>& ids,
     for (auto part = take_part(word); !part.empty(); part = take_part(word)) {
       std::optional<std::int32_t> id = find(part);
       // Folding must not lose a word that the vocabulary has in the other spelling only.
-      if (!id && options_.fold_tones) id = find(unfolded(part));
+      if (!id && options_.fold_tones) id = find(unfolded(part, unfold_vietnamese_tones));
+      if (!id && options_.fold_eth) id = find(unfolded(part, unfold_vietnamese_eth));
       ids.push_back(id.value_or(kUnknownId));
     }
   }

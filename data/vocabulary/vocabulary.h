@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "data/base/input_error.h"
+#include "data/base/notes.h"
 
 namespace baton::data {
 
@@ -25,12 +26,13 @@ inline constexpr std::size_t kMaxVocabularyBytes = std::size_t{256} << 20;
 struct VocabularyOptions {
   std::string sos = "<s>";
   std::string eos = "</s>";
-  /// Put `<unk>`, `sos` and `eos` in front unless they are the first three entries. Without the
+  /// Put `<unk>`, `sos` and `eos` in front, moving those that the entries have. Without the
   /// check, the first entry stands for unknown words, and `sos` and `eos` may be anywhere.
   bool check_special_token = true;
   bool escaped = false;      ///< Text has the entities of Moses, which pieces are without.
   bool fold_tones = false;   ///< Text is given to `fold_vietnamese_tones` first.
   bool fold_spaces = false;  ///< Pieces take a no-break space for a plain one.
+  bool fold_eth = false;     ///< Text is given to `fold_vietnamese_eth` first.
 };
 
 /// Brings `line` into the form in which it is looked up, or with `for_pieces`, cut into pieces.
@@ -40,7 +42,7 @@ void prepare_line(std::string& line, const VocabularyOptions& options, bool for_
 /// differ only in their normal form, both keep their ids, and text maps to the composed one.
 class Vocabulary {
  public:
-  /// Reads one token a line.
+  /// Reads one token a line, with or without a count or score beside it.
   static Vocabulary load(const std::filesystem::path& path, const VocabularyOptions& options = {});
 
   /// The same from a list. Messages call it `name`, and count its entries as lines.
@@ -58,6 +60,8 @@ class Vocabulary {
   std::int32_t eos_id() const { return eos_id_; }
   /// Whether the three special tokens were put in front of the entries that were given.
   bool specials_prepended() const { return specials_prepended_; }
+  /// The counts that were left out of its file, and the tokens that were moved.
+  const Notes& notes() const { return notes_; }
 
   /// Throws `std::out_of_range` for an id that is not in the vocabulary.
   const std::string& token(std::int32_t id) const;
@@ -93,6 +97,8 @@ class Vocabulary {
   };
 
   std::size_t slot_of(std::string_view token, std::uint64_t head) const;
+  void move_specials_to_front(std::span<const std::string> specials, std::string_view name);
+  std::int64_t line_of(std::int32_t id) const;
   void build_index(std::string_view name);
   bool normalize_tokens();
   std::int32_t boundary_id(std::string_view name, std::string_view flag,
@@ -105,6 +111,8 @@ class Vocabulary {
   std::int32_t sos_id_ = 0;
   std::int32_t eos_id_ = 0;
   bool specials_prepended_ = false;
+  std::vector<std::int64_t> moved_lines_;  ///< Where special tokens stood, in ascending order.
+  Notes notes_;
 };
 
 }  // namespace baton::data

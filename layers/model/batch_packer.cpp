@@ -100,6 +100,7 @@ BatchPacker::BatchPacker(const Model& model, int micro_batches, std::vector<int>
       if (!spec.table) std::iota(tables_.back().place.begin(), tables_.back().place.end(), 0);
     }
     tables_.back().sides.push_back(side);
+    tables_.back().frozen = model.parameters()[tables_.back().id].frozen;
   }
 }
 
@@ -235,6 +236,7 @@ void BatchPacker::find_touched_rows(std::span<const SentencePair> batch, Table& 
     for (std::uint64_t bits = table.seen[first / 64]; bits != 0; bits &= bits - 1) {
       const std::int32_t word = first + std::countr_zero(bits);
       if (word >= table.trainable_rows) break;
+      if (word < std::ssize(table.frozen) && table.frozen[word]) continue;
       table.place[word] = static_cast<std::int32_t>(table.touched.size());
       table.touched.push_back(word);
     }

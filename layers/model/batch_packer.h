@@ -46,6 +46,7 @@ class BatchPacker {
     std::vector<std::int32_t> touched;  // Ascending.
     std::vector<std::uint64_t> seen;    // A bit for each word, while they are being found.
     std::vector<std::int32_t> place;    // By word: its index in `touched`, or -1.
+    std::vector<bool> frozen;           // By word, if any are.
   };
   struct Layout;
 

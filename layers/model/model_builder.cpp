@@ -104,10 +104,12 @@ class Builder {
                          plain ? config_.init_weight : glorot * std::sqrt(3.0F));
   }
 
-  ParameterId add_table(std::string name, std::int64_t words, bool pretrained) {
+  ParameterId add_table(std::string name, std::int64_t words, bool pretrained,
+                        const std::vector<bool>& frozen) {
     const ParameterId id = add_matrix(std::move(name), words, units_);
     parts_.parameters[id].table = true;
-    parts_.parameters[id].trainable_rows = pretrained ? kSpecialWords : words;
+    parts_.parameters[id].trainable_rows = pretrained && frozen.empty() ? kSpecialWords : words;
+    parts_.parameters[id].frozen = frozen;
     return id;
   }
 
@@ -137,7 +139,7 @@ class Builder {
     const bool two_ways = config_.encoder != EncoderType::kUni;
     parts_.source_table =
         add_table(config_.share_vocabulary ? "embedding/shared" : "embedding/source",
-                  config_.source_vocabulary, config_.pretrained_source);
+                  config_.source_vocabulary, config_.pretrained_source, config_.frozen_source);
     std::vector<ValueId> tops{add_value("embedding/source", Extent::kSource, units_)};
     if (two_ways) tops.push_back(add_value("embedding/source again", Extent::kSource, units_));
     add(blocks::Embedding{"embedding/source", Side::kSource, parts_.source_table, tops});
@@ -161,10 +163,10 @@ class Builder {
 
   ValueId add_target_embedding() {
     parts_.first_decoder_block = static_cast<int>(parts_.blocks.size());
-    parts_.target_table =
-        config_.share_vocabulary
-            ? parts_.source_table
-            : add_table("embedding/target", config_.target_vocabulary, config_.pretrained_target);
+    parts_.target_table = config_.share_vocabulary
+                              ? parts_.source_table
+                              : add_table("embedding/target", config_.target_vocabulary,
+                                          config_.pretrained_target, config_.frozen_target);
     const ValueId output = add_value("embedding/target", Extent::kTarget, units_);
     add(blocks::Embedding{"embedding/target", Side::kTarget, parts_.target_table, {output}});
     return output;

@@ -204,11 +204,14 @@ op::Update ParameterStore::update_of(const Run& run) const {
   const Bucket& bucket = bucket_at(run.bucket);
   std::int64_t rows = 1;
   std::int64_t cols = run.size;
+  float weight_decay = assignment_.options.weight_decay;
   Tensor gradient = own_part(run.bucket, held.gradient);
   if (bucket.table == kNoId) {
     gradient = matrix_at(gradient, rows, cols);
   } else {
     rows = assignment_.model.parameters()[bucket.table].trainable_rows;
+    // Decay reaches every row, and so would shrink the frozen ones.
+    if (!assignment_.model.parameters()[bucket.table].frozen.empty()) weight_decay = 0;
     cols = gradient.cols;
   }
   const Interval share = bucket.share(assignment_.rank);
@@ -223,7 +226,7 @@ op::Update ParameterStore::update_of(const Run& run) const {
           .step = step_,
           .state = state_,
           .adam = assignment_.options.adam,
-          .weight_decay = assignment_.options.weight_decay,
+          .weight_decay = weight_decay,
           .average = matrix_at(held.average, rows, cols)};
 }
 

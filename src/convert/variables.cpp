@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "data/text/text.h"
 #include "data/vocabulary/embeddings.h"
 
 namespace baton::convert {
@@ -236,6 +237,13 @@ void add_frozen_rows(HostTensor& table, const std::filesystem::path& file,
   if (vectors.width != table.cols) {
     throw data::InputError(fmt::format("{} has vectors of width {}, but the model's are {} wide",
                                        file.string(), vectors.width, table.cols));
+  }
+  // The checkpoint has none of these rows, so the file must have them all.
+  for (std::int32_t id = data::kTrainableEmbeddingRows; id < vocabulary.size(); ++id) {
+    if (vectors.covered[id]) continue;
+    throw data::InputError(
+        fmt::format("{} has no vector for {}, so the model was trained with another file",
+                    file.string(), data::quote(vocabulary.token(id))));
   }
   std::ranges::copy(table.values, vectors.values.begin());
   table.values = std::move(vectors.values);

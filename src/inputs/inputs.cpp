@@ -8,6 +8,7 @@
 
 #include "src/base/console.h"
 #include "src/decode/text.h"
+#include "src/inputs/notes.h"
 #include "src/inputs/vocabularies.h"
 #include "src/metrics/training_metrics.h"
 #include "src/settings/corpora.h"
@@ -18,22 +19,36 @@ namespace {
 
 using settings::Settings;
 
-int column_in(const Settings& settings, std::size_t index) {
-  const std::vector<std::string>& columns = settings.tsv_columns;
-  if (columns.empty()) return 0;
-  int column = 0;
+/// --tsv_columns holds two numbers, or else two names.
+void choose_columns(const std::vector<std::string>& columns, data::CorpusOptions& files) {
+  if (columns.empty()) return;
+  const auto number = [](const std::string& text) {
+    int value = 0;
+    const char* const end = text.data() + text.size();
+    return std::from_chars(text.data(), end, value).ptr == end ? std::max(value, 0) : -1;
+  };
   if (columns.size() == 2 && columns[0] != columns[1]) {
-    const char* const end = columns[index].data() + columns[index].size();
-    if (std::from_chars(columns[index].data(), end, column).ptr != end) column = 0;
+    const int source = number(columns[0]);
+    const int target = number(columns[1]);
+    if (source < 0 && target < 0) {
+      files.column_names = {columns[0], columns[1]};
+      return;
+    }
+    files.source_column = source;
+    files.target_column = target;
+    if (source > 0 && target > 0 && source != target) return;
   }
-  if (column >= 1) return column;
-  throw std::invalid_argument("--tsv_columns must be two different numbers from 1, such as 2,1");
+  throw std::invalid_argument(
+      "--tsv_columns must be two different numbers from 1, such as 2,1, or two columns' names");
 }
 
 data::CorpusOptions files_at(const Settings& settings, const std::string& prefix, int src_max_len,
                              int tgt_max_len) {
-  return {prefix,      settings.src,           settings.tgt,          src_max_len,
-          tgt_max_len, column_in(settings, 0), column_in(settings, 1)};
+  data::CorpusOptions files = {prefix, settings.src, settings.tgt, src_max_len, tgt_max_len};
+  choose_columns(settings.tsv_columns, files);
+  if (settings.tsv_quotes == "keep") files.quotes = data::Quotes::kKeep;
+  if (settings.tsv_quotes == "remove") files.quotes = data::Quotes::kRemove;
+  return files;
 }
 
 data::CorpusOptions training_files(const Settings& settings, const settings::Corpus& corpus) {
@@ -84,11 +99,11 @@ Settings with_known_tags(Settings settings) {
   return settings;
 }
 
-void check_held_out(const data::CorpusSide& side, std::string_view flag) {
+void check_held_out(const data::CorpusSide& side, std::span<const std::int64_t> lines,
+                    std::string_view flag) {
   for (std::size_t i = 0; i < side.sentences.size(); ++i) {
     if (side.sentences[i].size() <= decode::kMaxSentenceTokens) continue;
-    decode::refuse_long_line(side.name, static_cast<std::int64_t>(i) + 1, side.sentences[i].size(),
-                             flag);
+    decode::refuse_long_line(side.name, lines[i], side.sentences[i].size(), flag);
   }
   if (side.truncated > 0) {
     report::warn(fmt::format("{}: {} lines are cut by {}", side.name, side.truncated, flag));
@@ -107,8 +122,9 @@ data::EvaluationSet load_held_out(const Inputs& inputs, const std::string& prefi
   data::EvaluationSet set =
       data::load_evaluation_set(files, inputs.vocabularies.source, inputs.vocabularies.target,
                                 data::parse_subwords(settings.subword_option));
-  check_held_out(set.source, "--src_max_len_infer");
-  check_held_out(set.target, "--tgt_max_len_infer");
+  report_notes(set.notes);
+  check_held_out(set.source, set.lines, "--src_max_len_infer");
+  check_held_out(set.target, set.lines, "--tgt_max_len_infer");
   return set;
 }
 
@@ -186,6 +202,9 @@ void Inputs::report() const {
   report::say(fmt::format("Data: {} pairs, {} to {}; {} sources and {} targets cut, {} pairs empty",
                           corpus.size(), settings.src, settings.tgt, corpus.source.truncated,
                           corpus.target.truncated, corpus.dropped_empty));
+  report_notes(corpus.notes);
+  report_notes(vocabularies.source.notes());
+  if (!settings.share_vocab) report_notes(vocabularies.target.notes());
   corpus.report(settings);
   report_filters(settings, corpus);
   if (settings.dev_pairs > 0) {

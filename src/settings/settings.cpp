@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "data/text/vietnamese.h"
+#include "data/vocabulary/embeddings.h"
 #include "src/settings/options.h"
 
 namespace baton::settings {
@@ -25,8 +27,13 @@ int choice_index(std::string_view option, std::string_view value) {
 }
 
 data::VocabularyOptions vocabulary_options(const Settings& settings) {
-  return {settings.sos, settings.eos, settings.check_special_token, settings.moses_corpus,
-          settings.fold_vietnamese_tones};
+  const bool vietnamese = data::is_vietnamese(settings.src) || data::is_vietnamese(settings.tgt);
+  return {.sos = settings.sos,
+          .eos = settings.eos,
+          .check_special_token = settings.check_special_token,
+          .escaped = settings.moses_corpus,
+          .fold_tones = settings.fold_vietnamese_tones,
+          .fold_eth = vietnamese && settings.fold_vietnamese_eth};
 }
 
 ModelConfig model_config(const Settings& settings, int source_vocabulary, int target_vocabulary) {
@@ -36,6 +43,8 @@ ModelConfig model_config(const Settings& settings, int source_vocabulary, int ta
       .share_vocabulary = settings.share_vocab,
       .pretrained_source = settings.pretrained_src,
       .pretrained_target = settings.pretrained_tgt,
+      .frozen_source = data::rows_from_hex(settings.pretrained_src_rows),
+      .frozen_target = data::rows_from_hex(settings.pretrained_tgt_rows),
       .units = settings.num_units,
       .encoder_layers = settings.num_encoder_layers.value(),
       .decoder_layers = settings.num_decoder_layers.value(),

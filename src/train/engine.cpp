@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "data/vocabulary/embeddings.h"
 #include "parallel/comm/job.h"
 #include "src/base/console.h"
 #include "src/settings/machine.h"
@@ -112,9 +110,14 @@ void Engine::keep_trainable_rows(parallel::Snapshot& pretrained) {
   const parallel::Snapshot initial = executor_->snapshot(false);  // Empty but on rank 0.
   for (HostTensor& table : pretrained.weights) {
     const auto drawn = std::ranges::find(initial.weights, table.name, &HostTensor::name);
-    const std::size_t bytes = data::kTrainableEmbeddingRows * table.cols * sizeof(float);
-    if (rank_.index == 0) std::memcpy(table.values.data(), drawn->values.data(), bytes);
-    share_bytes(rank_, table.values.data(), bytes);
+    const ParameterSpec& spec =
+        *std::ranges::find(model_.parameters(), table.name, &ParameterSpec::name);
+    for (std::int64_t row = 0; rank_.index == 0 && row < table.rows; ++row) {
+      if (!spec.trains(row)) continue;
+      std::copy_n(drawn->values.begin() + row * table.cols, table.cols,
+                  table.values.begin() + row * table.cols);
+    }
+    share_bytes(rank_, table.values.data(), spec.trainable_rows * table.cols * sizeof(float));
   }
 }
 

@@ -16,10 +16,11 @@ constexpr double kRateDivisor = 10;
 constexpr int kWarmupDivisor = 10;
 
 /// These belong to the earlier run or describe its files, and would misread other files.
-constexpr std::string_view kNeverInherited[] = {"random_seed", "dev_pairs", "tsv_columns"};
+constexpr std::string_view kNeverInherited[] = {"random_seed", "dev_pairs", "tsv_columns",
+                                                "tsv_quotes"};
 /// The model depends on how its text was read, so these are kept even with --init_weights_only.
-constexpr std::string_view kSpelling[] = {"subword_option", "moses_corpus",
-                                          "fold_vietnamese_tones"};
+constexpr std::string_view kSpelling[] = {"subword_option", "moses_corpus", "fold_vietnamese_tones",
+                                          "fold_vietnamese_eth"};
 
 bool is_inherited(const settings::Option& option, const Settings& asked) {
   const std::string_view name = option.name;

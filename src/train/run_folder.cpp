@@ -9,10 +9,10 @@
 #include <system_error>
 #include <utility>
 
-#include "data/vocabulary/embeddings.h"
 #include "src/base/console.h"
 #include "src/report/page/run_files.h"
 #include "src/train/fine_tuning.h"
+#include "src/train/pretrained.h"
 
 namespace baton::train {
 namespace {
@@ -21,35 +21,6 @@ namespace fs = std::filesystem;
 using settings::Settings;
 
 constexpr const char* kLockFile = "lock";
-
-std::string embedding_file(const Settings& settings, const std::string& language) {
-  return settings.embed_prefix + "." + language;
-}
-
-void find_pretrained(const Settings& settings, store::Record& facts) {
-  if (settings.embed_prefix.empty()) return;
-  const std::string source_file = embedding_file(settings, settings.src);
-  const std::string target_file = embedding_file(settings, settings.tgt);
-  const bool source = fs::exists(source_file);
-  const bool target = settings.share_vocab ? source : fs::exists(target_file);
-  if (!source && !target) {
-    throw data::InputError(
-        fmt::format("--embed_prefix: there is no {}{}", source_file,
-                    settings.share_vocab ? "" : fmt::format(" and no {}", target_file)));
-  }
-  facts.set("pretrained_src", source);
-  facts.set("pretrained_tgt", target);
-}
-
-HostTensor read_pretrained(const std::string& file, const data::Vocabulary& vocabulary,
-                           const ParameterSpec& table) {
-  data::PretrainedEmbeddings vectors = data::load_embeddings(file, vocabulary);
-  if (vectors.width != table.cols) {
-    throw std::invalid_argument(fmt::format("{} has vectors of width {}, but --num_units is {}",
-                                            file, vectors.width, table.cols));
-  }
-  return {table.name, table.rows, table.cols, std::move(vectors.values)};
-}
 
 /// As `Loaded::require_match`, but names the flag that has brought other vocabularies.
 void require_match(const store::Loaded& loaded, const Inputs& inputs) {
@@ -66,7 +37,6 @@ void require_match(const store::Loaded& loaded, const Inputs& inputs) {
 
 store::Checkpoint new_start(const Inputs& inputs) {
   const Settings& settings = inputs.settings;
-  const ModelParts& parts = inputs.model.parts();
   store::Checkpoint start;
   start.progress.vocabularies = inputs.vocabularies.fingerprint();
   start.progress.corpus = inputs.corpus_fingerprint;
@@ -79,16 +49,7 @@ store::Checkpoint new_start(const Inputs& inputs) {
     start.state.weights = std::move(loaded.checkpoint.state.weights);
     return start;
   }
-  if (settings.pretrained_src) {
-    start.state.weights.push_back(read_pretrained(embedding_file(settings, settings.src),
-                                                  inputs.vocabularies.source,
-                                                  parts.parameters[parts.source_table]));
-  }
-  if (settings.pretrained_tgt && !settings.share_vocab) {
-    start.state.weights.push_back(read_pretrained(embedding_file(settings, settings.tgt),
-                                                  inputs.vocabularies.target,
-                                                  parts.parameters[parts.target_table]));
-  }
+  start.state.weights = read_pretrained(inputs);
   return start;
 }
 

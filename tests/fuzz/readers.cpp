@@ -1,7 +1,6 @@
 #include "tests/fuzz/readers.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -11,6 +10,7 @@
 #include <stdexcept>
 
 #include "data/corpus/corpus.h"
+#include "data/corpus/pair_reader.h"
 #include "data/io/line_reader.h"
 #include "data/subwords/piece_learning.h"
 #include "data/subwords/piece_sampler.h"
@@ -22,6 +22,7 @@
 #include "parallel/planner/profiling/profile.h"
 #include "src/cli/flags.h"
 #include "src/store/checkpoint.h"
+#include "tests/data/packing.h"
 #include "tests/fuzz/tensorflow_reader.h"
 #include "tests/support/files.h"
 
@@ -52,15 +53,12 @@ const testing::TempDir& folder() {
 }
 
 std::string gzipped(const std::string& text) {
-  const fs::path path = folder() / "seed.gz";
-  gzFile file = gzopen(path.c_str(), "wb");
-  gzwrite(file, text.data(), text.size());
-  gzclose(file);
-  return testing::read_file(path);
+  return testing::pack(".gz", text);
 }
 
 const data::Vocabulary& words() {
-  static const data::Vocabulary instance({"a", "b", "vi\u1EC7t"}, {.fold_tones = true});
+  static const data::Vocabulary instance({"a", "b", "vi\u1EC7t"},
+                                         {.fold_tones = true, .fold_eth = true});
   return instance;
 }
 
@@ -116,7 +114,8 @@ void read_checkpoint(const std::string& bytes) {
 // ---- Text
 
 Seeds texts() {
-  const std::string plain = "a b\nvie\u0323\u0302t  \"a\", b's &amp; 3.5\n\nb\u2028a\r\nlast";
+  const std::string plain =
+      "a b\nvie\u0323\u0302t  \"a\", b's &amp; 3.5\n\nb@@ a @-@ \u00D0_a\u2028a\r\nlast";
   return {plain, "\xEF\xBB\xBF" + plain, gzipped(plain), "\xFF\xFE\x61\0\n\0\x3D\xD8\0\xDE"s,
           "\xFE\xFF\0\x61\0\r\0\n\x1E\xC7"s};
 }
@@ -202,14 +201,47 @@ Seeds tables() {
           "\"vi\"\t\"en\"\n\"a \"\"b\"\"\"\t\"b\"\n"};
 }
 
-void read_table(const std::string& bytes) {
-  folder().write("table.tsv", bytes);
-  load_pairs("table");
+Seeds spreadsheets() {
+  return {"A title,,\r\n,en-US,vi\r\n0,\"a, b\",\"b\na\"\r\n,,\r\n1,a,\"\"\"b\"\"\"\r\n",
+          "sep=;\n1;a;b\n2;b, a;a\n",
+          "\"vi\",\"en\"\n\"1\",\"a \\\"b\\\"\",NA\n\"2\",\"a\",\"b\"\n"};
+}
+
+Seeds json_lines() {
+  return {
+      "{\"id\": 1, \"translation\": {\"vi\": \"vi\\u1ec7t\", \"en\": \"a\\nb\"}}\n\n"
+      "{\"translation\": {\"en\": null, \"vi\": \"b\"}, \"tags\": [1.5, true]}\n",
+      "[\"a\", \"b\"]\n[\"b\", 7]\n"};
+}
+
+Seeds translation_memories() {
+  return {R"(<?xml version="1.0"?><!DOCTYPE tmx [<!ENTITY e "b 1">]>
+<tmx version="1.4"><body><tu><tuv xml:lang="vi-VN"><seg>a &e; &amp; <ph x="1">2</ph></seg></tuv>
+<tuv lang="EN"><seg><![CDATA[b]]> <hi>a 3</hi></seg></tuv></tu></body></tmx>)"};
+}
+
+Seeds archives() {
+  Seeds seeds;
+  for (const char* suffix : testing::kPackings)
+    seeds.push_back(testing::pack(suffix, "a\tb\nb\ta\n"));
+  return seeds;
+}
+
+void read_pairs(const char* name, const std::string& bytes) {
+  data::PairReader reader({.prefix = folder().write(name, bytes), .src = "vi", .tgt = "en"});
+  for (std::string source, target; reader.next(source, target);) {
+    for (const std::string* text : {&source, &target}) {
+      require(data::find_invalid_utf8(*text) == std::string::npos, "pairs are valid UTF-8");
+      require(text->find_first_of("\n\0"s) == std::string::npos, "a sentence is one line of text");
+    }
+    require(reader.place(0).line > 0, "a pair has a line");
+  }
+  load_pairs(name);
 }
 
 Seeds vocabularies() {
   const std::string plain = "<unk>\n<s>\n</s>\na\nvi\u1EC7t\nvie\u0323\u0302t\nlonger_than_eight\n";
-  return {plain, gzipped(plain), "\xEF\xBB\xBFx\r\ny\r\nz"};
+  return {plain, gzipped(plain), "\xEF\xBB\xBFx\r\ny\r\nz", "<pad> 0\n</s> 0\na 12\nb 3\n"};
 }
 
 void read_vocabulary(const std::string& bytes) {
@@ -336,7 +368,11 @@ constexpr Reader kReaders[] = {
     {"checkpoint", checkpoints, read_checkpoint},
     {"corpus", texts, read_corpus},
     {"subwords", texts, read_as_pieces},
-    {"table", tables, read_table},
+    {"table", tables, [](const std::string& bytes) { read_pairs("table.tsv", bytes); }},
+    {"csv", spreadsheets, [](const std::string& bytes) { read_pairs("table.csv", bytes); }},
+    {"jsonl", json_lines, [](const std::string& bytes) { read_pairs("pairs.jsonl", bytes); }},
+    {"tmx", translation_memories, [](const std::string& bytes) { read_pairs("pairs.tmx", bytes); }},
+    {"archive", archives, [](const std::string& bytes) { read_pairs("packed", bytes); }},
     {"vocabulary", vocabularies, read_vocabulary},
     {"embeddings", embeddings, read_embeddings},
     {"configuration", configurations, read_configuration},

@@ -13,14 +13,15 @@ void add_data(Table& table) {
   });
   table.add("Data", kTrain, Role::kPath, {
     {"train_prefix", &S::train_prefix, "",
-     "The corpus is PREFIX.SRC and PREFIX.TGT, or the tab-separated file PREFIX. It may be a glob "
-     "pattern. Repeat the flag for more corpora.", {}, {}, true},
+     "The corpus is PREFIX.SRC and PREFIX.TGT, or the TSV, CSV, JSON Lines or TMX file PREFIX. It "
+     "may be a glob pattern. Repeat the flag for more corpora.", {}, {}, true},
     {"dev_prefix", &S::dev_prefix, "", "The development set, which picks the best model."},
     {"test_prefix", &S::test_prefix, "", "An optional test set."},
     {"vocab_prefix", &S::vocab_prefix, "",
      "The vocabularies, with a token on each line. Without them, subwords are learnt."},
     {"embed_prefix", &S::embed_prefix, "",
-     "Pretrained vectors for one language or both, as GloVe or word2vec text. They stay frozen."},
+     "Pretrained vectors for one language or both, as GloVe or word2vec text. They stay frozen, "
+     "and words without one are trained."},
   });
   table.add("Data", kTrain, Role::kSaved, {
     {"src_max_len", &S::src_max_len, "50", "Training sources are cut to this length; 0 is none."},
@@ -32,7 +33,11 @@ void add_data(Table& table) {
     {"dev_pairs", &S::dev_pairs, "0",
      "In place of --dev_prefix: hold this many pairs out of the corpus.", {0, 1e6}},
     {"tsv_columns", &S::tsv_columns, "",
-     "The source's and the target's field in tab-separated files, such as 2,1."},
+     "The source's and the target's column in a TSV, CSV, JSON Lines or TMX file, by number or "
+     "name, such as 2,1."},
+    {"tsv_quotes", &S::tsv_quotes, "auto",
+     "Whether quotation marks around a cell are kept as text. auto removes a CSV writer's.", {},
+     {"auto", "keep", "remove"}},
     {"filter_max_len", &S::filter_max_len, "0",
      "Leave out training pairs with more tokens than this on a side; 0 keeps them."},
     {"filter_length_ratio", &S::filter_length_ratio, "0",
@@ -45,6 +50,8 @@ void add_data(Table& table) {
      "ordinary text."},
     {"fold_vietnamese_tones", &S::fold_vietnamese_tones, "false",
      "Read a source's h\u00F2a as ho\u00E0, and likewise for oe and uy."},
+    {"fold_vietnamese_eth", &S::fold_vietnamese_eth, "true",
+     "If a language is Vietnamese, read an Icelandic \u00D0 that starts a word as \u0110."},
   });
   table.add("Data", kTrain, Role::kShape, {
     {"sos", &S::sos, "<s>", "The token that starts a sentence."},
@@ -72,6 +79,8 @@ void add_data(Table& table) {
   table.add("", 0, Role::kFact, {
     {"pretrained_src", &S::pretrained_src, "false", "The source embeddings are frozen."},
     {"pretrained_tgt", &S::pretrained_tgt, "false", "The target embeddings are frozen."},
+    {"pretrained_src_rows", &S::pretrained_src_rows, "", "Which of them, if not all."},
+    {"pretrained_tgt_rows", &S::pretrained_tgt_rows, "", "Likewise for the target."},
   });
 }
 

@@ -82,18 +82,22 @@ TEST_F(CorpusForms, RefusesLinesOfAnotherForm) {
   expect_error([&] { table("a\tb\na b\n"); }, {"table.txt, line 2", "no tab"});
   expect_error([&] { table("a\tb\tc\n"); }, {"line 1", "3 tab-separated fields", "--tsv_columns"});
   expect_error([&] { table("a\tb\n", 1, 3); }, {"line 1", "field 3 is needed"});
-  expect_error([&] { table("a\tb\rb\tc\r", 1, 2); }, {"line 1", "carriage returns"});
   expect_error([&] { table("a\t\n"); }, {"table.txt (vi)", "no line has text in both"});
   expect_error([&] { load(at("absent")); }, {"absent.vi: no such file", "absent.tsv"});
 }
 
-TEST_F(CorpusForms, NamesAMissingFileThatIsStillPacked) {
-  for (const char* name : {"both.vi.xz", "both.en.xz", "one.vi", "one.en.bz2", "table.tsv.zst"}) {
-    dir_.write(name, "");
+TEST_F(CorpusForms, FindsFilesInEveryFormatAndCompression) {
+  for (const char* name : {"both.vi.xz", "both.en.zst", "one.vi", "one.en.bz2"})
+    dir_.write(name, "a\n");
+  for (const char* prefix : {"both", "one", "bo*"})
+    EXPECT_THAT(pairs(at(prefix)), ElementsAre("a>a"));
+  for (const char* name : {"t1.csv", "t1.csv.gz", "t2.csv.zip"}) dir_.write(name, "a,b\n");
+  EXPECT_THAT(pairs(at("t2")), ElementsAre("a>b"));
+  for (const char* prefix : {"t?", "t?.csv", "t*.csv*"}) {
+    EXPECT_THAT(pairs(at(prefix)), ElementsAre("a>b", "a>b")) << prefix;
   }
-  expect_error([&] { load(at("both")); }, {"unpack", "both.vi.xz"});
-  expect_error([&] { load(at("one")); }, {"unpack", "one.en.bz2"});
-  expect_error([&] { load(at("table")); }, {"unpack", "table.tsv.zst"});
+  dir_.write("t2.jsonl", "");
+  expect_error([&] { load(at("t2")); }, {"t2.csv.zip or", "t2.jsonl", "suffix"});
 }
 
 TEST_F(CorpusForms, FiltersCountWhatTheyRemove) {

@@ -37,6 +37,25 @@ TEST(Moses, ConvertsBothWays) {
   }
 }
 
+TEST(Moses, KeepsOtherToolsMarksAndUndoesThem) {
+  const Forms cases[] = {
+      {"Das Kinderzimmer der U-Bahn.", "Das Kinder@@ zimmer der U @-@ Bahn .", "de"},
+      {"A well-to-do Prof. Li's 1,000.", "A well @-@ to @-@ do Pro@@ f. Li &ap@@ os;s 1@@ ,000 ."},
+      {"and/or 1,000.5", "and @/@ or 1 @,@ 000 @.@ 5"},
+      {"Các học sinh đi học.", "Các học_sinh đi_học .", "vi"},
+      {"Hello, it's me", "▁Hel lo ▁, ▁it ▁& apos ; s ▁me"},
+      {"Hello, (you)", "Hel￭ lo ￭, (￭ you ￭)"},
+  };
+  for (const auto& [ordinary, tokenized, language] : cases) {
+    EXPECT_EQ(moses_tokenize(tokenized, language), tokenized);
+    EXPECT_EQ(moses_detokenize(tokenized, language), ordinary);
+  }
+  EXPECT_EQ(moses_tokenize("Kinder@@ zimmer, Schlaf@@ zimmer.", "de"),
+            "Kinder@@ zimmer , Schlaf@@ zimmer .");
+  EXPECT_EQ(moses_tokenize("a_b@c @@ _d", "en"), "a _ b @ c @ @ _ d");
+  EXPECT_EQ(moses_detokenize("snake_case", "en"), "snake_case");
+}
+
 TEST(Moses, StraightensTypography) {
   EXPECT_EQ(moses_tokenize("“It’s\u00A0fine”—yes…", "en"), "&quot; It &apos;s fine &quot; — yes …");
 }

@@ -193,14 +193,47 @@ TEST(Vocabulary, NamesADuplicateAndBothLines) {
   expect_error([] { load(kSpecials + "a\nb\na\n"); }, {"vocab.vi, line 6", "'a'", "on line 4"});
   expect_error([] { load(kSpecials + "a\n<unk>\n"); }, {"line 5", "'<unk>'", "on line 1"});
   expect_error([] { load("a\nb\nb\n"); }, {"line 3", "'b'", "on line 2"});
-  expect_error([] { load("a\n<unk>\nb\n"); }, {"line 2", "'<unk>'", "first three lines"});
+  expect_error([] { load("a\n<unk>\nb\n<unk>\n"); }, {"line 4", "'<unk>'", "earlier line"});
+  expect_error([] { load("a\n</s>\nb\n<unk>\nb\n"); }, {"line 5", "'b'", "on line 3"});
 }
 
 TEST(Vocabulary, RefusesWhatIsNotOneTokenALine) {
   expect_error([] { load(kSpecials + "\na\n"); }, {"vocab.vi, line 4", "empty"});
-  expect_error([] { load("the 120\nof 80\na 3\n"); }, {"line 1", "'the 120'", "counts"});
+  expect_error([] { load("the 120\nof all\na 3\n"); }, {"line 2", "'of all'", "one token"});
+  expect_error([] { load("a\nBoeing 747\nb\n"); }, {"line 2", "'Boeing 747'", "no counts"});
+  expect_error([] { load("</s>: 0\n<unk>: 1\nthe: 2\n"); }, {"line 1", "YAML"});
   expect_error([] { load("a\nb\n"); }, {"vocab.vi", "at least 3"});
   expect_error([] { load(std::string(kMaxVocabularySize + 1, '\n')); }, {"limit of 4194304"});
+}
+
+TEST(Vocabulary, ReadsCountsAndScoresBesideTokens) {
+  for (const char* text : {"the 120\n7 80\n: 3\n", "the\t-1.5\n7\t-2e-3\n:\t-4\n",
+                           "    120 the\n     80 7\n      3 :\n",
+                           "<unk>\n<s>\n</s>\nthe 9 #fairseq:overwrite\n7 2\n: 1\n"}) {
+    const Vocabulary vocabulary = load(text);
+    EXPECT_EQ(vocabulary.serialize(), kSpecials + "the\n7\n:\n") << text;
+    EXPECT_THAT(vocabulary.notes().all().at(0).text(), ::testing::EndsWith("left out (3 in all)"));
+  }
+}
+
+TEST(Vocabulary, ReadsOtherToolkitsSpecialTokens) {
+  EXPECT_EQ(load("<s>\n<pad>\n</s>\n<unk>\na\n").serialize(), kSpecials + "<pad>\na\n");
+  EXPECT_EQ(load("<blank> 1\n<s> 2\n</s> 3\na 4\n").serialize(), kSpecials + "<blank>\na\n");
+  EXPECT_EQ(load("[PAD]\n[UNK]\na\n").serialize(), kSpecials + "[PAD]\n[UNK]\na\n");
+  const Vocabulary moved = load("a\nb\n<unk>\n");
+  EXPECT_EQ(moved.encode("a new b"), (Ids{3, 0, 4}));
+  EXPECT_THAT(moved.notes().all().at(0).text(), ::testing::HasSubstr("line 3: a special token"));
+  expect_reloads(moved);
+}
+
+TEST(Vocabulary, ReadsIcelandicEthAsVietnameseD) {
+  const std::vector<std::string> words = {"\u0110ừng", "\u0111i", "\u00D0ó", "Gu\u00F0ni"};
+  const std::string line = "\u00D0ừng \u0189ừng \u00F0i \u00D0ó \u0110ó Gu\u00F0ni";
+  EXPECT_EQ(Vocabulary(words, {.fold_eth = true}).encode(line), (Ids{3, 3, 4, 5, 5, 6}));
+  EXPECT_EQ(Vocabulary(words).encode(line), (Ids{0, 0, 0, 5, 0, 6}));
+  std::string text = "“\u00D0i” vi\u00F0 ư Ố";
+  prepare_line(text, {.fold_eth = true}, true);
+  EXPECT_EQ(text, "“\u0110i” vi\u00F0 ư Ố");
 }
 
 TEST(Vocabulary, RefusesImpossibleBoundaryTokens) {
@@ -245,9 +278,23 @@ TEST(Embeddings, PrefersTheExactSpelling) {
   EXPECT_EQ(table.values, (std::vector<float>{0, 0, 0, 1, 2}));
 }
 
+TEST(Embeddings, SkipsAndCountsMalformedLines) {
+  for (const std::string bad : {". . . 1 2", "b 1", "a 1 0,5", "a nan 1", "caf\xC3 1 2", "1 2.5"}) {
+    const auto table =
+        embeddings(bad + "\nb 0 0\na 1 2\nc 0 0\n" + bad + "\n" + kComposed + " 3 4\n");
+    EXPECT_EQ(table.values, (std::vector<float>{0, 0, 0, 0, 0, 0, 1, 2, 3, 4})) << bad;
+    ASSERT_EQ(table.notes.all().size(), 1) << bad;
+    EXPECT_THAT(table.notes.all()[0].text(), ::testing::MatchesRegex(".*line 1: .*2 in all."));
+  }
+}
+
+TEST(Embeddings, SaysWhichWordsAreCovered) {
+  EXPECT_EQ(embeddings("a 1 2\n").covered, (std::vector<bool>{false, false, false, true, false}));
+}
+
 TEST(Embeddings, NamesWhatIsWrong) {
-  expect_error([] { embeddings("a 1 2\n"); }, {"glove.vi", "no vector for 1 ", kComposed});
-  expect_error([] { embeddings("a 1 2\nb 1\n"); }, {"glove.vi, line 2", "width 1", "width 2"});
+  expect_error([] { embeddings("other 1 2\n"); }, {"glove.vi", "no vector for any token"});
+  expect_error([] { embeddings("2 2\na \x80\x3F\nb \xFF\n"); }, {"line 2", "text form"});
   expect_error([] { embeddings("1 3\na 1 2\n"); }, {"line 2", "width 3"});
   expect_error([] { embeddings("a 1 0,5\n"); }, {"line 1", "'0,5'"});
   expect_error([] { embeddings("a 1 nan\n"); }, {"line 1", "'nan'"});
