@@ -100,6 +100,8 @@ class ModelledStream final : public Stream {
     sweep({o.logits, o.mixture}, kFunctionFlops * o.logits.size());
   }
   void charge(const op::AdvanceBeams& o) { sweep({o.candidate_log_probs, o.coverage}); }
+  void charge(const op::SteerWords& o) { charge(o.top); }
+  void charge(const op::ShareBeams& o) { sweep({o.candidate_log_probs, o.banks}); }
   void charge(const op::Zero& o) { sweep({o.to}); }
   void charge(const op::Copy& o) { sweep({o.rows ? o.to : o.from, o.addend, o.to}); }
   void charge(const op::SumRows& o) { sweep({o.from}); }
