@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <charconv>
 #include <stdexcept>
+#include <unordered_set>
 
+#include "data/corpus/pair_reader.h"
 #include "src/base/console.h"
 #include "src/decode/text.h"
 #include "src/inputs/notes.h"
@@ -93,6 +95,25 @@ std::vector<data::CorpusOptions> training_files(const Settings& settings) {
   return corpora;
 }
 
+bool picks_own_dev_set(const Settings& settings) {
+  return settings.preset == "own-corpus" && settings.dev_prefix.empty() && settings.dev_pairs == 0;
+}
+
+/// Holds out 1,000 pairs, or a tenth of a smaller corpus. The number is saved with the model, so a
+/// resumed run keeps it.
+Settings with_dev_pairs(Settings settings) {
+  if (!picks_own_dev_set(settings)) return settings;
+  const data::CorpusOptions files = training_files(settings, settings::corpora(settings).front());
+  data::require_rereadable(files, "holding out a dev set");
+  data::PairReader reader(files);
+  std::unordered_set<std::size_t> sources;
+  for (std::string source, target; sources.size() < 10'000 && reader.next(source, target);) {
+    sources.insert(std::hash<std::string>()(source));
+  }
+  settings.dev_pairs = std::max(static_cast<int>(sources.size()) / 10, 1);
+  return settings;
+}
+
 /// A model keeps its tags even when it goes on to train on other corpora.
 Settings with_known_tags(Settings settings) {
   settings.known_tags = settings::model_tags(settings);
@@ -152,7 +173,7 @@ void check_training_settings(const Settings& settings) {
       throw std::invalid_argument(fmt::format("--{} is required for training", name));
     }
   }
-  if (settings.dev_prefix.empty() == (settings.dev_pairs == 0)) {
+  if (settings.dev_prefix.empty() == (settings.dev_pairs == 0) && !picks_own_dev_set(settings)) {
     throw std::invalid_argument(settings.dev_pairs == 0
                                     ? "--dev_prefix is required for training, unless --dev_pairs=N "
                                       "holds a dev set out of the corpus"
@@ -175,7 +196,7 @@ void check_training_settings(const Settings& settings) {
 }
 
 Inputs::Inputs(Settings resolved, std::string_view shared_vocabularies)
-    : settings(with_known_tags(std::move(resolved))),
+    : settings(with_dev_pairs(with_known_tags(std::move(resolved)))),
       files(training_files(settings)),
       vocabularies(shared_vocabularies.empty()
                        ? find_vocabularies(settings, files)

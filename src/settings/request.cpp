@@ -15,8 +15,9 @@ namespace {
 constexpr double kSgdRate = 1.0;
 constexpr double kAdamRate = 0.001;
 
-/// The tutorial of tensorflow/nmt, and its iwslt15.json and wmt16_gnmt_4_layer.json, in the order
-/// of --preset's choices. The sizes and lengths are those that `baton bench` times.
+/// In the order of --preset's choices: the tutorial of tensorflow/nmt, its iwslt15.json and
+/// wmt16_gnmt_4_layer.json, and recipes/own-corpus/hparams.json. The vocabulary sizes and lengths
+/// are those that `baton bench` times.
 constexpr std::string_view kPresets[] = {
     "num_units=128 num_layers=2 encoder_type=uni residual=false attention= "
     "num_train_steps=12000 decay_scheme= "
@@ -30,6 +31,17 @@ constexpr std::string_view kPresets[] = {
     "attention_architecture=gnmt_v2 num_train_steps=340000 decay_scheme=luong10 beam_width=10 "
     "length_penalty_weight=1.0 subword_option=bpe "
     "src_vocab_size=32000 tgt_vocab_size=32000 src_len=30 tgt_len=30",
+
+    "sentencepiece_alpha=0.5 src_max_len=128 tgt_max_len=128 filter_max_len=128 "
+    "filter_length_ratio=3 filter_duplicates=true "
+    "num_units=512 num_layers=2 encoder_type=bi attention=scaled_luong share_vocab=true "
+    "tie_embeddings=true dropout=0.3 output_dropout=0.2 "
+    "batch_tokens=4096 loss_per=token label_smoothing=0.1 optimizer=adamw max_gradient_norm=1 "
+    "learning_rate=0.001 warmup_steps=500 warmup_scheme=linear decay_scheme=plateau "
+    "early_stopping=6 num_train_steps=500000 moving_average=0.999 "
+    "steps_per_checkpoint=1000 steps_per_external_eval=1000 num_keep_ckpts=2 "
+    "beam_width=5 length_penalty_weight=1 "
+    "src_vocab_size=8000 tgt_vocab_size=8000 src_len=30 tgt_len=30",
 };
 
 /// Keys that tensorflow/nmt and Baton write beside the settings in a model folder.

@@ -8,8 +8,9 @@ namespace baton::settings::tables {
 
 void add_presets(Table& table) {
   table.add("Model", kUpdateCommands, Role::kLocal, {
-    {"preset", &S::preset, "", "Built-in settings. They beat saved ones.", {},
-     {"tutorial", "iwslt15", "gnmt"}},
+    {"preset", &S::preset, "",
+     "Built-in settings. They beat saved ones. own-corpus suits ordinary text of your own.", {},
+     {"tutorial", "iwslt15", "gnmt", "own-corpus"}},
     {"hparams_path", &S::hparams_path, "",
      "A JSON file of settings, with the flags' names as keys. It beats a preset; flags beat it. "
      "Of several files, a later one beats an earlier one."},

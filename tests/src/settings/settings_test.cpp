@@ -184,6 +184,12 @@ TEST_F(Hparams, OfTensorflowNmtLoadAndMatchThePreset) {
             saved_settings(resolve({"--preset=iwslt15", "--infer_batch_size=32"})).pretty());
 }
 
+TEST_F(Hparams, OfTheOwnCorpusRecipeMatchThePreset) {
+  const std::string file = BATON_SRC_TESTS_DIR "/../../recipes/own-corpus/hparams.json";
+  EXPECT_EQ(saved_settings(resolve({"--hparams_path=" + file})).pretty(),
+            saved_settings(resolve({"--preset=own-corpus"})).pretty());
+}
+
 TEST_F(Hparams, LoseToFlagsAndBeatPresetsAndSavedSettings) {
   const Settings settings = resume(
       {"--preset=iwslt15", "--num_train_steps=1", "--beam_width=1",
