@@ -76,6 +76,25 @@ void require_same_escaping(const ModelFolder& folder, bool escaped) {
       name.string()));
 }
 
+/// What to add to the complaint that a checkpoint does not go with these vocabularies.
+std::string blame(const Vocabularies& vocabularies) {
+  const fs::path& folder = vocabularies.folder;
+  if (folder.empty()) return "";
+  std::vector<std::string> files;
+  std::vector<std::string> missing;
+  for (const Side side : {Side::kSource, Side::kTarget}) {
+    const data::Vocabulary& one = side == Side::kSource ? vocabularies.source : vocabularies.target;
+    files.push_back(one.pieces() ? pieces_path(folder, side) : vocabulary_path(folder, side));
+    // The list of a SentencePiece model's pieces stands beside it, and loads as words without it.
+    if (!one.pieces() && one.serialize().find("\n\u2581") != std::string::npos) {
+      missing.push_back(pieces_path(folder, side));
+    }
+  }
+  if (missing.empty()) return fmt::format(" than {}", fmt::join(files, " and "));
+  return fmt::format(": {} {} missing. Copy the whole model folder; best_bleu/ has the same files",
+                     fmt::join(missing, " and "), missing.size() > 1 ? "are" : "is");
+}
+
 [[noreturn]] void refuse_absent_model(const fs::path& name) {
   const fs::path folder = name.has_parent_path() ? name.parent_path() : ".";
   std::error_code absent;
@@ -105,7 +124,8 @@ std::uint64_t Vocabularies::fingerprint() const {
 
 void Loaded::require_match(const Model& model, const Vocabularies& vocabularies) const {
   if (checkpoint.progress.vocabularies != vocabularies.fingerprint()) {
-    throw data::InputError(fmt::format("{} was trained with other vocabularies", path.string()));
+    throw data::InputError(fmt::format("{} was trained with other vocabularies{}", path.string(),
+                                       blame(vocabularies)));
   }
   const std::vector<HostTensor>& weights = checkpoint.state.weights;
   for (const ParameterSpec& parameter : model.parameters()) {
@@ -150,7 +170,7 @@ Record ModelFolder::read_settings() const {
 Vocabularies ModelFolder::read_vocabularies(const data::VocabularyOptions& options) const {
   require_same_escaping(*this, options.escaped);
   return {read_vocabulary(path_, Side::kSource, options),
-          read_vocabulary(path_, Side::kTarget, options)};
+          read_vocabulary(path_, Side::kTarget, options), path_};
 }
 
 std::vector<std::int64_t> ModelFolder::steps() const {

@@ -7,14 +7,15 @@
 
 #include "data/vocabulary/vocabulary.h"
 #include "layers/batch.h"
-#include "src/store/checkpoint.h"
 #include "src/base/json.h"
+#include "src/store/checkpoint.h"
 
 namespace baton::store {
 
 struct Vocabularies {
   data::Vocabulary source;
   data::Vocabulary target;
+  std::filesystem::path folder;  ///< The model folder that they were read from, if any.
 
   std::uint64_t fingerprint() const;
 };
