@@ -26,18 +26,22 @@ bool is_inherited(const settings::Option& option, const Settings& asked) {
   const std::string_view name = option.name;
   // A model may be tuned on files with other suffixes.
   if (name == "src" || name == "tgt") return !asked.origins.contains(name);
+  // It would override the batch size that is asked for.
+  if (name == "batch_tokens" && asked.origins.contains("batch_size")) return false;
   if (option.role <= settings::Role::kFact || std::ranges::count(kSpelling, name) > 0) return true;
   return !asked.init_weights_only && option.role == settings::Role::kSaved &&
          std::ranges::count(kNeverInherited, name) == 0;
 }
 
-void soften_schedule(const Settings& asked, const Settings& merged, const store::Record& saved,
-                     store::Record& inherited) {
-  // A model that was itself fine-tuned has a rate that suits already, if the optimiser stays.
-  const auto* origin = saved.find<std::string>("init_from");
-  const auto* earlier_rate = saved.find<double>("learning_rate");
-  const bool soft = origin != nullptr && !origin->empty() && earlier_rate != nullptr &&
-                    *earlier_rate == merged.learning_rate;
+void soften_schedule(const settings::Request& request, const Settings& merged,
+                     const store::Record& saved, store::Record& inherited) {
+  const Settings asked = request.resolve();
+  // A model that was itself fine-tuned has a rate that suits already, unless that was the default
+  // for training from scratch, or the optimiser changes.
+  const Settings from_scratch = request.resolve({{"optimizer", merged.optimizer}}, "");
+  const bool soft = !saved.text("init_from").empty() &&
+                    saved.number("learning_rate") == merged.learning_rate &&
+                    merged.learning_rate != from_scratch.learning_rate;
   if (!asked.origins.contains("learning_rate") && !soft) {
     inherited.set("optimizer", merged.optimizer);
     inherited.set("learning_rate", merged.learning_rate.value() / kRateDivisor);
@@ -68,7 +72,7 @@ store::Record settings_for_fine_tuning(const settings::Request& request) {
       inherited, folder.settings_path(),
       "--init_from keeps that model's shape and vocabularies: leave the setting out, or train a "
       "new model without --init_from");
-  if (!asked.init_weights_only) soften_schedule(asked, merged, saved, inherited);
+  if (!asked.init_weights_only) soften_schedule(request, merged, saved, inherited);
   return inherited;
 }
 

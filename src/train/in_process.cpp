@@ -10,6 +10,7 @@
 #include <mutex>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "src/train/commands.h"
@@ -23,17 +24,14 @@ constexpr std::chrono::milliseconds kProgressPeriod(100);
 /// Has calls from any thread made on the one thread that serves them.
 class CallQueue {
  public:
-  /// Returns once the call has been made, or at once if the queue is closed.
-  void call(std::function<void()> work) {
+  /// The result is ready once the call has been made, or at once if the queue is closed.
+  std::future<void> post(std::function<void()> work) {
     std::packaged_task<void()> task(std::move(work));
-    const std::future<void> done = task.get_future();
-    {
-      const std::lock_guard lock(mutex_);
-      if (closed_) return;
-      tasks_.push_back(std::move(task));
-    }
+    std::future<void> done = task.get_future();
+    const std::lock_guard lock(mutex_);
+    if (!closed_) tasks_.push_back(std::move(task));
     changed_.notify_all();
-    done.wait();
+    return done;
   }
 
   void close() {
@@ -111,22 +109,23 @@ Outcome train_in_process(const settings::Request& request, const Callbacks& call
   const auto queue = std::make_shared<CallQueue>();
   if (callbacks.on_record) {
     observer.on_record = [&](std::string_view kind, const store::Record& record) {
-      queue->call([&] { ask([&] { return callbacks.on_record(kind, record); }); });
+      queue->post([&] { ask([&] { return callbacks.on_record(kind, record); }); }).wait();
     };
   }
   std::optional<report::Redirect> from_others;
   std::optional<report::Redirect> from_here;  // A callback may itself use Baton.
   if (callbacks.on_message) {
     from_here.emplace(report::Redirect::Scope::kThread, callbacks.on_message);
-    from_others.emplace(report::Redirect::Scope::kProcess,
-                        [&, queue](report::Severity severity, std::string_view line) {
-                          queue->call([&] {
-                            ask([&] {
-                              callbacks.on_message(severity, line);
-                              return true;
-                            });
-                          });
-                        });
+    // A message does not wait: a callback may be waiting for the thread that sends it.
+    const auto forward = [&, queue](report::Severity severity, std::string_view line) {
+      queue->post([&, severity, text = std::string(line)] {
+        ask([&] {
+          callbacks.on_message(severity, text);
+          return true;
+        });
+      });
+    };
+    from_others.emplace(report::Redirect::Scope::kProcess, forward);
   }
 
   // A device changes the settings of its thread, and Python sees Ctrl-C only on its main one.

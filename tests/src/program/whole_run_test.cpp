@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <csignal>
-#include <optional>
+#include <set>
 #include <stdexcept>
 #include <thread>
 
@@ -57,8 +57,9 @@ class WholeRun : public Restarts {
 };
 
 TEST_F(WholeRun, FineTuningInheritsSettingsAtATenthOfTheRate) {
-  succeed(train({"--optimizer=adamw", "--learning_rate=0.02", "--beam_width=5", "--src_max_len=30",
-                 "--tgt_max_len_infer=9", "--warmup_steps=400", steps_flag(2)}));
+  succeed(
+      train({"--optimizer=adamw", "--learning_rate=0.02", "--beam_width=5", "--src_max_len=30",
+             "--tgt_max_len_infer=9", "--warmup_steps=400", "--batch_tokens=50", steps_flag(2)}));
   succeed(tune("tuned", {"--dropout=0.4", steps_flag(20)}));
   const store::Record tuned = saved("tuned");
   EXPECT_EQ(tuned.text("optimizer"), "adamw");
@@ -68,6 +69,7 @@ TEST_F(WholeRun, FineTuningInheritsSettingsAtATenthOfTheRate) {
   EXPECT_EQ(tuned.count("src_max_len"), 30);
   EXPECT_EQ(tuned.count("tgt_max_len_infer"), 9);
   EXPECT_EQ(tuned.count("warmup_steps"), 2);
+  EXPECT_EQ(tuned.count("batch_tokens"), 50);
   EXPECT_EQ(tuned.number("dropout"), 0.4);
   EXPECT_EQ(tuned.text("test_prefix"), "");
 
@@ -76,7 +78,8 @@ TEST_F(WholeRun, FineTuningInheritsSettingsAtATenthOfTheRate) {
     succeed(tune("other", flags + Arguments{steps_flag(1), "--beam_width=1"}));
     return saved("other").number("learning_rate");
   };
-  EXPECT_EQ(rate({"--learning_rate=0.005"}), 0.005);
+  EXPECT_EQ(rate({"--learning_rate=0.005", "--batch_size=3"}), 0.005);
+  EXPECT_EQ(saved("other").count("batch_tokens"), 0);
   EXPECT_EQ(rate({"--optimizer=sgd"}), 0.1);
   EXPECT_EQ(rate({"--init_from=" + task_.path("tuned")}), 0.002);
   EXPECT_EQ(rate({"--init_weights_only"}), 1);
@@ -220,6 +223,38 @@ TEST_F(WholeRun, SamplesAreLoggedAndDrawnAsText) {
               Not(HasSubstr("src: ")));
 }
 
+TEST_F(WholeRun, AMissingOrAlteredVocabularyIsNamed) {
+  const auto translate = [&] {
+    return run_baton({"translate", "--device=cpu", "--threads=1", "--model", model_}, "ba\n");
+  };
+  fs::copy(BATON_SRC_TESTS_DIR "/store/version1_subwords/model", model_);
+  fs::remove(model_ + "/source.spm");
+  expect_failure(translate(), 1, {model_ + "/source.spm is missing"});
+  fs::remove(model_ + "/target.spm");
+  expect_failure(translate(), 1, {"source.spm and ", "target.spm are missing"});
+
+  fs::remove_all(model_);
+  fs::copy(BATON_SRC_TESTS_DIR "/store/version1/model", model_);
+  task_.files().write("model/target.vocab", task_.read("model/source.vocab"));
+  expect_failure(translate(), 1, {"other vocabularies than", model_ + "/target.vocab"});
+}
+
+TEST_F(WholeRun, TheOwnCorpusPresetNeedsOnlyACorpus) {
+  const std::vector<std::string> lines = split_lines(task_.read("train.vi"));
+  const auto tenth = std::ssize(std::set(lines.begin(), lines.end())) / 10;
+  const Arguments small = {"--num_units=8", "--beam_width=1", "--device=cpu", "--threads=1"};
+  const Arguments first = small + Arguments{"--preset=own-corpus", "--src=vi", "--tgt=en",
+                                            "--train_prefix=" + task_.path("train"), steps_flag(1)};
+  succeed(first + Arguments{"--out_dir=" + model_});
+  EXPECT_EQ(saved("model").count("dev_pairs"), tenth);
+  EXPECT_EQ(std::ssize(split_lines(task_.read("model/output_dev"))), tenth);
+  EXPECT_THAT(succeed(small + Arguments{"--out_dir=" + model_, steps_flag(2)}).err,
+              Not(HasSubstr("has changed")));
+
+  succeed(first + Arguments{"--out_dir=" + task_.path("own"), "--dev_prefix=" + task_.path("dev")});
+  EXPECT_EQ(saved("own").count("dev_pairs"), 0);
+}
+
 class InProcess : public Restarts {
  protected:
   train::Outcome run(const Arguments& more, train::Callbacks callbacks) {
@@ -287,10 +322,12 @@ TEST_F(InProcess, RefusesSeveralRanksAndASecondRun) {
   EXPECT_THROW(run({"--ranks=2"}, {}), std::invalid_argument);
   EXPECT_FALSE(fs::exists(model_));
   const auto nested = [&](std::string_view /*kind*/, const store::Record& /*record*/) {
+    std::jthread([] { report::say("from a thread that the callback waits for"); }).join();
     EXPECT_THROW(run({"--out_dir=" + task_.path("other")}, {}), std::runtime_error);
     return false;
   };
   EXPECT_EQ(run({}, {.on_record = nested}).step, 1);
+  EXPECT_THAT(messages_, HasSubstr("callback waits for"));
 }
 
 }  // namespace
