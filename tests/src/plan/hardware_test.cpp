@@ -185,6 +185,36 @@ TEST(JobMemory, ATrialThatRunsOutOnOneRankDropsOnlyItsPlan) {
   });
 }
 
+TEST(JobMemory, ThePlannerChoosesAmongThePlansWhoseTrialsRan) {
+  // By this profile a second rank pays, and the step is so short that one rank is tried as well.
+  const Arguments flags = {"--num_units=16",  "--src_vocab_size=20", "--tgt_vocab_size=20",
+                           "--batch_size=32", "--src_len=3",         "--tgt_len=3"};
+  const plan::Task task(settings_of(flags));
+  const parallel::Workload workload{task.model(), {.limits = task.limits()}, task.batches()};
+  const auto slow_core = parallel::make_modelled_device({.multiprocessors = 1,
+                                                         .fp32_tflops = 0.005,
+                                                         .half_tflops = 0.005,
+                                                         .memory_gib = 1,
+                                                         .memory_gb_per_s = 10,
+                                                         .cache_mib = 2});
+  parallel::Profile profile = plan::modelled_profile(workload, *slow_core, {1, 2, 4});
+  profile.topology = parallel::cluster_preset("2xh100").value().topology;
+  const TempDir files;
+  const settings::Settings settings =
+      settings_of(flags + Arguments{"--profile", files.write("profile.json", to_json(profile))});
+
+  parallel::run_job(two_threads(), [&](parallel::Rank& rank) {
+    settings::Settings untried = settings;
+    untried.trial_runs = false;
+    const auto hoped = plan::plan_job(rank, untried, workload, {});
+    if (rank.index == 1) rank.device.limit_memory(4096);
+    const auto found = plan::plan_job(rank, settings, workload, {});
+    if (!hoped || !found) return;
+    EXPECT_EQ(hoped->choice().plan.ranks(), 2);
+    EXPECT_EQ(found->choice().plan.ranks(), 1);
+  });
+}
+
 TEST(NcclFiles, ASitesSettingIsNotOverridden) {
   const TempDir files;
   const std::string site =

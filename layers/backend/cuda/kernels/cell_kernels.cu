@@ -1,4 +1,4 @@
-// The gates of a step whose product cuBLAS has made, and the extra inputs that cuDNN is given.
+// The gates of a step whose GEMM cuBLAS has done, and the extra inputs that cuDNN is given.
 
 #include "layers/backend/cuda/kernels/cell.cuh"
 #include "layers/backend/cuda/kernels/launch.cuh"

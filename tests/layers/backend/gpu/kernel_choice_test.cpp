@@ -220,6 +220,8 @@ TEST(CardLimits, cuda_ModelsRunOnEachCardsKernelsAndMatchTheReference) {
     EXPECT_EQ(testing::differences(model, expected, actual, testing::tolerance_of(DType::kF16)),
               "");
 
+    // A build from older PTX has fewer kernels than the card could run.
+    if (!station.device->info().native_code) continue;
     const std::vector<Kernel> ran = station.device->kernel_record()->take();
     const auto has = [&](Kernel kernel) { return std::ranges::count(ran, kernel) > 0; };
     const bool ampere = capability >= 80 && present >= 80;
