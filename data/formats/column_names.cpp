@@ -6,6 +6,7 @@
 #include <unicode/unistr.h>
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 #include <utility>
 #include <vector>
@@ -241,6 +242,21 @@ bool ColumnNames::has_two_languages(std::span<const std::string> names) const {
     telling = telling || wanted || words.front().text.size() > 2;
   }
   return codes.size() > 1 && telling;
+}
+
+bool contradicts(const ColumnNames::Match& header, const ColumnNames::Match& first_row) {
+  return header.kind == ColumnNames::Match::kByRole &&
+         first_row.kind == ColumnNames::Match::kByLanguage &&
+         (header.columns[0] < header.columns[1]) != (first_row.columns[0] < first_row.columns[1]);
+}
+
+bool are_row_numbers(std::span<const std::string_view> values) {
+  constexpr std::size_t kEnoughToJudge = 3;
+  if (values.size() < kEnoughToJudge) return false;
+  std::uint64_t number = 0;
+  std::from_chars(values[0].data(), values[0].data() + values[0].size(), number);
+  return std::ranges::all_of(
+      values, [&](std::string_view value) { return value == std::to_string(number++); });
 }
 
 bool is_placeholder(std::string_view name) {

@@ -45,6 +45,13 @@ class ColumnNames {
   std::array<std::map<std::string, std::string>, 2> spellings_;  ///< Each with its language's code.
 };
 
+/// Whether a header's roles disagree with language codes in the first row below it, as "source" and
+/// "target" do with "en" and "vi" under --src=vi.
+bool contradicts(const ColumnNames::Match& header, const ColumnNames::Match& first_row);
+
+/// Whether `values` count up by one. A column "id" or "no" is then no Indonesian or Norwegian.
+bool are_row_numbers(std::span<const std::string_view> values);
+
 /// Whether `name` only numbers a column, as R's "V1" and a spreadsheet's "Column 2" do.
 bool is_placeholder(std::string_view name);
 

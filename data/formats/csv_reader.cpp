@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "data/text/text.h"
+#include "data/text/utf8.h"
 
 namespace baton::data {
 namespace {
@@ -119,6 +120,8 @@ bool CsvReader::next(Row& row) {
 const std::string* CsvReader::line_ahead(std::size_t offset) {
   for (std::string line; ahead_.size() <= used_ + offset;) {
     if (!reader_.next(line)) return nullptr;
+    // Files that were joined with cat each bring their mark.
+    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
     ahead_.push_back(std::exchange(line, {}));
   }
   return &ahead_[used_ + offset];
@@ -198,7 +201,7 @@ void CsvReader::restore_needless_quotes(Row& row) {
     if (all_quotes_ || cell.empty() || cell.find_first_of(reasons) != kNone) {
       row.unquoted = true;
     } else {
-      cell = '"' + cell + '"';
+      cell.insert(0, 1, '"').push_back('"');
     }
     if (is_blank(cell) || is_number(cell)) continue;
     ++quoted_cells_;

@@ -169,9 +169,13 @@ class JsonLines final : public PairSource {
     }
     if (sample_.empty()) return;
 
-    const ColumnNames::Match match = ColumnNames(options).find(keys);
+    const ColumnNames names(options);
+    const ColumnNames::Match match = names.find(keys);
     Columns columns = match.columns;
-    bool found = match.found();
+    bool found = match.found() && !contradicts(match, names.find(sample_.front().values));
+    if (found && options.names[0].empty()) {
+      found = !numbers_records(keys[columns[0]]) && !numbers_records(keys[columns[1]]);
+    }
     if (options.numbers[0] > 0) {
       columns = {options.numbers[0] - 1U, options.numbers[1] - 1U};
       found = std::ranges::max(columns) < keys.size();
@@ -189,6 +193,16 @@ class JsonLines final : public PairSource {
     keys_ = {keys[columns[0]], keys[columns[1]]};
     notes_.add(place, fmt::format("JSON Lines; {} is {} and {} is {}", options.languages[0],
                                   quote(keys_[0]), options.languages[1], quote(keys_[1])));
+  }
+
+  bool numbers_records(const std::string& key) const {
+    std::vector<std::string_view> values;
+    for (const Record& record : sample_) {
+      const auto found = std::ranges::find(record.keys, key);
+      if (found != record.keys.end())
+        values.emplace_back(record.values[found - record.keys.begin()]);
+    }
+    return are_row_numbers(values);
   }
 
   void take(const std::string& key, std::string& text) {

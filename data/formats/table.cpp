@@ -50,6 +50,14 @@ bool holds_only_numbers(Rows rows, std::size_t column) {
          std::ranges::all_of(rows, [&](const Row& row) { return is_number(cell_of(row, column)); });
 }
 
+bool has_row_numbers(Rows rows, Columns columns) {
+  return std::ranges::any_of(columns, [&](std::size_t column) {
+    std::vector<std::string_view> cells;
+    for (const Row& row : rows) cells.push_back(cell_of(row, column));
+    return are_row_numbers(cells);
+  });
+}
+
 /// The names that pandas and R give to columns that have none.
 bool has_only_placeholders(const Row& row) {
   std::size_t index = 0;
@@ -130,7 +138,8 @@ class Table final : public PairSource {
                              static_cast<double>(rows.size());
       const bool header = find_header(rows).has_value();
       const bool evident = regular == 1 && spaced == 0;
-      if (!header && (delimiter == '|' || !((csv && regular >= 0.5) || evident))) continue;
+      const bool plausible = evident || (csv && regular >= 0.5);
+      if (!header && (delimiter == '|' || !plausible)) continue;
       if (const auto fit = std::tuple(header, regular, -spaced); fit > best_fit) {
         best = delimiter;
         best_fit = fit;
@@ -163,9 +172,9 @@ class Table final : public PairSource {
       if (holds_only_numbers(rows.subspan(1), column) && !is_number(cell_of(first, column)))
         return true;
     }
-    return has_only_placeholders(first) ||
-           (names_.has_two_languages(first.cells) &&
-            !(rows.size() > 1 && names_.has_two_languages(rows[1].cells)));
+    if (has_only_placeholders(first)) return true;
+    return names_.has_two_languages(first.cells) &&
+           (rows.size() == 1 || !names_.has_two_languages(rows[1].cells));
   }
 
   void find_layout(Rows rows) {
@@ -190,7 +199,13 @@ class Table final : public PairSource {
         ++titles;
       first_line_ = rows[titles].line;
       width_ = usual_filled_width(rows);
-      if (options_.numbers[0] == 0) columns_ = text_columns(rows[first_full], rows.subspan(titles));
+      if (options_.numbers[0] == 0) {
+        columns_ = text_columns(rows[first_full], rows.subspan(titles));
+        if (has_row_numbers(rows.subspan(first_full + 1), columns_)) {
+          notes_.warn({csv_.name(), first_line_},
+                      "row numbers are read as sentences; is a language missing?");
+        }
+      }
     }
     if (options_.numbers[0] > 0) {
       columns_ = {options_.numbers[0] - 1U, options_.numbers[1] - 1U};
@@ -233,7 +248,9 @@ class Table final : public PairSource {
     }
     width_ = header_.cells.size();
     if (options_.numbers[0] > 0) return;
-    if (const Match match = names_.find(header_.cells); match.found()) {
+    if (const Match match = names_.find(header_.cells);
+        match.found() && !contradicts(match, lower) &&
+        (!options_.names[0].empty() || !has_row_numbers(data, match.columns))) {
       columns_ = match.columns;
     } else if (has_only_placeholders(header_)) {
       columns_ = text_columns(header_, data);

@@ -44,7 +44,7 @@ std::optional<std::string> next_file(archive* reader) {
     if (status == ARCHIVE_EOF) return std::nullopt;
     if (status < ARCHIVE_WARN) fail_damaged(archive_error_string(reader));
     const char* path = archive_entry_pathname(entry);
-    const std::string name = path != nullptr ? path : "";
+    std::string name = path != nullptr ? path : "";
     if (archive_entry_filetype(entry) != AE_IFDIR && !name.starts_with("__MACOSX/")) return name;
   }
 }

@@ -95,7 +95,7 @@ bool breaks_at(TokenView text, std::size_t at, Rules rules) {
     if (text[i] == U',') return !is_digit(before) || !is_digit(after);
     if (text[i] == U'.') return before == U'.' || after == U'.';
     if (text[i] == U'\'') {
-      return !(is_letter(before) && is_letter(after)) && !(is_digit(before) && after == U's');
+      return (!is_letter(before) || !is_letter(after)) && (!is_digit(before) || after != U's');
     }
     if (rules.syllables && joins_syllables(text, i)) return false;
     return !is_alphanumeric(text[i]) && !among(text[i], U"-`");

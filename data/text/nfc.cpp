@@ -37,7 +37,7 @@ bool normalize_nfc(std::string& text) {
   std::string normal;
   icu::StringByteSink<std::string> sink(&normal);
   for (std::string_view rest = text; !rest.empty() && U_SUCCESS(status) != 0;) {
-    const icu::StringPiece slice(rest.data(), slice_length(*nfc, rest));
+    const icu::StringPiece slice(rest.substr(0, slice_length(*nfc, rest)));
     const bool whole = slice.size() == std::ssize(text);
     if (whole && nfc->isNormalizedUTF8(slice, status) != 0) return false;
     nfc->normalizeUTF8(0, slice, sink, nullptr, status);

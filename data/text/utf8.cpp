@@ -17,7 +17,7 @@ UChar32 try_decode(std::string_view text, std::size_t& at) {
   const auto* const bytes = reinterpret_cast<const std::uint8_t*>(text.data());
   std::size_t next = at;
   UChar32 code_point = 0;
-  U8_NEXT(bytes, next, text.size(), code_point);
+  U8_NEXT(bytes, next, text.size(), code_point);  // NOLINT(bugprone-inc-dec-in-conditions)
   if (code_point >= 0) at = next;
   return code_point;
 }

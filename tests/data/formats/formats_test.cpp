@@ -186,6 +186,25 @@ TEST_F(Formats, AmbiguousColumnsAreShownWithTheFlag) {
   expect_refused("a.csv", "vi,en\na,b\n", {"no header has both 'Right' and 'left'", "1 = 'vi'"});
 }
 
+TEST_F(Formats, AHeaderThatTheRowsContradictIsAmbiguous) {
+  expect_refused("a.csv", "src_lang,tgt_lang,src,tgt\nen,vi,yes,vâng\n",
+                 {"4 = 'tgt'", "--tsv_columns"});
+  expect_refused("a.jsonl", R"({"from": "en", "to": "vi", "source": "yes", "target": "vâng"})",
+                 {"4 = 'target'", "--tsv_columns"});
+  csv("id,translation\n0,a\n1,b\n2,c\n");
+  expect_note("line 1: row numbers are read as sentences");
+  options_.languages = {"id", "en"};
+  expect_refused("a.csv", "id,source,target\n1,a,b\n2,c,d\n3,e,f\n",
+                 {"2 = 'source'", "--tsv_columns"});
+  std::string records;
+  for (int i = 0; i < 3; ++i)
+    records += fmt::format(R"({{"id": {}, "src": "a", "tgt": "b"}})"
+                           "\n",
+                           i);
+  expect_refused("a.jsonl", records, {"2 = 'src'", "--tsv_columns"});
+  EXPECT_THAT(csv("id,en\nya,yes\n"), ElementsAre("ya>yes"));
+}
+
 TEST_F(Formats, AQuotedCellWithALineBreakOrATabIsOnePair) {
   EXPECT_THAT(tsv("\"a\r\nb\"\t\"c\n\nd\"\r\n\"e\tf\"\tg\nh\t\"i\nj\"\nk\tl\n"),
               ElementsAre("a b>c  d", "e\tf>g", "h>i j", "k>l"));
@@ -205,8 +224,9 @@ TEST_F(Formats, QuotationMarksOfAFileThatQuotesNothingAreText) {
 }
 
 TEST_F(Formats, WhatATableSkipsIsCountedWithItsLine) {
-  EXPECT_THAT(csv("Corpus\nSaved by,me\n\nvi,en\na,b\n\n5\" disk,c\nen,vi\nd,e\nTotal: 3\n\n"),
-              ElementsAre("a>b", "5\" disk>c", "e>d"));
+  EXPECT_THAT(
+      csv("Corpus\nSaved by,me\n\nvi,en\na,b\n\n5\" disk,c\n\uFEFFen,vi\nd,e\nTotal: 3\n\n"),
+      ElementsAre("a>b", "5\" disk>c", "e>d"));
   expect_note("line 1: a row above the table is skipped (2 in all)");
   expect_note("line 3: an empty row is skipped (2 in all)");
   expect_note("line 7: a row's quotation marks are not as CSV has them");
