@@ -26,6 +26,50 @@ struct BatchShape {
   auto operator<=>(const BatchShape&) const = default;
 };
 
+/// Things `begin` up to, but without, `end`.
+struct Interval {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  std::int64_t size() const { return end - begin; }
+};
+
+/// Part `index` of `count` nearly equal parts of `size` things. If there are fewer things than
+/// parts, some parts are empty, but never the last.
+constexpr Interval part_of(std::int64_t size, int index, int count) {
+  return {size * index / count, size * (index + 1) / count};
+}
+
+/// One of the slices of time that a micro-batch runs in. By default it is all positions.
+struct TimeSlice {
+  int index = 0;
+  int count = 1;
+
+  bool whole() const { return count == 1; }
+  bool first() const { return index == 0; }
+  bool last() const { return index + 1 == count; }
+  Interval positions(std::int64_t length) const { return part_of(length, index, count); }
+
+  /// This slice's rows of a sequence [time, batch, cols].
+  Tensor of(const Tensor& sequence, std::int64_t batch) const {
+    const Interval part = positions(sequence.rows / batch);
+    return sequence.slice_rows(part.begin * batch, part.size() * batch);
+  }
+  /// Its entries of a vector [1, time batch].
+  Tensor of_vector(const Tensor& vector, std::int64_t batch) const {
+    const Interval part = positions(vector.cols / batch);
+    return vector.slice_cols(part.begin * batch, part.size() * batch);
+  }
+  /// The softmax's rows that run with it, which are its share by positions. A token runs with its
+  /// own position's slice or a later one. They all find room, because no position has more tokens
+  /// than the one before.
+  Interval tokens(const BatchShape& shape) const {
+    const Interval part = positions(shape.target_length);
+    return {shape.tokens * part.begin / shape.target_length,
+            shape.tokens * part.end / shape.target_length};
+  }
+};
+
 /// The most that a global batch may hold.
 struct BatchLimits {
   int sentences = 0;
@@ -48,6 +92,9 @@ struct SideView {
   Tensor order;   ///< [1, time batch]: rows grouped by kept word, for op::SumGroups.
   Tensor starts;  ///< [1, rows of the table's gradient + 1], likewise.
   Tensor kept;    ///< What training reads: `words`, with -1 for those that word dropout takes.
+  /// If the table is split with the softmax: [shards, time batch]. `kept` as rows of each shard,
+  /// with -1 for the words of the others.
+  Tensor shard_rows;
 };
 
 /// A micro-batch on the device. Sentences that only fill it up have length zero.
@@ -66,6 +113,9 @@ struct BatchView {
   Tensor token_rows;  ///< [1, tokens]: the target rows that have a label.
   Tensor row_tokens;  ///< [1, T batch]: the inverse of `token_rows`.
   Tensor labels;      ///< [1, tokens]
+
+  /// With several slices of time: [slices, batch], the source words that fall into each.
+  Tensor slice_lengths;
 
   const SideView& side(Side which) const { return which == Side::kSource ? source : target; }
 };

@@ -1,5 +1,6 @@
 #include "layers/block.h"
 
+#include <stdexcept>
 #include <utility>
 
 namespace baton {
@@ -8,6 +9,7 @@ Tensor ValueSpec::take(Arena& arena, const BatchShape& shape, DType work) const 
   std::int64_t rows = shape.sentences;
   if (extent == Extent::kSource) rows *= shape.source_length;
   if (extent == Extent::kTarget) rows *= shape.target_length;
+  if (extent == Extent::kTokens) rows = shape.tokens;
   return arena.take(fp32 ? accumulator_of(work) : work, rows, cols);
 }
 
@@ -49,17 +51,21 @@ Tensor Pass::contiguous(const Tensor& tensor) const {
 
 void Pass::add_gradient(ValueId id, op::Copy copy) const {
   Tensor& sum = frame.gradients[id];
-  copy.addend = sum;
-  if (!sum) {
+  bool started = static_cast<bool>(sum);
+  if (!started) {
     const Tensor& like = frame.values[id];
     sum = frame.arena->take(like.type, like.rows, like.cols);
+    // Clearing it all spares the readers from tracking who has reached each slice first.
+    if (!slice.whole()) stream.run(op::Zero{sum});
+    started = !slice.whole();
   }
-  copy.to = sum;
+  copy.to = slice.whole() ? sum : in_slice(sum);
+  copy.addend = started ? copy.to : Tensor{};
   stream.run(copy);
 }
 
 void Pass::give_gradient(ValueId id, const Tensor& share) const {
-  if (!frame.gradients[id] && share.contiguous()) {
+  if (slice.whole() && !frame.gradients[id] && share.contiguous()) {
     frame.gradients[id] = share;
   } else {
     add_gradient(id, {.from = share});
@@ -76,10 +82,10 @@ Pass::WeightGradient Pass::weight_gradient(ParameterId id) const {
 void Pass::add_product_gradient(ParameterId id, const Tensor& d_output, const Tensor& input) const {
   const WeightGradient sum = weight_gradient(id);
   stream.run(op::Gemm{.a = d_output,
-                         .b = input,
-                         .c = sum.tensor,
-                         .transpose_a = true,
-                         .accumulate = sum.accumulate});
+                      .b = input,
+                      .c = sum.tensor,
+                      .transpose_a = true,
+                      .accumulate = sum.accumulate});
 }
 
 void Pass::add_bias_gradient(ParameterId id, const Tensor& d_output) const {
@@ -100,6 +106,10 @@ Block::Block(Declaration declaration) : declaration_(std::move(declaration)) {
   std::erase(declaration_.reads, kNoId);
   std::erase(declaration_.writes, kNoId);
   std::erase(declaration_.parameters, kNoId);
+}
+
+void Block::continue_forward(const Pass& /*pass*/, Context& /*context*/) const {
+  throw std::logic_error(name() + " does not run in slices of time");
 }
 
 }  // namespace baton

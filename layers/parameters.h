@@ -29,6 +29,10 @@ struct ParameterSpec {
     return row < trainable_rows && (row >= std::ssize(frozen) || !frozen[row]);
   }
 
+  /// A shard of a matrix has that matrix's name, and holds its rows from `first_row` on.
+  std::int64_t first_row = 0;
+  std::int64_t whole_rows = 0;  ///< Of that matrix. Zero unless this is a shard.
+
   std::int64_t size() const { return rows * cols; }
   std::int64_t padded_size() const { return padded_rows * cols; }
 

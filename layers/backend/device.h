@@ -110,6 +110,7 @@ struct DeviceInfo {
   /// Tells cards apart, whatever numbers CUDA_VISIBLE_DEVICES gives them. Empty on the CPU.
   std::string uuid;
   int nccl_cores = 0;  ///< Multiprocessors set aside for NCCL. Zero if there is no such budget.
+  bool separate_gates = false;  ///< It takes `op::LstmSequence::gates`.
 };
 
 struct LstmShape {
@@ -119,6 +120,7 @@ struct LstmShape {
   std::int64_t units = 0;
   DType type = DType::kF32;
   bool training = false;
+  bool separate_gates = false;
 };
 
 enum class Priority : std::uint8_t { kLow, kHigh };

@@ -58,6 +58,8 @@ class Checker {
     optional("lengths", layer.lengths, kInt, 1, layer.batch);
     optional("first_cell", layer.first_cell, accumulator_of(work), layer.batch, units);
     that(layer.hidden.contiguous(), "hidden must be contiguous");
+    optional("gates", layer.gates, work, layer.input.rows, 4 * units);
+    that(layer.gates.contiguous(), "gates must be contiguous");
     that(layer.reserve != nullptr, "the reserve is missing");
   }
 
@@ -73,6 +75,13 @@ class Checker {
   void logits(const Tensor& logits, std::int64_t vocabulary) const {
     that(logits && vocabulary > 0 && vocabulary <= logits.cols,
          "the logits must cover the vocabulary");
+  }
+
+  void shard(const LogitShard& shard, const Tensor& sums) const {
+    logits(shard.logits, shard.words);
+    that(shard.first_word >= 0, "the first word must not be negative");
+    is("labels", shard.labels, kInt, 1, shard.logits.rows);
+    is("sums", sums, accumulator_of(shard.logits.type), shard.logits.rows, kRowSums);
   }
 
  private:
@@ -264,6 +273,29 @@ void check_one(const CrossEntropy& op) {
   check.is("labels", op.labels, kInt, 1, op.logits.rows);
   check.is("losses", op.losses, accumulator_of(op.logits.type), 1, op.logits.rows);
   check.that(op.step == nullptr || op.state != nullptr, "the gradient needs the training state");
+  check.that(op.label_smoothing >= 0 && op.label_smoothing < 1, "smoothing must lie in [0, 1)");
+}
+
+void check_one(const ShardSums& op) {
+  Checker("ShardSums").shard(op.shard, op.sums);
+}
+
+void check_one(const JoinShards& op) {
+  const Checker check("JoinShards");
+  const DType fp32 = accumulator_of(op.parts.type);
+  check.is("parts", op.parts, fp32, op.parts.rows, op.parts.cols);
+  check.that(op.parts.cols > 0 && op.parts.cols % kRowSums == 0, "each shard has three sums");
+  check.is("labels", op.labels, kInt, 1, op.parts.rows);
+  check.is("sums", op.sums, fp32, op.parts.rows, kRowSums);
+  check.is("losses", op.losses, fp32, 1, op.parts.rows);
+}
+
+void check_one(const ShardGradient& op) {
+  const Checker check("ShardGradient");
+  check.shard(op.shard, op.sums);
+  check.that(op.shard.first_word + op.shard.words <= op.vocabulary,
+             "the shard must lie within the vocabulary");
+  check.that(op.step != nullptr && op.state != nullptr, "the step or the state is missing");
   check.that(op.label_smoothing >= 0 && op.label_smoothing < 1, "smoothing must lie in [0, 1)");
 }
 

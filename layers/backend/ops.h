@@ -121,6 +121,9 @@ struct LstmSequence {
   Tensor first_cell;  ///< Optional, fp32 [B, H]. Zero if absent.
   bool training = false;
   void* reserve = nullptr;  ///< `Device::lstm_reserve_bytes`, kept untouched between the passes.
+  /// Optional where `DeviceInfo::separate_gates`: contiguous [T B, 4H], kept like the reserve. It
+  /// lets one LstmWeightGradient cover positions that ran in several slices.
+  Tensor gates;
 
   std::int64_t time() const { return input.rows / batch; }
   std::int64_t units() const { return hidden.cols; }
@@ -228,6 +231,42 @@ struct CrossEntropy {
   Tensor losses;                      ///< Out, fp32 [1, N].
   const StepInputs* step = nullptr;   ///< Optional.
   const TrainState* state = nullptr;  ///< Present with `step`.
+  float label_smoothing = 0;
+};
+
+/// CrossEntropy over a vocabulary that is split among shards takes three operations. They pass on
+/// three sums for each row: the largest logit m, the sum of exp(logit - m), and the label's logit.
+inline constexpr std::int64_t kRowSums = 3;
+
+/// One shard's logits, which are those of the words `first_word` to `first_word + words`.
+struct LogitShard {
+  Tensor logits;  ///< [N, words + padding]
+  std::int64_t first_word = 0;
+  std::int64_t words = 0;
+  Tensor labels;  ///< Int [1, N], counted in the whole vocabulary.
+};
+
+/// A label outside the shard counts as a logit of zero.
+struct ShardSums {
+  LogitShard shard;
+  Tensor sums;  ///< Out, fp32 [N, 3].
+};
+
+/// From each of K shards' sums to those of the whole vocabulary, and CrossEntropy's losses.
+struct JoinShards {
+  Tensor parts;   ///< Fp32 [N, 3 K].
+  Tensor labels;  ///< Int [1, N].
+  Tensor sums;    ///< Out, fp32 [N, 3].
+  Tensor losses;  ///< Out, fp32 [1, N].
+};
+
+/// Overwrites a shard's logits with their gradient, as CrossEntropy does.
+struct ShardGradient {
+  LogitShard shard;
+  Tensor sums;  ///< Fp32 [N, 3], of the whole vocabulary.
+  std::int64_t vocabulary = 0;
+  const StepInputs* step = nullptr;
+  const TrainState* state = nullptr;
   float label_smoothing = 0;
 };
 
@@ -398,11 +437,11 @@ struct Delay {
   double seconds = 0;
 };
 
-using Any =
-    std::variant<Zero, Copy, Gemm, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
-                 LstmForward, LstmBackward, LstmWeightGradient, Attend, AttendBackward,
-                 MemoryBackward, ScoreWeights, ScoreWeightsBackward, CrossEntropy, PrepareUpdate,
-                 Update, Draw, TopWords, AdvanceBeams, Delay, MixWords, SteerWords, ShareBeams>;
+using Any = std::variant<Zero, Copy, Gemm, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
+                         LstmForward, LstmBackward, LstmWeightGradient, Attend, AttendBackward,
+                         MemoryBackward, ScoreWeights, ScoreWeightsBackward, CrossEntropy,
+                         PrepareUpdate, Update, Draw, TopWords, AdvanceBeams, Delay, MixWords,
+                         SteerWords, ShareBeams, ShardSums, JoinShards, ShardGradient>;
 
 /// Throws std::invalid_argument if shapes or types do not fit together.
 void check(const Any& operation);

@@ -12,7 +12,9 @@ struct Reserve {
   Tensor product;  // [batch, units]
 
   Reserve(Arena& arena, const LstmShape& shape)
-      : gates(arena.take(shape.type, shape.time * shape.batch, 4 * shape.units)),
+      : gates(shape.separate_gates
+                  ? Tensor{}
+                  : arena.take(shape.type, shape.time * shape.batch, 4 * shape.units)),
         cells(arena.take(accumulator_of(shape.type), (shape.time + 1) * shape.batch, shape.units)),
         d_cell(arena.take(accumulator_of(shape.type), shape.batch, shape.units)),
         product(arena.take(shape.type, shape.batch, shape.units)) {}
@@ -21,7 +23,9 @@ struct Reserve {
 Reserve reserve_of(const op::LstmSequence& layer) {
   const LstmShape shape = shape_of(layer);
   Arena arena(layer.reserve, reserve_bytes(shape));
-  return {arena, shape};
+  Reserve reserve(arena, shape);
+  if (layer.gates) reserve.gates = layer.gates;
+  return reserve;
 }
 
 op::Cell cell_at(const op::LstmSequence& layer, const Reserve& reserve, std::int64_t t) {
@@ -93,8 +97,13 @@ void run_steps(Stream& stream, const op::LstmBackward& backward, const Reserve& 
 }  // namespace
 
 LstmShape shape_of(const op::LstmSequence& layer) {
-  return {layer.time(),  layer.batch,      layer.input.cols,
-          layer.units(), layer.input.type, layer.training};
+  return {layer.time(),
+          layer.batch,
+          layer.input.cols,
+          layer.units(),
+          layer.input.type,
+          layer.training,
+          static_cast<bool>(layer.gates)};
 }
 
 Tensor gates_of(const op::LstmSequence& layer) {
@@ -111,9 +120,9 @@ void run(Stream& stream, const op::LstmForward& forward, const Recurrence& recur
   const op::LstmSequence& layer = forward.layer;
   const Reserve reserve = reserve_of(layer);
   stream.run(op::Gemm{.a = layer.input,
-                         .b = input_part(layer, layer.weights),
-                         .c = reserve.gates,
-                         .transpose_b = true});
+                      .b = input_part(layer, layer.weights),
+                      .c = reserve.gates,
+                      .transpose_b = true});
   if (recurrence) return recurrence(reserve.gates, reserve.cells);
   run_steps(stream, forward, reserve);
 }
@@ -134,10 +143,10 @@ void run(Stream& stream, const op::LstmWeightGradient& gradient) {
   const Tensor d_gates = gates_of(layer);
   const auto add = [&](const Tensor& read, const Tensor& d_weights) {
     stream.run(op::Gemm{.a = d_gates,
-                           .b = read,
-                           .c = d_weights,
-                           .transpose_a = true,
-                           .accumulate = gradient.accumulate});
+                        .b = read,
+                        .c = d_weights,
+                        .transpose_a = true,
+                        .accumulate = gradient.accumulate});
   };
   add(layer.input, input_part(layer, gradient.d_weights));
   add(layer.hidden.slice_rows(0, layer.input.rows), recurrent_part(layer, gradient.d_weights));

@@ -18,7 +18,7 @@ void run(Stream& stream, const op::LstmForward& forward, const Recurrence& recur
 void run(Stream& stream, const op::LstmBackward& backward, const Recurrence& recurrence = {});
 void run(Stream& stream, const op::LstmWeightGradient& gradient);
 
-/// The `gates` of a Recurrence, in the layer's reserve.
+/// The `gates` of a Recurrence, in the layer's reserve unless it has them apart.
 Tensor gates_of(const op::LstmSequence& layer);
 LstmShape shape_of(const op::LstmSequence& layer);
 

@@ -1,7 +1,8 @@
 // The input-feeding loop. Only what depends on the position before stays inside it: the
 // embedding's share of the first layer, every weight gradient and the gradient of the memory are
-// each one operation over all positions.
+// each one operation over all positions, even when the loop runs in slices of time.
 
+#include <algorithm>
 #include <utility>
 
 #include "layers/backend/fused.h"
@@ -12,6 +13,12 @@ namespace {
 
 Tensor last_cols(const Tensor& tensor, std::int64_t count) {
   return tensor.slice_cols(tensor.cols - count, count);
+}
+
+/// Whether the loop has the form of fused::Loop.
+bool has_fused_form(const AttentionDecoder& wiring) {
+  return wiring.cells.size() == 2 && !wiring.cells[1].residual && wiring.state_weights != kNoId &&
+         wiring.query_weights == kNoId && wiring.direction == kNoId;
 }
 
 struct LayerTensors {
@@ -53,8 +60,8 @@ class DecoderContext final : public Context {
   }
 
   void forward(const Pass& pass) {
-    start(pass);
-    if (!can_fuse() || !pass.stream.run_fused({as_fused(pass)})) step_forward(pass);
+    if (pass.slice.first()) start(pass);
+    if (!run_fused(pass)) step_forward(pass);
     pass.set_value(wiring_.output, top());
     pass.set_value(wiring_.contexts, contexts_.slice_rows(wiring_.lagged ? 0 : batch_, rows_));
     if (pass.frame.training) return;
@@ -67,9 +74,10 @@ class DecoderContext final : public Context {
   }
 
   void backward_input(const Pass& pass) {
-    start_backward(pass);
-    if (!can_fuse() || !pass.stream.run_fused({as_fused_backward(pass)})) step_backward(pass);
-    finish_backward(pass);
+    if (pass.slice.last()) start_backward(pass);
+    fill_context_gradients(pass);
+    if (!can_fuse(pass) || !pass.stream.run_fused({as_fused_backward(pass)})) step_backward(pass);
+    if (pass.slice.first()) finish_backward(pass.whole());
   }
 
   void backward_weights(const Pass& pass) const {
@@ -128,28 +136,41 @@ class DecoderContext final : public Context {
   /// With one position there is nothing to gain from a separate product.
   bool embedding_is_hoisted() const { return time_ > 1; }
 
-  bool can_fuse() const {
-    return layers_.size() == 2 && !wiring_.cells[1].residual && mixes_state() &&
-           !memory_.additive && wiring_.direction == kNoId && embedding_is_hoisted();
+  bool can_fuse(const Pass& pass) const {
+    return has_fused_form(wiring_) && pass.slice.positions(time_).size() > 1;
   }
 
   fused::Loop as_fused(const Pass& pass) const {
+    const std::int64_t first = pass.slice.positions(time_).begin;
+    const Tensor outputs = pass.in_slice(top());
     const auto layer = [&](std::size_t l) {
-      return fused::LoopLayer{.inputs = last_cols(layers_[l].inputs, 2 * units_),
+      const Tensor inputs = layers_[l].inputs.slice_rows(first * batch_, outputs.rows + batch_);
+      return fused::LoopLayer{.inputs = last_cols(inputs, 2 * units_),
                               .weights = last_cols(weights(pass, l), 2 * units_),
                               .bias = pass.weights(wiring_.cells[l].bias),
                               .forget_bias = wiring_.cells[l].forget_bias,
-                              .dropout = dropout(pass, l).from(0, l == 0 ? units_ : 0),
-                              .gates = layers_[l].gates,
-                              .first_cell = cell(pass, l, 0).before,
-                              .cells = layers_[l].cells.slice_rows(batch_, rows_)};
+                              .dropout = dropout(pass, l).from(first, l == 0 ? units_ : 0),
+                              .gates = pass.in_slice(layers_[l].gates),
+                              .first_cell = cell(pass, l, first).before,
+                              .cells = pass.in_slice(layers_[l].cells.slice_rows(batch_, rows_))};
     };
     return {.memory = memory_,
             .layers = {layer(0), layer(1)},
             .state_weights = pass.weights(wiring_.state_weights),
-            .outputs = top(),
-            .contexts = contexts_.slice_rows(batch_, rows_),
-            .alignments = alignments_};
+            .outputs = outputs,
+            .contexts = pass.in_slice(contexts_.slice_rows(batch_, rows_)),
+            .alignments = pass.in_slice(alignments_)};
+  }
+
+  bool run_fused(const Pass& pass) const {
+    if (!can_fuse(pass) || !pass.stream.run_fused({as_fused(pass)})) return false;
+    // The kernel does not feed its last context on.
+    if (const std::int64_t next = pass.slice.positions(time_).end; next < time_) {
+      pass.stream.run(op::Copy{.from = at(contexts_, next),
+                               .to = fed_context(next),
+                               .dropout = dropout(pass, 0).from(next, units_)});
+    }
+    return true;
   }
 
   fused::LoopBackward as_fused_backward(const Pass& pass) const {
@@ -163,15 +184,19 @@ class DecoderContext final : public Context {
   }
 
   void step_forward(const Pass& pass) const {
-    for (std::int64_t t = 0; t < time_; ++t) {
+    const Interval positions = pass.slice.positions(time_);
+    for (std::int64_t t = positions.begin; t < positions.end; ++t) {
       for (std::size_t l = 0; l < layers_.size(); ++l) step_layer(pass, l, t);
       attend(pass, t);
     }
   }
 
   void step_backward(const Pass& pass) const {
-    for (const LayerTensors& layer : layers_) pass.stream.run(op::Zero{layer.d_cell});
-    for (std::int64_t t = time_ - 1; t >= 0; --t) {
+    if (pass.slice.last()) {
+      for (const LayerTensors& layer : layers_) pass.stream.run(op::Zero{layer.d_cell});
+    }
+    const Interval positions = pass.slice.positions(time_);
+    for (std::int64_t t = positions.end - 1; t >= positions.begin; --t) {
       step_layer_back(pass, layers_.size() - 1, t, attend_back(pass, t));
       for (std::size_t l = layers_.size() - 1; l > 0; --l) {
         step_layer_back(pass, l - 1, t, from_layer_above(pass, l, t));
@@ -198,9 +223,9 @@ class DecoderContext final : public Context {
     pass.stream.run_together(copies);
     if (embedding_is_hoisted()) {
       pass.stream.run(op::Gemm{.a = embedding,
-                                  .b = weights(pass, 0).slice_cols(0, units_),
-                                  .c = layers_[0].gates,
-                                  .transpose_b = true});
+                               .b = weights(pass, 0).slice_cols(0, units_),
+                               .c = layers_[0].gates,
+                               .transpose_b = true});
     }
   }
 
@@ -253,24 +278,27 @@ class DecoderContext final : public Context {
     if (memory_.additive) d_queries_ = pass.take(rows_, units_);
 
     const Tensor given = pass.gradient(wiring_.contexts);
-    if (given && !wiring_.lagged) {
-      d_contexts_ = given;
-      return;
-    }
-    d_contexts_ = pass.take(rows_, width_);
-    const std::int64_t shifted = given ? rows_ - batch_ : 0;
+    d_contexts_ = given && !wiring_.lagged ? given : pass.take(rows_, width_);
+  }
+
+  /// Contexts that lag have their gradient one position later, and unread ones have none.
+  void fill_context_gradients(const Pass& pass) const {
+    const Tensor given = pass.gradient(wiring_.contexts);
+    if (given && !wiring_.lagged) return;
+    const Tensor to = pass.in_slice(d_contexts_);
+    const std::int64_t next = (pass.slice.positions(time_).begin + 1) * batch_;
+    const std::int64_t shifted = given ? std::min(to.rows, rows_ - next) : 0;
     if (shifted > 0) {
-      pass.stream.run(
-          op::Copy{given.slice_rows(batch_, shifted), d_contexts_.slice_rows(0, shifted)});
+      pass.stream.run(op::Copy{given.slice_rows(next, shifted), to.slice_rows(0, shifted)});
     }
-    pass.stream.run(op::Zero{d_contexts_.slice_rows(shifted, rows_ - shifted)});
+    if (shifted < to.rows) pass.stream.run(op::Zero{to.slice_rows(shifted, to.rows - shifted)});
   }
 
   /// The gradients of the context and the h that the first layer read at position t.
   void back_through_first_layer(const Pass& pass, std::int64_t t) const {
     const LayerTensors& first = layers_[0];
-    pass.stream.run(op::Gemm{at(first.gates, t), last_cols(weights(pass, 0), first.d_loop.cols),
-                                first.d_loop});
+    pass.stream.run(
+        op::Gemm{at(first.gates, t), last_cols(weights(pass, 0), first.d_loop.cols), first.d_loop});
   }
 
   /// Returns the ways in which the top layer's output gets its gradient.
@@ -296,9 +324,9 @@ class DecoderContext final : public Context {
     if (memory_.additive) {
       if (given) pass.stream.run(op::Copy{given, d_output_});
       pass.stream.run(op::Gemm{.a = d_query,
-                                  .b = query_weights,
-                                  .c = d_output_,
-                                  .accumulate = static_cast<bool>(given)});
+                               .b = query_weights,
+                               .c = d_output_,
+                               .accumulate = static_cast<bool>(given)});
     }
     return {.above = at(d_contexts_, t),
             .weights = pass.weights(wiring_.state_weights),
@@ -382,6 +410,8 @@ Block::Declaration declare(const AttentionDecoder& wiring) {
     all.writes.insert(all.writes.end(), {cell.last.hidden, cell.last.cell});
     all.parameters.insert(all.parameters.end(), {cell.weights, cell.bias});
   }
+  // fused::LoopBackward takes no gradient of the last state, so it needs all positions at once.
+  all.slicing = has_fused_form(wiring) ? Block::Slicing::kForward : Block::Slicing::kBoth;
   return all;
 }
 
@@ -394,6 +424,10 @@ class DecoderBlock final : public Block {
     auto loop = std::make_unique<DecoderContext>(wiring_, pass);
     loop->forward(pass);
     return loop;
+  }
+
+  void continue_forward(const Pass& pass, Context& context) const override {
+    static_cast<DecoderContext&>(context).forward(pass);
   }
 
   void backward_input(const Pass& pass, Context& context) const override {

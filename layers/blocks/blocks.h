@@ -93,10 +93,45 @@ struct Softmax {
   float label_smoothing = 0;
 };
 
+/// The projection onto some of the words. It writes their op::ShardSums. What comes back in place
+/// of the gradient of those is the sums of the whole vocabulary, from which its gradients follow.
+struct SoftmaxShard {
+  Softmax softmax;  ///< Its weights are the shard's, and it predicts nothing.
+  Interval words;
+  ValueId sums = kNoId;
+};
+
+/// Joins the shards' sums into the loss.
+struct ShardedLoss {
+  std::string name;
+  std::vector<ValueId> sums;
+};
+
+/// Looks up those words that lie in one shard of a tied table. The others give zeros.
+struct EmbeddingShard {
+  std::string name;
+  Side side = Side::kSource;
+  ParameterId table = kNoId;
+  int shard = 0;
+  Interval words;
+  ValueId output = kNoId;
+};
+
+/// Adds up what the shards of a table have looked up.
+struct EmbeddingSum {
+  std::string name;
+  std::vector<ValueId> parts;
+  std::vector<ValueId> outputs;  ///< As in Embedding.
+};
+
+std::unique_ptr<Block> make(SoftmaxShard wiring);
+std::unique_ptr<Block> make(ShardedLoss wiring);
+std::unique_ptr<Block> make(EmbeddingShard wiring);
+std::unique_ptr<Block> make(EmbeddingSum wiring);
 std::unique_ptr<Block> make(Embedding wiring);
 std::unique_ptr<Block> make(LstmLayer wiring);
 std::unique_ptr<Block> make(AttentionMemory wiring);
 std::unique_ptr<Block> make(AttentionDecoder wiring);
-std::unique_ptr<Block> make(Softmax wiring);
+std::unique_ptr<Block> make(const Softmax& wiring);
 
 }  // namespace baton::blocks

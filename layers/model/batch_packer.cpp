@@ -71,32 +71,80 @@ void write_sentences(std::span<const SentencePair> batch, const std::vector<std:
   }
 }
 
+void write_slice_lengths(const BatchView& view, int slices) {
+  for (int s = 0; s < slices; ++s) {
+    const Interval positions = TimeSlice{s, slices}.positions(view.shape.source_length);
+    std::ranges::transform(
+        ints(view.source_lengths), ints(view.slice_lengths.slice_rows(s, 1)).begin(),
+        [&](std::int64_t length) {
+          return std::clamp<std::int64_t>(length - positions.begin, 0, positions.size());
+        });
+  }
+}
+
+/// Puts the tokens in the order of their positions, each in the first slice that may take it.
+void order_tokens_by_slice(const BatchView& view, int slices) {
+  const auto by_token = ints(view.labels);
+  const std::vector labels(by_token.begin(), by_token.end());
+  fill({view.labels, view.token_rows}, -1);
+  std::int64_t next = 0;
+  for (int s = 0; s < slices; ++s) {
+    const TimeSlice slice{s, slices};
+    const Interval positions = slice.positions(view.shape.target_length);
+    const std::int64_t batch = view.shape.sentences;
+    next = std::max(next, slice.tokens(view.shape).begin);
+    for (std::int64_t row = positions.begin * batch; row < positions.end * batch; ++row) {
+      std::int32_t& token = ints(view.row_tokens)[row];
+      if (token < 0) continue;
+      by_token[next] = labels[token];
+      ints(view.token_rows)[next] = row;
+      token = next++;
+    }
+  }
+}
+
+void write_shard_rows(const SideView& side, std::int64_t vocabulary) {
+  const int shards = side.shard_rows.rows;
+  for (int s = 0; s < shards; ++s) {
+    const Interval own = part_of(vocabulary, s, shards);
+    std::ranges::transform(ints(side.kept), ints(side.shard_rows.slice_rows(s, 1)).begin(),
+                           [&](std::int32_t word) {
+                             return word >= own.begin && word < own.end ? word - own.begin : -1;
+                           });
+  }
+}
+
 }  // namespace
 
 /// The block holds StepInputs, each table's touched rows, and then the micro-batches.
 struct BatchPacker::Layout {
+  const StepInputs* step = nullptr;
   std::vector<Tensor> table_rows;
-  std::vector<BatchView> views;  // In the order of `own_`.
-  std::size_t bytes = 0;
+  Arena views;  // Where the micro-batches begin, in the order of `own_`.
+  std::size_t view_bytes = 0;
 };
 
 BatchPacker::BatchPacker(const Model& model, int micro_batches, std::vector<int> own,
-                         bool few_shapes, bool pad_lengths)
+                         bool few_shapes, bool pad_lengths, int time_slices)
     : config_(model.config()),
       own_(std::move(own)),
       few_shapes_(few_shapes),
       pad_lengths_(pad_lengths),
+      time_slices_(time_slices),
       dealt_(micro_batches) {
   for (const Side side : {Side::kSource, Side::kTarget}) {
     const ParameterId id =
         side == Side::kSource ? model.parts().source_table : model.parts().target_table;
     if (tables_.empty() || tables_.back().id != id) {
       const ParameterSpec& spec = model.parameters()[id];
+      const bool split = spec.whole_rows > 0;
+      const std::int64_t words = split ? spec.whole_rows : spec.rows;
       tables_.push_back({.id = id,
                          .trainable_rows = spec.trainable_rows,
-                         .dense_rows = spec.table ? 0 : spec.padded_rows,
-                         .seen = std::vector<std::uint64_t>(spec.rows / 64 + 1),
-                         .place = std::vector<std::int32_t>(spec.rows, -1)});
+                         .dense_rows = spec.table ? 0 : std::max(spec.padded_rows, words),
+                         .shards = split ? model.softmax_shards() : 1,
+                         .seen = std::vector<std::uint64_t>(words / 64 + 1),
+                         .place = std::vector<std::int32_t>(words, -1)});
       if (!spec.table) std::iota(tables_.back().place.begin(), tables_.back().place.end(), 0);
     }
     tables_.back().sides.push_back(side);
@@ -111,25 +159,31 @@ BatchShape BatchPacker::largest_shape(const BatchLimits& limits) const {
 }
 
 std::size_t BatchPacker::bytes(const BatchShape& shape) const {
-  return lay_out(shape, nullptr).bytes;
+  const Layout layout = lay_out(shape, nullptr);
+  return layout.views.used() + own_.size() * layout.view_bytes;
 }
 
 BatchShape BatchPacker::pack(std::span<const SentencePair> batch, const StepInputs& step,
                              void* host) {
   const BatchShape shape = deal(batch);
-  const Layout layout = lay_out(shape, host);
+  Layout layout = lay_out(shape, host);
   *static_cast<StepInputs*>(host) = step;
   for (std::size_t t = 0; t < tables_.size(); ++t) {
     find_touched_rows(batch, tables_[t]);
     fill({layout.table_rows[t]}, -1);
     std::ranges::copy(tables_[t].touched, ints(layout.table_rows[t]).begin());
   }
-  for (std::size_t i = 0; i < own_.size(); ++i) {
-    const BatchView& view = layout.views[i];
-    write_sentences(batch, dealt_.at(own_[i]), config_, view);
+  for (const int micro_batch : own_) {
+    const BatchView view = take_view(shape, layout.step, layout.views);
+    write_sentences(batch, dealt_.at(micro_batch), config_, view);
+    if (time_slices_ > 1) {
+      write_slice_lengths(view, time_slices_);
+      order_tokens_by_slice(view, time_slices_);
+    }
     for (const Side side : {Side::kSource, Side::kTarget}) {
       if (config_.word_dropout > 0) drop_words(side, view);
       group_by_word(view.side(side), table_of(side));
+      write_shard_rows(view.side(side), config_.target_vocabulary);
     }
   }
   return shape;
@@ -141,7 +195,13 @@ std::int64_t BatchPacker::touched_rows(ParameterId table) const {
 }
 
 BatchView BatchPacker::view(const BatchShape& shape, void* block, int micro_batch) const {
-  return lay_out(shape, block).views.at(std::ranges::find(own_, micro_batch) - own_.begin());
+  const auto found = std::ranges::lower_bound(own_, micro_batch);
+  if (found == own_.end() || *found != micro_batch) {
+    throw std::out_of_range("this micro-batch is not packed here");
+  }
+  Layout layout = lay_out(shape, block);
+  layout.views.take_bytes((found - own_.begin()) * layout.view_bytes);
+  return take_view(shape, layout.step, layout.views);
 }
 
 Tensor BatchPacker::table_rows(const BatchShape& shape, void* block, ParameterId table) const {
@@ -275,36 +335,45 @@ void BatchPacker::group_by_word(const SideView& side, const Table& table) {
 
 BatchPacker::Layout BatchPacker::lay_out(const BatchShape& shape, void* block) const {
   Arena arena = block != nullptr ? Arena(block, SIZE_MAX) : Arena::measuring();
+  const auto* step = static_cast<const StepInputs*>(arena.take_bytes(sizeof(StepInputs)));
+  std::vector<Tensor> table_rows;
+  table_rows.reserve(tables_.size());
+  for (const Table& table : tables_) {
+    table_rows.push_back(
+        arena.take(DType::kI32, 1, table.dense_rows > 0 ? 0 : capacity(table, shape)));
+  }
+  Arena one = Arena::measuring();
+  take_view(shape, step, one);
+  return {step, std::move(table_rows), arena, one.used()};
+}
+
+BatchView BatchPacker::take_view(const BatchShape& shape, const StepInputs* step,
+                                 Arena& arena) const {
   const auto take = [&](std::int64_t count) { return arena.take(DType::kI32, 1, count); };
+  const auto take_for_each = [&](int parts, std::int64_t count) {
+    return parts > 1 ? arena.take(DType::kI32, parts, count) : Tensor{};
+  };
   const auto take_side = [&](Side side, std::int64_t rows) {
     SideView view{take(rows), take(rows), take(capacity(table_of(side), shape) + 1)};
     view.kept = config_.word_dropout > 0 ? take(rows) : view.words;
+    view.shard_rows = take_for_each(table_of(side).shards, rows);
     return view;
   };
   const std::int64_t source_rows = shape.sentences * shape.source_length;
   const std::int64_t target_rows = shape.sentences * shape.target_length;
-
-  Layout layout;
-  const auto* step = static_cast<const StepInputs*>(arena.take_bytes(sizeof(StepInputs)));
-  for (const Table& table : tables_) {
-    layout.table_rows.push_back(take(table.dense_rows > 0 ? 0 : capacity(table, shape)));
-  }
-  for (std::size_t i = 0; i < own_.size(); ++i) {
-    layout.views.push_back({.shape = shape,
-                            .step = step,
-                            .sentences = take(shape.sentences),
-                            .source = take_side(Side::kSource, source_rows),
-                            .target = take_side(Side::kTarget, target_rows),
-                            .source_lengths = take(shape.sentences),
-                            .reversed_rows = take(source_rows),
-                            .last_rows = take(shape.sentences),
-                            .ending_here = take(source_rows),
-                            .token_rows = take(shape.tokens),
-                            .row_tokens = take(target_rows),
-                            .labels = take(shape.tokens)});
-  }
-  layout.bytes = arena.used();
-  return layout;
+  return {.shape = shape,
+          .step = step,
+          .sentences = take(shape.sentences),
+          .source = take_side(Side::kSource, source_rows),
+          .target = take_side(Side::kTarget, target_rows),
+          .source_lengths = take(shape.sentences),
+          .reversed_rows = take(source_rows),
+          .last_rows = take(shape.sentences),
+          .ending_here = take(source_rows),
+          .token_rows = take(shape.tokens),
+          .row_tokens = take(target_rows),
+          .labels = take(shape.tokens),
+          .slice_lengths = take_for_each(time_slices_, shape.sentences)};
 }
 
 }  // namespace baton

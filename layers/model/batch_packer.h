@@ -17,8 +17,9 @@ class BatchPacker {
  public:
   /// Packs the micro-batches listed in `own`, out of `micro_batches`. With `few_shapes`, sizes are
   /// rounded up so that graphs are reused, and with `pad_lengths` as well, so are the lengths.
+  /// `own` is ascending.
   BatchPacker(const Model& model, int micro_batches, std::vector<int> own, bool few_shapes,
-              bool pad_lengths = false);
+              bool pad_lengths = false, int time_slices = 1);
 
   /// No batch within the limits has a larger shape, in any dimension.
   BatchShape largest_shape(const BatchLimits& limits) const;
@@ -42,7 +43,8 @@ class BatchPacker {
     ParameterId id = 0;
     std::vector<Side> sides;
     std::int64_t trainable_rows = 0;
-    std::int64_t dense_rows = 0;        // Unless zero, the gradient has all these, in place.
+    std::int64_t dense_rows = 0;  // Unless zero, the gradient has all these, in place.
+    int shards = 1;
     std::vector<std::int32_t> touched;  // Ascending.
     std::vector<std::uint64_t> seen;    // A bit for each word, while they are being found.
     std::vector<std::int32_t> place;    // By word: its index in `touched`, or -1.
@@ -59,11 +61,13 @@ class BatchPacker {
   void drop_words(Side side, const BatchView& view) const;
   void group_by_word(const SideView& side, const Table& table);
   Layout lay_out(const BatchShape& shape, void* block) const;
+  BatchView take_view(const BatchShape& shape, const StepInputs* step, Arena& arena) const;
 
   ModelConfig config_;
   std::vector<int> own_;
   bool few_shapes_;
   bool pad_lengths_;
+  int time_slices_;
   std::vector<Table> tables_;
   std::vector<std::vector<std::int32_t>> dealt_;  // The sentences of each micro-batch.
   std::vector<std::int32_t> cursors_;

@@ -2,55 +2,50 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <map>
+#include <mutex>
 #include <set>
 #include <stdexcept>
+
+#include "layers/model/config_faults.h"
 
 namespace baton {
 namespace {
 
-void require(bool holds, const std::string& message) {
-  if (!holds) throw std::invalid_argument(message);
-}
-
-const ModelConfig& validated(const ModelConfig& config) {
-  require(config.units > 0, "--num_units must be at least 1");
-  require(config.encoder_layers > 0 && config.decoder_layers > 0,
-          "--num_layers must be at least 1 on each side");
-  for (const auto& [flag, share] : {std::pair("--dropout", config.dropout),
-                                    std::pair("--output_dropout", config.output_dropout),
-                                    std::pair("--word_dropout", config.word_dropout),
-                                    std::pair("--label_smoothing", config.label_smoothing)}) {
-    require(share >= 0 && share < 1, fmt::format("{} must be at least 0 and below 1", flag));
+const ModelConfig& validated(const ModelConfig& config, int softmax_shards) {
+  if (const std::optional<ConfigFault> fault = find_fault(config)) {
+    throw std::invalid_argument(describe(*fault));
   }
-  require(!config.tie_embeddings ||
-              !(config.share_vocabulary ? config.pretrained_source : config.pretrained_target),
-          "--tie_embeddings trains the target's embeddings, which --embed_prefix would freeze");
-  require(config.source_vocabulary >= 3 && config.target_vocabulary >= 3,
-          "a vocabulary needs at least three entries");
-  require(std::min(config.start_word, config.end_word) >= 0 &&
-              std::max(config.start_word, config.end_word) < config.target_vocabulary,
-          "--sos and --eos must be in the target vocabulary");
-  require(!config.share_vocabulary || config.source_vocabulary == config.target_vocabulary,
-          "--share_vocab needs one vocabulary for both sides");
-  require(config.encoder != EncoderType::kBi || config.encoder_layers % 2 == 0,
-          fmt::format("--encoder_type=bi needs an even number of encoder layers, half for each "
-                      "direction, but --num_layers or --num_encoder_layers gives {}",
-                      config.encoder_layers));
-  require(config.encoder != EncoderType::kGnmt || config.encoder_layers >= 2,
-          "--encoder_type=gnmt needs at least two encoder layers (--num_layers)");
-  require(
-      config.attention != AttentionType::kNone || config.encoder_layers == config.decoder_layers,
-      fmt::format("without --attention each decoder layer starts from an encoder layer, so "
-                  "--num_encoder_layers ({}) must equal --num_decoder_layers ({})",
-                  config.encoder_layers, config.decoder_layers));
+  if (softmax_shards < 1 || softmax_shards > config.target_vocabulary) {
+    throw std::invalid_argument(fmt::format("a softmax over {} words cannot have {} shards",
+                                            config.target_vocabulary, softmax_shards));
+  }
   return config;
 }
 
 }  // namespace
 
-Model::Model(const ModelConfig& config)
-    : config_(validated(config)), parts_(build_model(config_)) {}
+/// Ranks that are threads share one model.
+struct Model::Variants {
+  std::mutex mutex;
+  std::map<int, Model> by_shards;
+};
+
+Model::Model(const ModelConfig& config) : Model(config, 1) {}
+
+Model::Model(const ModelConfig& config, int softmax_shards)
+    : config_(validated(config, softmax_shards)),
+      softmax_shards_(softmax_shards),
+      parts_(build_model(config_, softmax_shards)),
+      variants_(std::make_shared<Variants>()) {}
+
+const Model& Model::with_softmax_shards(int shards) const {
+  if (shards == softmax_shards_) return *this;
+  const std::lock_guard lock(variants_->mutex);
+  std::map<int, Model>& known = variants_->by_shards;
+  if (!known.contains(shards)) known.emplace(shards, Model(config_, shards));
+  return known.at(shards);
+}
 
 std::vector<ValueId> Model::live_values(int cut) const {
   std::set<ValueId> written;

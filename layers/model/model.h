@@ -24,9 +24,16 @@ struct Carry {
   ValueId last = kNoId;
 };
 
+/// Where a block of a model with a split softmax comes from.
+struct BlockOrigin {
+  int block = 0;     ///< In the model without shards.
+  double share = 1;  ///< Of that block's work.
+};
+
 /// The parts of a model, as `build_model` lists them.
 struct ModelParts {
   std::vector<std::unique_ptr<Block>> blocks;
+  std::vector<BlockOrigin> origins;  ///< By block.
   std::vector<ValueSpec> values;
   std::vector<ParameterSpec> parameters;
 
@@ -43,8 +50,13 @@ struct ModelParts {
 /// A chain of blocks from source words to the loss. It describes; it holds no weights.
 class Model {
  public:
-  /// Throws std::invalid_argument, in the words of the flags, if the settings are impossible.
+  /// Throws std::invalid_argument if the settings are impossible.
   explicit Model(const ModelConfig& config);
+
+  /// The same model for training, with the softmax and any table that is tied to it split by
+  /// vocabulary. It lives as long as this one. There must be a word for each shard.
+  const Model& with_softmax_shards(int shards) const;
+  int softmax_shards() const { return softmax_shards_; }
 
   const ModelConfig& config() const { return config_; }
   const ModelParts& parts() const { return parts_; }
@@ -65,11 +77,17 @@ class Model {
   ParameterViews make_views() const;
 
  private:
+  struct Variants;
+
+  Model(const ModelConfig& config, int softmax_shards);
+
   ModelConfig config_;
+  int softmax_shards_;
   ModelParts parts_;
+  std::shared_ptr<Variants> variants_;
 };
 
 /// Wires up the blocks that a configuration asks for.
-ModelParts build_model(const ModelConfig& config);
+ModelParts build_model(const ModelConfig& config, int softmax_shards);
 
 }  // namespace baton

@@ -23,7 +23,8 @@ constexpr float kTruncatedDeviation = 0.87962566F;
 
 class Builder {
  public:
-  explicit Builder(const ModelConfig& config) : config_(config), units_(config.units) {}
+  Builder(const ModelConfig& config, int shards)
+      : config_(config), units_(config.units), shards_(shards) {}
 
   ModelParts build() && {
     const std::vector<ValueId> memory = add_encoder();
@@ -33,11 +34,19 @@ class Builder {
                                : add_matrix("softmax/weights", config_.target_vocabulary, units_);
     // The softmax gives every row a gradient.
     parts_.parameters[weights].table = false;
-    const std::int64_t padded = parts_.parameters[weights].padded_rows =
+    const std::int64_t padded =
         round_up<std::int64_t>(config_.target_vocabulary, kVocabularyMultiple);
     parts_.prediction = add_value("prediction", Extent::kTarget, padded);
-    add(blocks::Softmax{"softmax", top, weights, config_.target_vocabulary, parts_.prediction,
-                        config_.output_dropout, next_site_, config_.label_smoothing});
+    const blocks::Softmax softmax{"softmax",         top,
+                                  weights,           config_.target_vocabulary,
+                                  parts_.prediction, config_.output_dropout,
+                                  next_site_,        config_.label_smoothing};
+    if (shards_ > 1) {
+      add_softmax_shards(softmax);
+    } else {
+      parts_.parameters[weights].padded_rows = padded;
+      add(softmax);
+    }
     return std::move(parts_);
   }
 
@@ -60,9 +69,67 @@ class Builder {
     return config_.residual ? config_.decoder_layers - 1 : 0;
   }
 
+  /// `share` is its part in the work of the block that it stands for without shards.
   template <typename Wiring>
-  void add(Wiring wiring) {
+  void add(Wiring wiring, double share = 1) {
+    add_shard(std::move(wiring), share);
+    ++unsharded_blocks_;
+  }
+
+  /// Shards come in front of the block that joins them.
+  template <typename Wiring>
+  void add_shard(Wiring wiring, double share) {
     parts_.blocks.push_back(blocks::make(std::move(wiring)));
+    parts_.origins.push_back({unsharded_blocks_, share});
+  }
+
+  Interval words_of(int shard) const { return part_of(config_.target_vocabulary, shard, shards_); }
+
+  /// Cuts the softmax's matrix into shards when it is first asked to, which is just after the
+  /// matrix was added. The first keeps its id.
+  ParameterId shard_of(ParameterId matrix, int shard) {
+    if (shard_weights_.empty()) {
+      ParameterSpec spec = parts_.parameters[matrix];
+      spec.table = false;
+      spec.whole_rows = spec.rows;
+      for (int s = 0; s < shards_; ++s) {
+        spec.first_row = words_of(s).begin;
+        spec.rows = words_of(s).size();
+        spec.padded_rows = round_up(spec.rows, kVocabularyMultiple);
+        shard_weights_.push_back(s == 0 ? matrix : static_cast<int>(parts_.parameters.size()));
+        (s == 0 ? parts_.parameters[matrix] : parts_.parameters.emplace_back()) = spec;
+      }
+    }
+    return shard_weights_[shard];
+  }
+
+  void add_softmax_shards(const blocks::Softmax& whole) {
+    blocks::ShardedLoss loss{"softmax/loss"};
+    for (int s = 0; s < shards_; ++s) {
+      blocks::SoftmaxShard shard{whole, words_of(s)};
+      shard.softmax.name = fmt::format("softmax/shard{}", s + 1);
+      shard.softmax.weights = shard_of(whole.weights, s);
+      shard.sums = add_value(shard.softmax.name, Extent::kTokens, op::kRowSums, true);
+      loss.sums.push_back(shard.sums);
+      add_shard(std::move(shard), 1.0 / shards_);
+    }
+    add(std::move(loss), 0);
+  }
+
+  /// A table that is tied to the softmax is split with it, so that no rank needs all of it.
+  void add_embedding(blocks::Embedding whole) {
+    const bool tied =
+        config_.tie_embeddings && (whole.side == Side::kTarget || config_.share_vocabulary);
+    if (shards_ == 1 || !tied) return add(std::move(whole));
+    blocks::EmbeddingSum sum{.name = whole.name, .outputs = whole.outputs};
+    for (int s = 0; s < shards_; ++s) {
+      const std::string name = fmt::format("{}/shard{}", whole.name, s + 1);
+      sum.parts.push_back(add_value(name, parts_.values[whole.outputs[0]].extent, units_));
+      add_shard(blocks::EmbeddingShard{name, whole.side, shard_of(whole.table, s), s, words_of(s),
+                                       sum.parts.back()},
+                1.0 / shards_);
+    }
+    add(std::move(sum));
   }
 
   ValueId add_value(std::string name, Extent extent, std::int64_t cols, bool fp32 = false) {
@@ -142,7 +209,7 @@ class Builder {
                   config_.source_vocabulary, config_.pretrained_source, config_.frozen_source);
     std::vector<ValueId> tops{add_value("embedding/source", Extent::kSource, units_)};
     if (two_ways) tops.push_back(add_value("embedding/source again", Extent::kSource, units_));
-    add(blocks::Embedding{"embedding/source", Side::kSource, parts_.source_table, tops});
+    add_embedding({"embedding/source", Side::kSource, parts_.source_table, tops});
 
     const int layers = config_.encoder_layers;
     const bool bi = config_.encoder == EncoderType::kBi;
@@ -168,7 +235,7 @@ class Builder {
                               : add_table("embedding/target", config_.target_vocabulary,
                                           config_.pretrained_target, config_.frozen_target);
     const ValueId output = add_value("embedding/target", Extent::kTarget, units_);
-    add(blocks::Embedding{"embedding/target", Side::kTarget, parts_.target_table, {output}});
+    add_embedding({"embedding/target", Side::kTarget, parts_.target_table, {output}});
     return output;
   }
 
@@ -264,15 +331,18 @@ class Builder {
 
   const ModelConfig& config_;
   std::int64_t units_;
+  int shards_;
   ModelParts parts_;
+  int unsharded_blocks_ = 0;
+  std::vector<ParameterId> shard_weights_;
   std::vector<blocks::State> encoder_states_;
   std::uint32_t next_site_ = 0;
 };
 
 }  // namespace
 
-ModelParts build_model(const ModelConfig& config) {
-  return Builder(config).build();
+ModelParts build_model(const ModelConfig& config, int softmax_shards) {
+  return Builder(config, softmax_shards).build();
 }
 
 }  // namespace baton

@@ -60,6 +60,20 @@ void Runner::backward_weights(BlockRange range, ParameterViews& parameters, Fram
   run(backward_tasks(range, {Kind::kWeights}), parameters, frame);
 }
 
+void Runner::forward(int block, TimeSlice slice, ParameterViews& parameters, Frame& frame) {
+  run({block, Kind::kForward, slice}, stream_, parameters, frame);
+}
+
+void Runner::backward_input(int block, TimeSlice slice, ParameterViews& parameters, Frame& frame) {
+  run({block, Kind::kInput, slice}, stream_, parameters, frame);
+}
+
+void Runner::add_gradient(ValueId id, const Tensor& share, TimeSlice slice,
+                          ParameterViews& parameters, Frame& frame) {
+  if (share.rows == 0) return;
+  Pass{device_, stream_, work_, parameters, frame, slice}.give_gradient(id, share);
+}
+
 std::vector<Runner::Task> Runner::backward_tasks(BlockRange range,
                                                  std::initializer_list<Kind> kinds) {
   std::vector<Task> tasks;
@@ -110,12 +124,16 @@ void Runner::run(const std::vector<Task>& tasks, ParameterViews& parameters, Fra
 }
 
 void Runner::run(const Task& task, Stream& stream, ParameterViews& parameters, Frame& frame) const {
-  const Pass pass{device_, stream, work_, parameters, frame};
+  const Pass pass{device_, stream, work_, parameters, frame, task.slice};
   const Block& block = model_.block(task.block);
   std::unique_ptr<Context>& context = frame.contexts[task.block];
   switch (task.kind) {
     case Kind::kForward:
-      context = block.forward(pass);
+      if (task.slice.first()) {
+        context = block.forward(pass);
+      } else {
+        block.continue_forward(pass, *context);
+      }
       break;
     case Kind::kInput:
       block.backward_input(pass, *context);

@@ -23,11 +23,19 @@ class Runner {
   void backward_input(BlockRange range, ParameterViews& parameters, Frame& frame);
   void backward_weights(BlockRange range, ParameterViews& parameters, Frame& frame);
 
+  /// One slice of time through one block whose `slicing` allows it.
+  void forward(int block, TimeSlice slice, ParameterViews& parameters, Frame& frame);
+  void backward_input(int block, TimeSlice slice, ParameterViews& parameters, Frame& frame);
+  /// Adds the share of a value's gradient that another device has sent. It has the slice's rows.
+  void add_gradient(ValueId id, const Tensor& share, TimeSlice slice, ParameterViews& parameters,
+                    Frame& frame);
+
  private:
   enum class Kind : std::uint8_t { kForward, kInput, kWeights };
   struct Task {
     int block = 0;
     Kind kind = Kind::kForward;
+    TimeSlice slice;
   };
 
   static std::vector<Task> backward_tasks(BlockRange range, std::initializer_list<Kind> kinds);

@@ -96,9 +96,13 @@ StartTimes start_times(const Program& program, const Readings& readings) {
   return times;
 }
 
-std::string pass_name(const Action& action, bool numbered) {
+std::string pass_name(const Action& action, const Program& program, const Model& model) {
+  const bool numbered = program.ranks.size() > 1 || program.ranks[0].micro_batches.size() > 1;
   const auto pass = [&](const char* name) {
-    return numbered ? fmt::format("{} {}", name, action.micro_batch) : name;
+    std::string text = numbered ? fmt::format("{} {}", name, action.micro_batch) : name;
+    if (program.wavefront) text += " " + model.block(action.blocks.begin).name();
+    if (action.slice != kNone) text += fmt::format(" {}/{}", action.slice + 1, program.time_slices);
+    return text;
   };
   switch (action.kind) {
     case Kind::kForward:
@@ -108,6 +112,8 @@ std::string pass_name(const Action& action, bool numbered) {
       return pass("backward");
     case Kind::kBackwardWeights:
       return pass("weights");
+    case Kind::kAddGradients:
+      return "backward: sum";
     case Kind::kPack:
       return "pack";
     default:
@@ -115,29 +121,33 @@ std::string pass_name(const Action& action, bool numbered) {
   }
 }
 
-void name_actions(const Program& program, std::span<const Action> actions, Span& span) {
-  const bool numbered = program.ranks.size() > 1 || program.ranks[0].micro_batches.size() > 1;
+void name_actions(const Program& program, const Model& model, std::span<const Action> actions,
+                  Span& span) {
   std::string previous;
   for (const Action& action : actions) {
     if (action.kind == Kind::kStart) continue;
     span.detail += (span.detail.empty() ? "" : "; ") + describe(action, program);
     if (!action.computes()) continue;
-    const std::string name = pass_name(action, numbered);
+    if (action.kind == Kind::kAddGradients && &action != &actions.back()) continue;
+    const std::string name = pass_name(action, program, model);
     if (name != previous) span.name += (span.name.empty() ? "" : ", ") + name;
     previous = name;
   }
 }
 
 /// A wait is idle time until the other ranks have started the transfer too.
-std::vector<Span> spans_of(const Program& program, std::span<const Action> actions,
-                           const Meter::Reading& reading, const StartTimes& starts) {
+std::vector<Span> spans_of(const Program& program, const Model& model,
+                           std::span<const Action> actions, const Meter::Reading& reading,
+                           const StartTimes& starts) {
   std::vector<Span> spans;
   for (const Meter::Stretch& stretch : reading.stretches) {
     Span span{stretch.begin, stretch.end, stretch.step, stretch.use};
     if (stretch.first != kNone) {
-      name_actions(program, actions.subspan(stretch.first, stretch.last + 1 - stretch.first), span);
+      name_actions(program, model, actions.subspan(stretch.first, stretch.last + 1 - stretch.first),
+                   span);
       const auto start = starts.find({stretch.step, actions[stretch.last].transfer});
-      if (start != starts.end() && start->second > span.begin) {
+      if (!actions[stretch.last].computes() && start != starts.end() &&
+          start->second > span.begin) {
         Span& idle = spans.emplace_back(span);
         idle.use = Use::kPipelineIdle;
         span.begin = idle.end = std::min(start->second, span.end);
@@ -148,11 +158,8 @@ std::vector<Span> spans_of(const Program& program, std::span<const Action> actio
   return spans;
 }
 
-std::string role_of(BlockRange blocks, const Model& model) {
-  if (blocks == model.all_blocks()) return "the whole model";
-  const std::string& first = model.block(blocks.begin).name();
-  if (blocks.end == blocks.begin + 1) return first;
-  return fmt::format("{} to {}", first, model.block(blocks.end - 1).name());
+std::string role_of(const BlockSet& blocks, const Model& model) {
+  return blocks == model.all_blocks() ? "the whole model" : describe(blocks, model);
 }
 
 }  // namespace
@@ -201,7 +208,7 @@ std::vector<RankUsage> audit(const Program& program, const Model& model, const R
     const RankProgram& own = program.ranks[rank];
     ranks.push_back({role_of(own.blocks, model),
                      time_spent(own.actions, readings[rank], idle[rank]),
-                     spans_of(program, own.actions, readings[rank], starts)});
+                     spans_of(program, model, own.actions, readings[rank], starts)});
   }
   return ranks;
 }

@@ -13,7 +13,7 @@ namespace baton::parallel {
 std::string to_bytes(const Meter::Reading& reading);
 Meter::Reading reading_from(std::string_view bytes);
 
-/// From a reading for each rank of the program.
+/// From a reading for each rank of the program. The model has the program's shards.
 ///
 /// A rank cannot tell whether it waits for a link or for a rank that is still computing. So the
 /// program is played through with the measured compute and instant links. The waiting that remains

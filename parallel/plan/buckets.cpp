@@ -1,6 +1,7 @@
 #include "parallel/plan/buckets.h"
 
 #include <algorithm>
+#include <set>
 
 namespace baton::parallel {
 namespace {
@@ -20,7 +21,11 @@ std::vector<Users> find_users(const Plan& plan, const Model& model) {
   }
   int first_rank = 0;
   for (const Stage& stage : plan.stages) {
-    for (const ParameterId id : model.parameters_of(stage.blocks)) {
+    std::set<ParameterId> held;
+    for (const int b : stage.blocks.list()) {
+      held.insert(model.block(b).parameters().begin(), model.block(b).parameters().end());
+    }
+    for (const ParameterId id : held) {
       ++users[id].stages;
       for (int r = 0; r < stage.replicas; ++r) users[id].holders.push_back(first_rank + r);
     }
@@ -66,12 +71,15 @@ DType Bucket::exchange_type(DType work) const {
   return work == DType::kF16 ? DType::kF16 : DType::kBF16;
 }
 
+bool Bucket::used_by(const Block& block) const {
+  return std::ranges::any_of(members, [&](const Member& member) {
+    return std::ranges::count(block.parameters(), member.id) > 0;
+  });
+}
+
 int Bucket::first_user(const Model& model, BlockRange range) const {
   for (int b = range.begin; b < range.end; ++b) {
-    const std::vector<ParameterId>& used = model.block(b).parameters();
-    for (const Member& member : members) {
-      if (std::find(used.begin(), used.end(), member.id) != used.end()) return b;
-    }
+    if (used_by(model.block(b))) return b;
   }
   return kNone;
 }
@@ -81,7 +89,8 @@ std::vector<Bucket> make_buckets(const Plan& plan, const Model& model) {
   std::vector<Bucket> buckets;
   for (auto stage = plan.stages.rbegin(); stage != plan.stages.rend(); ++stage) {
     Bucket filling;
-    for (int b = stage->blocks.end - 1; b >= stage->blocks.begin; --b) {
+    for (int b = stage->blocks.span().end - 1; b >= stage->blocks.span().begin; --b) {
+      if (!stage->blocks.contains(b)) continue;
       for (const ParameterId id : model.parameters_of({b, b + 1})) {
         if (users[id].first_block != b) continue;
         const ParameterSpec& spec = model.parameters()[id];

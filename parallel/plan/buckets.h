@@ -13,14 +13,6 @@ inline constexpr int kNone = -1;
 /// Parameters and shares start at multiples of this many elements, which aligns them in any type.
 inline constexpr std::int64_t kGranule = kAlignment / size_of(DType::kBF16);
 
-/// Elements `begin` up to, but without, `end`.
-struct Interval {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
-
-  std::int64_t size() const { return end - begin; }
-};
-
 /// Parameters that lie side by side in memory, and whose gradients are summed in one transfer.
 struct Bucket {
   struct Member {
@@ -43,11 +35,13 @@ struct Bucket {
   Interval share(int rank) const;
   /// The type in which gradients travel, when training in `work`.
   DType exchange_type(DType work) const;
+  bool used_by(const Block& block) const;
   /// The first of these blocks that uses a member, or kNone. Backward completes the bucket there.
   int first_user(const Model& model, BlockRange range) const;
 };
 
 /// Puts every parameter in one bucket. Dense buckets fill in the order of the backward pass.
+/// The model has the plan's shards.
 std::vector<Bucket> make_buckets(const Plan& plan, const Model& model);
 
 }  // namespace baton::parallel

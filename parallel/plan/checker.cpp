@@ -7,30 +7,36 @@
 #include <map>
 #include <stdexcept>
 
+#include "parallel/plan/data_flow.h"
+
 namespace baton::parallel {
 namespace {
 
 using Kind = Action::Kind;
 
 /// How far a transfer has come on one rank.
-enum class Phase : std::uint8_t { kAhead, kRunning, kDone };
+enum class Phase : std::uint8_t { kAhead, kRunning, kDone, kAdded };
 
 /// Follows the actions of one rank.
 class RankChecker {
  public:
-  RankChecker(const Program& program, const Model& model, int rank)
+  /// `transfers` are those from or to the rank alone.
+  RankChecker(const Program& program, const Model& model, int rank,
+              const std::vector<int>& transfers)
       : program_(program),
-        model_(model),
+        wiring_(model, program, rank),
         rank_(rank),
         own_(program.ranks[rank]),
         slots_(own_.slots, kNone),
         buckets_(program.buckets.size()) {
-    const auto phase = [](bool needed) { return needed ? Phase::kAhead : Phase::kDone; };
-    const Phase before = phase(own_.blocks.begin > 0);
-    const Phase after = phase(own_.blocks.end < model.block_count());
-    for (const int m : own_.micro_batches) {
-      micro_batches_[m] = {before, after, after, before, own_.blocks.end, own_.blocks.end};
+    for (const int m : own_.micro_batches) micro_batches_.emplace(m, MicroBatch{DataFlow(wiring_)});
+    for (const int index : transfers) {
+      const PlannedTransfer& transfer = program.transfers[index];
+      refuse_if(own_micro_batch(transfer.micro_batch).flow.expect(transfer));
+      phases_[index] = Phase::kAhead;
     }
+    for (const auto& entry : micro_batches_) refuse_if(entry.second.flow.balanced());
+    const auto phase = [](bool needed) { return needed ? Phase::kAhead : Phase::kDone; };
     for (std::size_t b = 0; b < buckets_.size(); ++b) {
       const Bucket& bucket = program.buckets[b];
       if (!bucket.held_by(rank)) continue;
@@ -48,7 +54,7 @@ class RankChecker {
     action_ = nullptr;
     require(updated_, "there is no update");
     for (const auto& entry : micro_batches_) {
-      require(entry.second.finished(own_.blocks), "a micro-batch is unfinished");
+      require(entry.second.flow.finished(), "a micro-batch is unfinished");
     }
     for (const BucketState& bucket : buckets_) {
       require(bucket.gather == Phase::kDone, "updated weights have not been gathered");
@@ -57,14 +63,8 @@ class RankChecker {
 
  private:
   struct MicroBatch {
-    Phase values_in, values_out, gradients_in, gradients_out;
-    int inputs_from, weights_from;  // The backward passes have done the blocks from these on.
-    bool forwarded = false;
+    DataFlow flow;
     int slot = kNone;
-
-    bool finished(BlockRange blocks) const {
-      return weights_from == blocks.begin && gradients_out == Phase::kDone;
-    }
   };
 
   struct BucketState {
@@ -79,6 +79,8 @@ class RankChecker {
     throw std::logic_error(fmt::format(
         "rank {}, at {}: {}", rank_, action_ ? describe(*action_, program_) : "its end", problem));
   }
+
+  void refuse_if(const char* problem) const { require(problem == nullptr, problem); }
 
   void follow(const Action& action) {
     if (!action.computes()) {
@@ -97,14 +99,16 @@ class RankChecker {
       require(normed_ && norm_sum_ == Phase::kDone, "the norm is not known");
       require(!updated_, "there are two updates");
       updated_ = true;
+    } else if (action.kind == Kind::kAddGradients) {
+      follow_addition(action, program_.transfers.at(action.transfer));
     } else {
-      follow_pass(action, enter(action.micro_batch, action.slot));
+      refuse_if(enter(action.micro_batch, action.slot).flow.pass(action));
     }
   }
 
   MicroBatch& own_micro_batch(int index) {
     require(micro_batches_.contains(index), "the micro-batch belongs to another rank");
-    return micro_batches_[index];
+    return micro_batches_.at(index);
   }
 
   /// The micro-batch, which takes the slot if it has none yet.
@@ -112,7 +116,7 @@ class RankChecker {
     MicroBatch& batch = own_micro_batch(index);
     require(slot >= 0 && slot < own_.slots, "there is no such slot");
     if (batch.slot == kNone) {
-      require(slots_[slot] == kNone || micro_batches_[slots_[slot]].finished(own_.blocks),
+      require(slots_[slot] == kNone || micro_batches_.at(slots_[slot]).flow.finished(),
               "the slot is still in use");
       slots_[slot] = index;
       batch.slot = slot;
@@ -121,41 +125,31 @@ class RankChecker {
     return batch;
   }
 
-  void follow_pass(const Action& action, MicroBatch& batch) {
-    const BlockRange blocks = action.blocks;
-    if (action.kind == Kind::kForward) {
-      require(batch.values_in == Phase::kDone, "the values have not arrived");
-      require(!batch.forwarded && blocks == own_.blocks, "the blocks are out of order");
-      batch.forwarded = true;
-      return;
-    }
-    require(own_.blocks.begin <= blocks.begin && blocks.begin < blocks.end,
-            "the blocks lie outside the stage");
-    if (action.kind != Kind::kBackwardWeights) {
-      require(batch.forwarded, "the forward pass is missing");
-      require(batch.gradients_in == Phase::kDone, "the gradients have not arrived");
-      require(batch.values_out == Phase::kDone, "the values are still being sent");
-      require(blocks.end == batch.inputs_from, "the blocks are out of order");
-      batch.inputs_from = blocks.begin;
-    }
-    if (action.kind != Kind::kBackwardInput) {
-      require(blocks.end == batch.weights_from && blocks.begin >= batch.inputs_from,
-              "the blocks are out of order");
-      batch.weights_from = blocks.begin;
-    }
+  void follow_addition(const Action& action, const PlannedTransfer& transfer) {
+    require(transfer.summed && transfer.received_by(rank_) &&
+                transfer.micro_batch == action.micro_batch &&
+                phases_[action.transfer] == Phase::kDone,
+            "there is nothing to add");
+    phases_[action.transfer] = Phase::kAdded;
+    refuse_if(enter(action.micro_batch, action.slot).flow.add_gradients(transfer));
   }
 
-  bool weights_done_from(int block) const {
-    return std::all_of(micro_batches_.begin(), micro_batches_.end(),
-                       [&](const auto& entry) { return entry.second.weights_from <= block; });
+  bool has_weight_gradient(int block) const {
+    return std::all_of(micro_batches_.begin(), micro_batches_.end(), [&](const auto& entry) {
+      return entry.second.flow.has_weight_gradient(block);
+    });
   }
 
   bool complete(int bucket) const {
-    return weights_done_from(program_.buckets.at(bucket).first_user(model_, own_.blocks));
+    return std::ranges::all_of(own_.blocks.list(), [&](int b) {
+      return !program_.buckets.at(bucket).used_by(wiring_.model.block(b)) || has_weight_gradient(b);
+    });
   }
 
   void follow_norm() {
-    require(weights_done_from(own_.blocks.begin), "the gradients are not complete");
+    for (const int b : own_.blocks.list()) {
+      require(has_weight_gradient(b), "the gradients are not complete");
+    }
     for (const BucketState& bucket : buckets_) {
       require(bucket.sum == Phase::kDone && bucket.unpacked, "a sum has not arrived");
     }
@@ -164,31 +158,26 @@ class RankChecker {
   }
 
   /// The phase that a transfer moves on, and whether the rank is ready to start it.
-  std::pair<Phase*, bool> state_of(const PlannedTransfer& transfer) {
+  std::pair<Phase*, bool> state_of(int index) {
+    const PlannedTransfer& transfer = program_.transfers[index];
     if (transfer.kind == TransferKind::kNorm) return {&norm_sum_, normed_};
     if (!transfer.crosses_cut()) {
       BucketState& bucket = buckets_.at(transfer.bucket);
       if (transfer.kind == TransferKind::kGather) return {&bucket.gather, updated_};
       return {&bucket.sum, complete(transfer.bucket) && bucket.packed};
     }
-    MicroBatch& batch = own_micro_batch(transfer.micro_batch);
-    const bool receives = transfer.received_by(rank_);
-    const bool values = transfer.kind == TransferKind::kValues;
-    require(transfer.cut == (values == receives ? own_.blocks.begin : own_.blocks.end),
-            "the cut is not this stage's");
-    if (values && receives) return {&batch.values_in, true};
-    if (values) return {&batch.values_out, batch.forwarded};
-    if (receives) return {&batch.gradients_in, batch.forwarded};
-    return {&batch.gradients_out, batch.inputs_from == own_.blocks.begin};
+    return {&phases_.at(index),
+            own_micro_batch(transfer.micro_batch).flow.start(transfer) == nullptr};
   }
 
   void follow_transfer(const Action& action, const PlannedTransfer& transfer) {
     require(std::count(transfer.ranks.begin(), transfer.ranks.end(), rank_) == 1,
             "the transfer belongs to other ranks");
-    const auto [phase, ready] = state_of(transfer);
+    const auto [phase, ready] = state_of(action.transfer);
     if (action.kind == Kind::kWait) {
       require(*phase == Phase::kRunning, "the transfer is not running");
       *phase = Phase::kDone;
+      if (transfer.crosses_cut()) own_micro_batch(transfer.micro_batch).flow.finish(transfer);
       return;
     }
     require(*phase == Phase::kAhead, "the transfer has been started before");
@@ -198,12 +187,13 @@ class RankChecker {
   }
 
   const Program& program_;
-  const Model& model_;
+  DataFlow::Wiring wiring_;
   int rank_;
   const RankProgram& own_;
   const Action* action_ = nullptr;
   std::map<int, MicroBatch> micro_batches_;
-  std::vector<int> slots_;  // The micro-batch that each was last given to.
+  std::map<int, Phase> phases_;  // By transfer between two ranks.
+  std::vector<int> slots_;       // The micro-batch that each was last given to.
   std::vector<BucketState> buckets_;
   Phase norm_sum_ = Phase::kDone;
   bool normed_ = false;
@@ -267,8 +257,13 @@ class Rendezvous {
 }  // namespace
 
 void check(const Program& program, const Model& model) {
+  std::vector<std::vector<int>> transfers(program.ranks.size());
+  for (int t = 0; t < std::ssize(program.transfers); ++t) {
+    if (!program.transfers[t].crosses_cut()) continue;
+    for (const int rank : program.transfers[t].ranks) transfers.at(rank).push_back(t);
+  }
   for (int rank = 0; rank < std::ssize(program.ranks); ++rank) {
-    RankChecker(program, model, rank).run();
+    RankChecker(program, model, rank, transfers[rank]).run();
   }
   Rendezvous(program).run();
 }

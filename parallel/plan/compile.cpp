@@ -1,17 +1,17 @@
+// A plan is compiled in three steps. Each rank's compute is listed, with the transfers that it
+// needs and feeds. The lists are played through with their costs, which gives each transfer the
+// time at which its data is ready. Then every rank starts each of its transfers just before the
+// first task that ends after that time. So a send starts as soon as it can, its receive is already
+// waiting beside other compute, and all ranks agree on one order.
+
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
+#include <set>
 #include <stdexcept>
 
 #include "parallel/plan/program.h"
-#include "parallel/plan/schedule.h"
-
-// A plan is compiled in three moves. Each rank's compute is listed, with the transfers that it
-// needs and feeds. The lists are played through with the block costs and instant links, which gives
-// each transfer the time at which its data is ready. Then every rank starts each of its transfers
-// just before the first task that ends after that time. So a send starts as soon as it can, its
-// receive is already waiting beside other compute, and all ranks agree on one order.
+#include "parallel/plan/tasks.h"
 
 namespace baton::parallel {
 namespace {
@@ -21,163 +21,18 @@ using Kind = Action::Kind;
 /// No task costs less than this part of the model, so that each ends after it begins.
 constexpr double kLeastCost = 1e-6;
 
-struct Link {
-  PlannedTransfer transfer;
-  int unfinished_feeders = 0;
-  double ready = 0;
-  int index = kNone;  ///< In the program.
-};
-
-struct Task {
-  Action action;
-  std::vector<Link*> needs;
-  std::vector<Link*> feeds;
-  double end = 0;
-};
-
-using Tasks = std::vector<Task>;
-
-/// Lists the tasks of ranks, and owns the links between them.
-class TaskLister {
- public:
-  TaskLister(const Plan& plan, const Model& model, const Program& program)
-      : plan_(plan), model_(model), program_(program) {}
-
-  Tasks list(int stage, int replica) {
-    stage_ = stage;
-    rank_ = plan_.rank_of(stage, replica);
-    std::vector<Action> passes = order_passes(plan_, stage, replica);
-    const Action last = passes.back();
-    passes.pop_back();
-    Tasks tasks;
-    for (const Action& pass : passes) add_pass(pass, tasks);
-    add_last_pass(last, tasks);
-    add_update(tasks);
-    return tasks;
-  }
-
-  /// By the time at which they are ready. On a tie, those that cross a cut go first.
-  std::vector<Link*> links_in_order() {
-    std::vector<Link*> links;
-    links.reserve(links_.size());
-    for (auto& entry : links_) links.push_back(&entry.second);
-    std::stable_sort(links.begin(), links.end(),
-                     [](const Link* a, const Link* b) { return a->ready < b->ready; });
-    return links;
-  }
-
- private:
-  Link* link(const PlannedTransfer& transfer) {
-    const std::tuple key(transfer.kind, transfer.micro_batch, transfer.cut, transfer.bucket);
-    return &links_.try_emplace(key, Link{transfer}).first->second;
-  }
-
-  /// Across the cut in front of `stage`.
-  Link* crossing(TransferKind kind, int stage, int micro_batch) {
-    std::vector ranks{plan_.rank_of(stage - 1, micro_batch), plan_.rank_of(stage, micro_batch)};
-    if (kind == TransferKind::kGradients) std::swap(ranks[0], ranks[1]);
-    return link({kind, ranks, plan_.stages[stage].blocks.begin, micro_batch});
-  }
-
-  Link* collective(TransferKind kind, int bucket) {
-    return link({.kind = kind, .ranks = program_.buckets[bucket].holders, .bucket = bucket});
-  }
-
-  static void feed(Task& task, Link* link) {
-    task.feeds.push_back(link);
-    ++link->unfinished_feeders;
-  }
-
-  std::vector<int> exchanged_buckets() const {
-    std::vector<int> found;
-    for (int b = 0; b < std::ssize(program_.buckets); ++b) {
-      if (program_.buckets[b].exchanged() && program_.buckets[b].held_by(rank_)) found.push_back(b);
-    }
-    return found;
-  }
-
-  void add_pass(const Action& pass, Tasks& tasks) {
-    using enum TransferKind;
-    const BlockRange all = plan_.stages[stage_].blocks;
-    const bool at_cut_before = pass.blocks.begin == all.begin && all.begin > 0;
-    const bool at_cut_after = pass.blocks.end == all.end && all.end < model_.block_count();
-    const int m = pass.micro_batch;
-    Task& task = tasks.emplace_back(Task{pass});
-    if (pass.kind == Kind::kForward) {
-      if (at_cut_before) task.needs = {crossing(kValues, stage_, m)};
-      if (at_cut_after) feed(task, crossing(kValues, stage_ + 1, m));
-    } else if (pass.kind != Kind::kBackwardWeights) {
-      if (at_cut_after) {
-        task.needs = {crossing(kValues, stage_ + 1, m), crossing(kGradients, stage_ + 1, m)};
-      }
-      if (at_cut_before) feed(task, crossing(kGradients, stage_, m));
-    }
-  }
-
-  /// The last pass completes the gradients. It stops after each bucket, so that this can travel.
-  void add_last_pass(const Action& pass, Tasks& tasks) {
-    std::map<int, std::vector<int>> completed_at;
-    for (const int b : exchanged_buckets()) {
-      completed_at[program_.buckets[b].first_user(model_, pass.blocks)].push_back(b);
-    }
-    Action part = pass;
-    for (int block = pass.blocks.end - 1; block >= pass.blocks.begin; --block) {
-      const std::vector<int>& complete = completed_at[block];
-      if (complete.empty() && block > pass.blocks.begin) continue;
-      part.blocks.begin = block;
-      add_pass(part, tasks);
-      part.blocks.end = block;
-      for (const int b : complete) {
-        const Bucket& bucket = program_.buckets[b];
-        if (bucket.half || bucket.sharded) tasks.push_back({{.kind = Kind::kPack, .bucket = b}});
-        feed(tasks.back(), collective(TransferKind::kReduce, b));
-      }
-    }
-  }
-
-  void add_update(Tasks& tasks) {
-    Task norm{{.kind = Kind::kNorm}};
-    Task update{{.kind = Kind::kUpdate}};
-    for (const int b : exchanged_buckets()) {
-      Link* sum = collective(TransferKind::kReduce, b);
-      if (program_.buckets[b].half) {
-        tasks.push_back({{.kind = Kind::kUnpack, .bucket = b}, {sum}});
-      } else {
-        norm.needs.push_back(sum);
-      }
-      if (program_.buckets[b].sharded) feed(update, collective(TransferKind::kGather, b));
-    }
-    if (program_.shares_norm()) {
-      Group everyone(program_.ranks.size());
-      std::iota(everyone.begin(), everyone.end(), 0);
-      update.needs = {link({TransferKind::kNorm, everyone})};
-      feed(norm, update.needs.front());
-    }
-    tasks.push_back(norm);
-    tasks.push_back(update);
-  }
-
-  const Plan& plan_;
-  const Model& model_;
-  const Program& program_;
-  std::map<std::tuple<TransferKind, int, int, int>, Link> links_;
-  int stage_ = 0;
-  int rank_ = 0;
-};
-
-double cost_of(const Action& action, const Costs& costs) {
-  const BlockCost cost = sum(costs, action.blocks);
-  if (action.kind == Kind::kForward) return cost.forward;
-  if (action.kind == Kind::kBackwardInput) return cost.backward_input;
-  if (action.kind == Kind::kBackwardWeights) return cost.backward_weights;
-  return cost.backward_input + cost.backward_weights;
+/// In the unit of the tasks' costs.
+double cost_of_model(const Plan& plan, const Costs& costs) {
+  if (plan.timing.passes.empty()) return sum(costs, {0, static_cast<int>(costs.size())}).total();
+  double total = plan.timing.latency + plan.timing.sequence;
+  for (const auto& passes : plan.timing.passes) total += passes[0] + passes[1] + passes[2];
+  return total;
 }
 
-/// Sets when every task ends and every link is ready.
-void play(std::vector<Tasks>& ranks, const Costs& costs) {
-  const double total = sum(costs, {0, static_cast<int>(costs.size())}).total();
-  const double least = total > 0 ? total * kLeastCost : 1;
-  const auto is_fed = [](const Link* link) { return link->unfinished_feeders == 0; };
+/// Sets when every task ends and every transfer is ready.
+void play(std::vector<Tasks>& ranks, double total_cost) {
+  const double least = total_cost > 0 ? total_cost * kLeastCost : 1;
+  const auto is_fed = [](const PendingTransfer* one) { return one->unfinished_feeders == 0; };
   std::vector<std::size_t> played(ranks.size());
   for (bool moved = true; moved;) {
     moved = false;
@@ -185,12 +40,12 @@ void play(std::vector<Tasks>& ranks, const Costs& costs) {
       for (std::size_t& next = played[rank]; next < ranks[rank].size(); ++next) {
         Task& task = ranks[rank][next];
         if (!std::all_of(task.needs.begin(), task.needs.end(), is_fed)) break;
-        double begin = next > 0 ? ranks[rank][next - 1].end : 0;
-        for (const Link* link : task.needs) begin = std::max(begin, link->ready);
-        task.end = begin + std::max(cost_of(task.action, costs), least);
-        for (Link* link : task.feeds) {
-          link->ready = std::max(link->ready, task.end);
-          --link->unfinished_feeders;
+        double begin = std::max(task.not_before, next > 0 ? ranks[rank][next - 1].end : 0);
+        for (const PendingTransfer* need : task.needs) begin = std::max(begin, need->ready);
+        task.end = std::max(begin + std::max(task.cost, least), std::nextafter(begin, HUGE_VAL));
+        for (PendingTransfer* fed : task.feeds) {
+          fed->ready = std::max(fed->ready, task.end);
+          --fed->unfinished_feeders;
         }
         moved = true;
       }
@@ -203,81 +58,87 @@ class ActionWriter {
  public:
   ActionWriter(int rank, RankProgram& out) : rank_(rank), out_(out) {}
 
-  /// `links` are the rank's own, in order.
-  void write(const Tasks& tasks, const std::vector<const Link*>& links) {
-    auto next = links.begin();
+  /// `transfers` are the rank's own, in order.
+  void write(const Tasks& tasks, const std::vector<const PendingTransfer*>& transfers) {
+    for (const Task& task : tasks) ++ahead_[task.action.micro_batch];
+    for (const PendingTransfer* one : transfers) ++ahead_[one->transfer.micro_batch];
+    auto next = transfers.begin();
     for (const Task& task : tasks) {
-      for (; next != links.end() && (*next)->ready < task.end; ++next) start(**next);
-      for (const Link* link : task.needs) wait(link->index);
-      compute(task.action);
+      for (; next != transfers.end() && (*next)->ready < task.end; ++next) start(**next);
+      for (const PendingTransfer* need : task.needs) wait(need->index);
+      compute(task);
     }
-    for (; next != links.end(); ++next) start(**next);
-    while (!running_.empty()) wait(running_.front());
+    for (; next != transfers.end(); ++next) start(**next);
+    while (!running_.empty()) wait(*running_.begin());
     out_.slots = static_cast<int>(slots_.size());
   }
 
  private:
   struct Slot {
-    int micro_batch = kNone;
-    bool computed = false;
-    int send = kNone;    ///< The transfer that takes the gradients back, once it has started.
-    int sent_after = 0;  ///< How many tasks came before that.
+    int ahead = 0;           ///< Tasks and starts.
+    std::vector<int> sends;  ///< The transfers that take gradients back, once they have started.
+    int sent_after = 0;      ///< How many tasks came before the last of those.
   };
 
   /// A slot that is still sending is taken only once that has had a task to hide behind.
-  bool reusable(const Slot& slot) const {
-    if (!slot.computed) return false;
-    return out_.blocks.begin == 0 || (slot.send != kNone && slot.sent_after < tasks_);
+  bool reusable(const Slot& slot) const { return slot.ahead == 0 && slot.sent_after < tasks_; }
+
+  /// For a task or a start.
+  int enter_slot(int micro_batch) {
+    const auto [entry, fresh] = slot_of_.try_emplace(micro_batch);
+    if (fresh) entry->second = take_slot(micro_batch);
+    if (--slots_[entry->second].ahead == 0) finished_.insert(micro_batch);
+    return entry->second;
   }
 
-  int slot_for(int micro_batch) {
-    int oldest = kNone;
-    for (int s = 0; s < std::ssize(slots_); ++s) {
-      if (slots_[s].micro_batch == micro_batch) return s;
-      const bool older = oldest == kNone || slots_[s].micro_batch < slots_[oldest].micro_batch;
-      if (older && reusable(slots_[s])) oldest = s;
-    }
-    if (oldest == kNone) {
-      oldest = static_cast<int>(slots_.size());
+  int take_slot(int micro_batch) {
+    const auto oldest =
+        std::ranges::find_if(finished_, [&](int one) { return reusable(slots_[slot_of_[one]]); });
+    int slot = static_cast<int>(slots_.size());
+    if (oldest == finished_.end()) {
       slots_.emplace_back();
+    } else {
+      slot = slot_of_[*oldest];
+      finished_.erase(oldest);
     }
-    if (slots_[oldest].send != kNone) wait(slots_[oldest].send);
-    slots_[oldest] = {micro_batch};
-    return oldest;
+    for (const int send : slots_[slot].sends) wait(send);
+    slots_[slot] = {ahead_[micro_batch]};
+    return slot;
   }
 
-  void start(const Link& link) {
-    const PlannedTransfer& transfer = link.transfer;
-    Action action{.kind = Kind::kStart, .transfer = link.index};
-    if (transfer.crosses_cut()) action.slot = slot_for(transfer.micro_batch);
+  void start(const PendingTransfer& pending) {
+    const PlannedTransfer& transfer = pending.transfer;
+    Action action{.kind = Kind::kStart, .transfer = pending.index};
+    if (transfer.crosses_cut()) action.slot = enter_slot(transfer.micro_batch);
     if (transfer.kind == TransferKind::kGradients && !transfer.received_by(rank_)) {
-      slots_[action.slot].send = link.index;
+      slots_[action.slot].sends.push_back(pending.index);
       slots_[action.slot].sent_after = tasks_;
     }
-    running_.push_back(link.index);
+    running_.insert(pending.index);
     out_.actions.push_back(action);
   }
 
+  /// Only the first task that needs a transfer has to wait for it.
   void wait(int transfer) {
-    std::erase(running_, transfer);
+    if (running_.erase(transfer) == 0) return;
     out_.actions.push_back({.kind = Kind::kWait, .transfer = transfer});
   }
 
-  void compute(Action action) {
-    if (action.micro_batch != kNone) {
-      action.slot = slot_for(action.micro_batch);
-      const bool weights = action.kind == Kind::kBackward || action.kind == Kind::kBackwardWeights;
-      slots_[action.slot].computed = weights && action.blocks.begin == out_.blocks.begin;
-    }
-    if (action.kind == Kind::kForward) out_.micro_batches.push_back(action.micro_batch);
+  void compute(const Task& task) {
+    Action action = task.action;
+    if (action.micro_batch != kNone) action.slot = enter_slot(action.micro_batch);
+    if (action.kind == Kind::kAddGradients) action.transfer = task.needs.front()->index;
     out_.actions.push_back(action);
     ++tasks_;
   }
 
   int rank_;
   RankProgram& out_;
+  std::map<int, int> ahead_;    // By micro-batch: all its tasks and starts.
+  std::map<int, int> slot_of_;  // By micro-batch.
+  std::set<int> finished_;      // Micro-batches that have nothing ahead, but still have a slot.
   std::vector<Slot> slots_;
-  std::vector<int> running_;
+  std::set<int> running_;
   int tasks_ = 0;
 };
 
@@ -286,10 +147,19 @@ void validate(const Costs& costs, const Model& model) {
     return std::isfinite(cost.total()) &&
            std::min({cost.forward, cost.backward_input, cost.backward_weights}) >= 0;
   };
-  if (std::ssize(costs) != model.block_count() ||
+  if (std::ssize(costs) != model.with_softmax_shards(1).block_count() ||
       !std::all_of(costs.begin(), costs.end(), usable)) {
     throw std::invalid_argument("each block needs costs that are finite and not negative");
   }
+}
+
+/// By the time at which they are ready. On a tie, those between two ranks go first.
+std::vector<PendingTransfer*> in_order(TaskLists& lists) {
+  std::vector<PendingTransfer*> transfers;
+  transfers.reserve(lists.transfers.size());
+  for (auto& entry : lists.transfers) transfers.push_back(&entry.second);
+  std::ranges::stable_sort(transfers, {}, &PendingTransfer::ready);
+  return transfers;
 }
 
 }  // namespace
@@ -297,26 +167,31 @@ void validate(const Costs& costs, const Model& model) {
 Program compile(const Plan& plan, const Model& model, const Costs& costs) {
   validate(plan, model);
   validate(costs, model);
-  Program program{.buckets = make_buckets(plan, model)};
+  const Model& split = model.with_softmax_shards(plan.softmax_shards);
+  Program program{.buckets = make_buckets(plan, split),
+                  .time_slices = plan.time_slices,
+                  .softmax_shards = plan.softmax_shards,
+                  .wavefront = plan.is_wavefront()};
   for (const Stage& stage : plan.stages) {
-    program.ranks.insert(program.ranks.end(), stage.replicas, {stage.blocks});
+    for (int replica = 0; replica < stage.replicas; ++replica) {
+      RankProgram& rank = program.ranks.emplace_back(RankProgram{stage.blocks});
+      for (int m = replica; m < plan.micro_batches; m += stage.replicas) {
+        rank.micro_batches.push_back(m);
+      }
+    }
   }
 
-  TaskLister lister(plan, model, program);
-  std::vector<Tasks> tasks;
-  for (int stage = 0; stage < std::ssize(plan.stages); ++stage) {
-    for (int r = 0; r < plan.stages[stage].replicas; ++r) tasks.push_back(lister.list(stage, r));
-  }
-  play(tasks, costs);
+  TaskLists lists = list_tasks(plan, split, costs, program);
+  play(lists.ranks, cost_of_model(plan, costs));
 
-  std::vector<std::vector<const Link*>> links(tasks.size());
-  for (Link* link : lister.links_in_order()) {
-    link->index = static_cast<int>(program.transfers.size());
-    program.transfers.push_back(link->transfer);
-    for (const int rank : link->transfer.ranks) links[rank].push_back(link);
+  std::vector<std::vector<const PendingTransfer*>> own(program.ranks.size());
+  for (PendingTransfer* pending : in_order(lists)) {
+    pending->index = static_cast<int>(program.transfers.size());
+    program.transfers.push_back(pending->transfer);
+    for (const int rank : pending->transfer.ranks) own[rank].push_back(pending);
   }
   for (int rank = 0; rank < plan.ranks(); ++rank) {
-    ActionWriter(rank, program.ranks[rank]).write(tasks[rank], links[rank]);
+    ActionWriter(rank, program.ranks[rank]).write(lists.ranks[rank], own[rank]);
   }
   return program;
 }

@@ -49,11 +49,11 @@ struct Operations {
   }
 
   /// GEMMs make up nearly all of the arithmetic, so these count as nothing.
-  template <
-      OneOf<op::Zero, op::Copy, op::SumRows, op::SumGroups, op::Total, op::ScoreWeights,
-            op::ScoreWeightsBackward, op::CrossEntropy, op::PrepareUpdate, op::Update, op::Draw,
-            op::TopWords, op::AdvanceBeams, op::Delay, op::MixWords, op::SteerWords, op::ShareBeams>
-          Op>
+  template <OneOf<op::Zero, op::Copy, op::SumRows, op::SumGroups, op::Total, op::ScoreWeights,
+                  op::ScoreWeightsBackward, op::CrossEntropy, op::PrepareUpdate, op::Update,
+                  op::Draw, op::TopWords, op::AdvanceBeams, op::Delay, op::MixWords, op::SteerWords,
+                  op::ShareBeams, op::ShardSums, op::JoinShards, op::ShardGradient>
+                Op>
   double operator()(const Op& /*operation*/) const {
     return 0;
   }

@@ -7,7 +7,14 @@
 namespace baton::parallel {
 namespace {
 
-std::string describe(const PlannedTransfer& transfer) {
+std::string slice_of(int slice) {
+  return slice == kNone ? "" : fmt::format(", slice {}", slice);
+}
+
+std::string describe(const PlannedTransfer& transfer, const Program& program) {
+  const std::string origin =
+      program.wavefront ? fmt::format(" of block {}{}", transfer.producer, slice_of(transfer.slice))
+                        : "";
   std::string ranks;
   for (const int rank : transfer.ranks) {
     if (!ranks.empty()) ranks += transfer.crosses_cut() ? " to " : ", ";
@@ -15,9 +22,9 @@ std::string describe(const PlannedTransfer& transfer) {
   }
   switch (transfer.kind) {
     case TransferKind::kValues:
-      return fmt::format("values of micro-batch {} ({})", transfer.micro_batch, ranks);
+      return fmt::format("values{} of micro-batch {} ({})", origin, transfer.micro_batch, ranks);
     case TransferKind::kGradients:
-      return fmt::format("gradients of micro-batch {} ({})", transfer.micro_batch, ranks);
+      return fmt::format("gradients{} of micro-batch {} ({})", origin, transfer.micro_batch, ranks);
     case TransferKind::kReduce:
       return fmt::format("sum of bucket {} ({})", transfer.bucket, ranks);
     case TransferKind::kNorm:
@@ -29,15 +36,18 @@ std::string describe(const PlannedTransfer& transfer) {
 }
 
 std::string describe_pass(const char* pass, const Action& action) {
-  return fmt::format("{} {}-{} of micro-batch {} in slot {}", pass, action.blocks.begin,
-                     action.blocks.end - 1, action.micro_batch, action.slot);
+  return fmt::format("{} {}-{}{} of micro-batch {} in slot {}", pass, action.blocks.begin,
+                     action.blocks.end - 1, slice_of(action.slice), action.micro_batch,
+                     action.slot);
 }
 
-std::size_t cut_bytes(const Model& model, int cut, const Traffic& traffic) {
+std::size_t value_bytes(const PlannedTransfer& transfer, TimeSlice slice, const Model& model,
+                        const Traffic& traffic) {
   Arena arena = Arena::measuring();
   std::size_t bytes = 0;
-  for (const ValueId id : model.live_values(cut)) {
-    bytes += model.parts().values[id].take(arena, traffic.shape, traffic.work).bytes();
+  for (const ValueId id : transfer.values) {
+    const Tensor value = model.parts().values[id].take(arena, traffic.shape, traffic.work);
+    bytes += (slice.whole() ? value : slice.of(value, traffic.shape.sentences)).bytes();
   }
   return bytes;
 }
@@ -59,11 +69,14 @@ bool Program::shares_norm() const {
 
 std::size_t bytes_of(const PlannedTransfer& transfer, const Program& program, const Model& model,
                      const Traffic& traffic) {
-  if (transfer.crosses_cut()) return cut_bytes(model, transfer.cut, traffic);
+  const Model& split = model.with_softmax_shards(program.softmax_shards);
+  if (transfer.crosses_cut()) {
+    return value_bytes(transfer, program.time_slice(transfer.slice), split, traffic);
+  }
   if (transfer.kind == TransferKind::kNorm) return sizeof(double);
   const Bucket& bucket = program.buckets.at(transfer.bucket);
   if (transfer.kind == TransferKind::kGather) return bucket.size * size_of(traffic.work);
-  return gradient_bytes(bucket, model, traffic);
+  return gradient_bytes(bucket, split, traffic);
 }
 
 std::string describe(const Action& action, const Program& program) {
@@ -85,10 +98,12 @@ std::string describe(const Action& action, const Program& program) {
     case Action::Kind::kUpdate:
       return "update";
     case Action::Kind::kStart:
-      return "start " + describe(program.transfers.at(action.transfer)) +
+      return "start " + describe(program.transfers.at(action.transfer), program) +
              (action.slot == kNone ? "" : fmt::format(" in slot {}", action.slot));
+    case Action::Kind::kAddGradients:
+      return "add " + describe(program.transfers.at(action.transfer), program);
     case Action::Kind::kWait:
-      return "wait for " + describe(program.transfers.at(action.transfer));
+      return "wait for " + describe(program.transfers.at(action.transfer), program);
   }
   return "unknown";
 }

@@ -10,7 +10,7 @@
 namespace baton::parallel {
 
 enum class TransferKind : std::uint8_t {
-  kValues,     ///< A micro-batch's live values cross a cut.
+  kValues,     ///< Values of a micro-batch go to a rank that reads them.
   kGradients,  ///< Their gradients come back.
   kReduce,     ///< A bucket's gradients are summed: an all-reduce, or if sharded a reduce-scatter.
   kNorm,       ///< The squares of the gradients are summed over all ranks.
@@ -21,10 +21,17 @@ enum class TransferKind : std::uint8_t {
 struct PlannedTransfer {
   TransferKind kind = TransferKind::kNorm;
   std::vector<int> ranks;  ///< The sender and then the receiver, or a collective's group.
-  int cut = kNone;         ///< The first block after the cut.
+  /// The block that has written the values. In a chain it is the last before the cut, and the
+  /// values of earlier blocks travel with its own.
+  int producer = kNone;
   int micro_batch = kNone;
   int bucket = kNone;
+  std::vector<ValueId> values;
+  int slice = kNone;  ///< The slice of time whose rows travel, unless all do.
+  /// Gradients that other readers contribute to as well. They arrive apart, and are then added.
+  bool summed = false;
 
+  /// Whether it goes from one rank to another.
   bool crosses_cut() const {
     return kind == TransferKind::kValues || kind == TransferKind::kGradients;
   }
@@ -44,6 +51,7 @@ struct Action {
     kUpdate,  ///< Clips, or skips after an overflow, and runs the optimiser.
     kStart,   ///< Starts a transfer, which then runs beside the actions that follow.
     kWait,
+    kAddGradients,  ///< Those that a `summed` transfer has brought.
   };
 
   Kind kind = Kind::kForward;
@@ -52,13 +60,14 @@ struct Action {
   int slot = kNone;  ///< The memory that holds the micro-batch.
   int bucket = kNone;
   int transfer = kNone;
+  int slice = kNone;  ///< The slice of time that a pass of one block covers, unless it covers all.
 
   bool computes() const { return kind != Kind::kStart && kind != Kind::kWait; }
 };
 
 /// One rank's part in an update.
 struct RankProgram {
-  BlockRange blocks;
+  BlockSet blocks;
   std::vector<int> micro_batches;  ///< Ascending.
   int slots = 0;                   ///< The most micro-batches that are in memory at once.
   std::vector<Action> actions;
@@ -69,12 +78,20 @@ struct Program {
   std::vector<Bucket> buckets;
   std::vector<PlannedTransfer> transfers;  ///< Every rank starts its own in this order.
   std::vector<RankProgram> ranks;
+  int time_slices = 1;
+  int softmax_shards = 1;  ///< Blocks, values and parameters are those of the model with so many.
+  bool wavefront = false;
 
+  /// From an action's or a transfer's `slice`.
+  TimeSlice time_slice(int slice) const {
+    return slice == kNone ? TimeSlice{} : TimeSlice{slice, time_slices};
+  }
   /// Whether the norm is summed over the ranks. If not, each has all gradients and finds it alone.
   bool shares_norm() const;
 };
 
-/// The costs decide only the order of the transfers and how early they start. All ranks must use
+/// The costs are of the model without shards. They decide only the order of the transfers, how
+/// early those start, and the order of a wavefront's passes if it has no timing. All ranks must use
 /// the same. Throws std::invalid_argument if the plan does not fit the model.
 Program compile(const Plan& plan, const Model& model, const Costs& costs);
 

@@ -26,7 +26,7 @@ std::vector<Action> order_passes(const Plan& plan, int stage, int replica) {
   const auto add = [&](Action::Kind kind, int micro_batch) {
     if (micro_batch >= 0 && micro_batch < plan.micro_batches &&
         micro_batch % own.replicas == replica) {
-      passes.push_back({.kind = kind, .blocks = own.blocks, .micro_batch = micro_batch});
+      passes.push_back({.kind = kind, .blocks = own.blocks.span(), .micro_batch = micro_batch});
     }
   };
   const int own_window = window(plan, stage);

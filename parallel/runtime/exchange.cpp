@@ -46,6 +46,7 @@ std::uint64_t Exchange::take_bytes() {
 
 std::optional<Ticket> Exchange::start(const PlannedTransfer& transfer,
                                       std::span<const Tensor> tensors) {
+  if (tensors.empty()) return std::nullopt;
   if (transfer.kind == TransferKind::kReduce) {
     return start_sum(assignment_.program.buckets[transfer.bucket], tensors.front());
   }

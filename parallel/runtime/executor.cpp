@@ -3,19 +3,26 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
+#include <tuple>
 #include <utility>
 
+#include "parallel/comm/encoding.h"
 #include "parallel/metering/audit.h"
-#include "parallel/runtime/batch_feeder.h"
 #include "parallel/plan/checker.h"
-#include "parallel/runtime/player.h"
+#include "parallel/runtime/batch_feeder.h"
+#include "parallel/runtime/graph_cache.h"
 #include "parallel/runtime/rank_memory.h"
 #include "parallel/runtime/snapshot_stage.h"
 #include "parallel/runtime/snapshots.h"
 
 namespace baton::parallel {
+
+static auto fields_of(StepTotals& totals) {
+  return std::tie(totals.loss, totals.gradient_norm, totals.skipped, totals.skipped_in_a_row,
+                  totals.loss_scale, totals.exchanged_bytes);
+}
+
 namespace {
 
 Program checked_program(const Rank& rank, const Model& model, const Plan& plan,
@@ -79,7 +86,7 @@ struct Worker {
          const TrainingOptions& options)
       : asynchronous(rank.device.info().asynchronous),
         packer(model, plan.micro_batches, program.ranks[rank.index].micro_batches, asynchronous,
-               options.limits.positions > 0),
+               options.limits.positions > 0, plan.time_slices),
         assignment{model, program, options, packer, rank.index},
         need(measure_memory(assignment, rank.device)),
         buffer(allocate_memory(need, rank.device)),
@@ -90,7 +97,7 @@ struct Worker {
         interpreter(assignment, rank.device, stream,
                     overlaps_passes(rank.device.info(), plan.ranks()), store, block,
                     take_slots(memory, need)),
-        player(assignment.own().actions, interpreter, stream,
+        graphs(assignment.own().actions, interpreter, stream,
                asynchronous && options.graphs ? options.recorded_shapes : 0,
                options.traced_updates > 0),
         meter(assignment.own().actions, rank.device, stream, options.traced_updates),
@@ -110,7 +117,7 @@ struct Worker {
   void* block;
   BatchFeeder feeder;
   Interpreter interpreter;
-  Player player;
+  GraphCache graphs;
   Meter meter;
   SnapshotStage stage;
   Drain drain;
@@ -123,15 +130,16 @@ class Executor::Impl {
  public:
   Impl(Rank& rank, const Model& model, const Plan& plan, const TrainingOptions& options)
       : rank_(rank),
-        model_(model),
         plan_(plan),
         options_(options),
-        program_(checked_program(rank, model, plan, options)) {
+        program_(checked_program(rank, model, plan, options)),
+        model_(model.with_softmax_shards(plan.softmax_shards)) {
     rank.device.bind();
     stream_ = rank.device.make_stream(Priority::kHigh);
     // Connecting takes device memory too. It goes first, so that a shortage gets our own message.
     connect(rank.communicator, program_);
-    if (rank.index < plan.ranks()) worker_.emplace(rank, *stream_, model, plan, program_, options_);
+    if (rank.index < plan.ranks())
+      worker_.emplace(rank, *stream_, model_, plan, program_, options_);
   }
 
   void load(const Snapshot& snapshot) {
@@ -163,22 +171,18 @@ class Executor::Impl {
         .average_weight = average_weight(step, options_)};
     // All that may take the host long comes first, so that the meter sees if the device runs dry.
     const BatchShape shape = worker_->feeder.pack(batch, inputs);
-    worker_->meter.begin(step, worker_->player.prepare(shape));
+    worker_->meter.begin(step, worker_->graphs.prepare(shape));
     worker_->feeder.send(shape);
-    worker_->player.play(shape, worker_->exchange, worker_->meter);
+    worker_->graphs.run(shape, worker_->exchange, worker_->meter);
   }
 
   StepTotals take_totals() {
     const StepTotals own = worker_ ? take_own_totals() : StepTotals{};
-    std::string bytes(sizeof own, '\0');
-    std::memcpy(bytes.data(), &own, sizeof own);
-    const std::vector<std::string> all = rank_.control.all_gather(std::move(bytes));
+    const std::vector<std::string> all = rank_.control.all_gather(encode(own));
     // Ranks agree on every update, so rank 0 speaks for all but the loss and the traffic.
-    StepTotals totals;
-    std::memcpy(&totals, all.front().data(), sizeof totals);
+    auto totals = decode<StepTotals>(all.front());
     for (std::size_t rank = 1; rank < all.size(); ++rank) {
-      StepTotals other;
-      std::memcpy(&other, all[rank].data(), sizeof other);
+      const auto other = decode<StepTotals>(all[rank]);
       totals.loss += other.loss;
       totals.exchanged_bytes += other.exchanged_bytes;
     }
@@ -272,20 +276,20 @@ class Executor::Impl {
   StepTotals take_own_totals() {
     TrainState state = read_state();
     const StepTotals totals{.loss = std::exchange(state.loss_sum, 0),
-                        .gradient_norm = std::exchange(state.norm_sum, 0),
-                        .skipped = std::exchange(state.skipped, 0),
-                        .skipped_in_a_row = state.skipped_in_a_row,
-                        .loss_scale = state.loss_scale,
-                        .exchanged_bytes = worker_->exchange.take_bytes()};
+                            .gradient_norm = std::exchange(state.norm_sum, 0),
+                            .skipped = std::exchange(state.skipped, 0),
+                            .skipped_in_a_row = state.skipped_in_a_row,
+                            .loss_scale = state.loss_scale,
+                            .exchanged_bytes = worker_->exchange.take_bytes()};
     write_state(state);
     return totals;
   }
 
   Rank& rank_;
-  const Model& model_;
   Plan plan_;
   TrainingOptions options_;
   Program program_;
+  const Model& model_;  // With the plan's shards.
   std::unique_ptr<Stream> stream_;
   std::optional<Worker> worker_;  // Absent on a rank beyond the plan.
 };

@@ -14,7 +14,8 @@ Interpreter::Interpreter(const Assignment& assignment, Device& device, Stream& s
                          ParameterStore& store, void* block, const std::vector<Arena>& slots)
     : assignment_(assignment),
       stream_(stream),
-      runner_(assignment.model, device, stream, assignment.options.precision, overlap),
+      runner_(assignment.model, device, stream, assignment.options.precision,
+              overlap && !assignment.program.wavefront),
       store_(store),
       block_(block) {
   for (const Arena& arena : slots) slots_.push_back({arena});
@@ -36,6 +37,8 @@ void Interpreter::compute(const Action& action) {
       return store_.sum_squares(stream_);
     case Action::Kind::kUpdate:
       return store_.update(stream_);
+    case Action::Kind::kAddGradients:
+      return add_gradients(action);
     default:
       return run_pass(action);
   }
@@ -45,18 +48,48 @@ std::vector<Tensor> Interpreter::tensors_of(const Action& start) {
   const PlannedTransfer& transfer = assignment_.program.transfers[start.transfer];
   if (!transfer.crosses_cut()) return {store_.tensor_of(transfer)};
   Frame& frame = frame_of(start.slot, transfer.micro_batch);
+  const bool receives = transfer.received_by(assignment_.rank);
+  const TimeSlice slice = assignment_.program.time_slice(transfer.slice);
   std::vector<Tensor>& by_id =
       transfer.kind == TransferKind::kValues ? frame.values : frame.gradients;
   std::vector<Tensor> tensors;
-  for (const ValueId id : assignment_.model.live_values(transfer.cut)) {
-    if (transfer.received_by(assignment_.rank)) by_id[id] = take_value(id, frame);
-    if (!by_id[id]) {
-      throw std::logic_error("the blocks left nothing to send for " +
-                             assignment_.model.parts().values[id].name);
+  if (receives && transfer.summed) {
+    tensors = slots_[start.slot].arrivals[start.transfer] = take_arrivals(transfer, frame);
+  } else {
+    for (const ValueId id : transfer.values) {
+      if (receives && !by_id[id]) by_id[id] = take_value(id, frame);
+      if (!by_id[id]) {
+        throw std::logic_error("the blocks left nothing to send for " +
+                               assignment_.model.parts().values[id].name);
+      }
+      tensors.push_back(slice.whole() ? by_id[id] : slice.of(by_id[id], shape_.sentences));
     }
-    tensors.push_back(by_id[id]);
+  }
+  if (tensors.front().rows == 0) tensors.clear();
+  return tensors;
+}
+
+std::vector<Tensor> Interpreter::take_arrivals(const PlannedTransfer& transfer,
+                                               const Frame& frame) const {
+  const TimeSlice slice = assignment_.program.time_slice(transfer.slice);
+  std::vector<Tensor> tensors;
+  for (const ValueId id : transfer.values) {
+    const Tensor like =
+        slice.whole() ? frame.values[id] : slice.of(frame.values[id], shape_.sentences);
+    tensors.push_back(frame.arena->take(like.type, like.rows, like.cols));
   }
   return tensors;
+}
+
+void Interpreter::add_gradients(const Action& action) {
+  const PlannedTransfer& transfer = assignment_.program.transfers[action.transfer];
+  Slot& slot = slots_.at(action.slot);
+  const std::vector<Tensor>& arrivals = slot.arrivals.at(action.transfer);
+  for (std::size_t v = 0; v < arrivals.size(); ++v) {
+    runner_.add_gradient(transfer.values[v], arrivals[v],
+                         assignment_.program.time_slice(transfer.slice), store_.views(),
+                         slot.frame);
+  }
 }
 
 std::size_t Interpreter::slot_bytes() const {
@@ -71,6 +104,7 @@ Frame& Interpreter::frame_of(int slot, int micro_batch) {
   if (own.micro_batch != micro_batch) {
     own.micro_batch = micro_batch;
     own.arena.rewind();
+    own.arrivals.clear();
     own.frame = assignment_.model.make_frame(assignment_.packer.view(shape_, block_, micro_batch),
                                              own.arena, true, store_.state());
   }
@@ -84,6 +118,12 @@ Tensor Interpreter::take_value(ValueId id, const Frame& frame) const {
 
 void Interpreter::run_pass(const Action& action) {
   Frame& frame = frame_of(action.slot, action.micro_batch);
+  if (action.slice != kNone) {
+    const TimeSlice slice = assignment_.program.time_slice(action.slice);
+    return action.kind == Action::Kind::kForward
+               ? runner_.forward(action.blocks.begin, slice, store_.views(), frame)
+               : runner_.backward_input(action.blocks.begin, slice, store_.views(), frame);
+  }
   switch (action.kind) {
     case Action::Kind::kForward:
       return runner_.forward(action.blocks, store_.views(), frame);

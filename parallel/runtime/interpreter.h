@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "layers/model/runner.h"
@@ -23,7 +24,7 @@ class Interpreter {
   /// Begins an update. Then each action but the waits goes, in order, to one of the next two.
   void begin(const BatchShape& shape);
   void compute(const Action& action);
-  /// What a start sends, or the room into which it receives.
+  /// What a start sends, or the room into which it receives. An empty slice of time has nothing.
   std::vector<Tensor> tensors_of(const Action& start);
 
   /// The most that a slot holds at present.
@@ -34,10 +35,13 @@ class Interpreter {
     Arena arena;
     int micro_batch = kNone;
     Frame frame;
+    std::map<int, std::vector<Tensor>> arrivals;  // By transfer: gradients that are to be added.
   };
 
   Frame& frame_of(int slot, int micro_batch);
   Tensor take_value(ValueId id, const Frame& frame) const;
+  std::vector<Tensor> take_arrivals(const PlannedTransfer& transfer, const Frame& frame) const;
+  void add_gradients(const Action& action);
   void run_pass(const Action& action);
 
   Assignment assignment_;

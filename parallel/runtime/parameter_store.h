@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "layers/model/batch_packer.h"
-#include "parallel/runtime/executor.h"
 #include "parallel/plan/program.h"
+#include "parallel/runtime/executor.h"
 
 namespace baton::parallel {
 
 /// What one rank trains, and how. All of it outlives the objects that are given it.
 struct Assignment {
-  const Model& model;
+  const Model& model;  ///< With the program's shards.
   const Program& program;
   const TrainingOptions& options;
   const BatchPacker& packer;

@@ -27,8 +27,19 @@ std::vector<HostTensor> SnapshotMover::gather(Kept which) const {
       rank_.control.progress();
     }
   }
-  if (rank_.index != 0) tensors.clear();
-  return tensors;
+  if (rank_.index != 0) return {};
+  // The shards of a matrix follow each other, in the order of their rows.
+  std::vector<HostTensor> whole;
+  for (HostTensor& part : tensors) {
+    if (whole.empty() || whole.back().name != part.name) {
+      whole.push_back(std::move(part));
+      continue;
+    }
+    whole.back().rows += part.rows;
+    whole.back().values.insert(whole.back().values.end(), part.values.begin(), part.values.end());
+    part.values = {};
+  }
+  return whole;
 }
 
 HostTensor SnapshotMover::gather(Kept which, int bucket, const Bucket::Member& member) const {
@@ -58,7 +69,7 @@ HostTensor SnapshotMover::gather(Kept which, int bucket, const Bucket::Member& m
 }
 
 std::vector<Tensor> SnapshotMover::resident(Kept which) const {
-  if (rank_.index != 0) return {};
+  if (rank_.index != 0 || model_.softmax_shards() > 1) return {};
   std::vector<Tensor> tensors(model_.parameters().size());
   for (int b = 0; b < std::ssize(program_.buckets); ++b) {
     const Bucket& bucket = program_.buckets[b];
@@ -73,7 +84,7 @@ std::vector<Tensor> SnapshotMover::resident(Kept which) const {
 
 void SnapshotMover::validate(const std::vector<HostTensor>& tensors) const {
   for (const HostTensor& tensor : tensors) {
-    const ParameterSpec* spec = find_named(model_.parameters(), tensor.name);
+    const ParameterSpec* spec = find_named(model_.with_softmax_shards(1).parameters(), tensor.name);
     if (spec == nullptr) {
       throw std::invalid_argument(fmt::format("the model has no parameter {}", tensor.name));
     }
@@ -91,15 +102,16 @@ void SnapshotMover::load(Kept which, const std::vector<HostTensor>& tensors) con
     const Bucket& bucket = program_.buckets[b];
     if (!bucket.held_by(rank_.index)) continue;
     for (const Bucket::Member& member : bucket.members) {
-      const HostTensor* tensor = find_named(tensors, model_.parameters()[member.id].name);
+      const ParameterSpec& spec = model_.parameters()[member.id];
+      const HostTensor* tensor = find_named(tensors, spec.name);
       if (tensor == nullptr) continue;
+      const float* values = tensor->values.data() + spec.first_row * spec.cols;
       if (which == Kept::kMaster) {
-        store_->set_weights(b, member, stream_, [&](const Tensor& to) {
-          upload(rank_.device, stream_, tensor->values.data(), to);
-        });
+        store_->set_weights(b, member, stream_,
+                            [&](const Tensor& to) { upload(rank_.device, stream_, values, to); });
       } else if (const Tensor to = store_->kept(which, b, member)) {
         const Interval share = share_of(bucket, member, model_, rank_.index);
-        upload(rank_.device, stream_, tensor->values.data() + share.begin, to);
+        upload(rank_.device, stream_, values + share.begin, to);
       }
       rank_.control.progress();
     }

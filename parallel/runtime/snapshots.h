@@ -14,8 +14,8 @@ class SnapshotMover {
                 Stream& stream)
       : rank_(rank), model_(model), program_(program), store_(store), stream_(stream) {}
 
-  /// All parameters in the model's order on rank 0, and nothing on the others. They travel one at a
-  /// time, and only the pieces that rank 0 lacks. Every rank of the job calls it.
+  /// All parameters, whole and in the model's order, on rank 0, and nothing on the others. They
+  /// travel one at a time, and only the pieces that rank 0 lacks. Every rank of the job calls it.
   std::vector<HostTensor> gather(Kept which) const;
 
   /// All parameters where they lie on rank 0's device, as [rows, cols] by ParameterId. None on

@@ -62,7 +62,7 @@ constexpr std::string_view kUntimed[] = {
     "communicator",
     // These choose among plans, and each trial is kept under its own plan.
     "strategy", "micro_batches", "schedule", "gradient_exchange", "sharded_update", "plan",
-    "profile", "profile_cache", "trial_runs",
+    "time_slices", "softmax_shards", "profile", "profile_cache", "trial_runs",
     // These change no work.
     "random_seed", "rendezvous", "stall_timeout"};
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "parallel/planner/hardware/card.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
@@ -53,11 +55,14 @@ Decision from_file(const Plan& plan, const std::string& file, const Workload& wo
 
 Decision for_one_device(const Settings& settings, const Workload& workload, Device& device) {
   const parallel::Constraints constraints = constraints_of(settings, 1, {available_memory(device)});
-  const Plan plan{.stages = {{workload.model.all_blocks()}},
-                  .micro_batches = fewest_micro_batches(workload, device, constraints),
-                  .schedule = constraints.schedule.value_or(parallel::Schedule::k1F1B),
-                  .half_exchange = constraints.half_exchange.value_or(false),
-                  .sharded_update = constraints.sharded_update.value_or(false)};
+  const Plan chain{.stages = {{workload.model.all_blocks()}},
+                   .micro_batches = fewest_micro_batches(workload, device, constraints),
+                   .schedule = constraints.schedule.value_or(parallel::Schedule::k1F1B),
+                   .half_exchange = constraints.half_exchange.value_or(false),
+                   .sharded_update = constraints.sharded_update.value_or(false)};
+  const Plan plan =
+      parallel::with_slices_and_shards(chain, workload.model, std::max(settings.time_slices, 1),
+                                       std::max(settings.softmax_shards, 1));
   Decision decision = without_timing(plan, workload, device);
   if (settings.micro_batches == 0 && plan.micro_batches > 1) {
     decision.reason = "The longest batch does not fit in memory whole. Parts give the same result.";
@@ -84,9 +89,9 @@ Decision decide(parallel::Rank& rank, const Settings& settings, const Workload& 
   if (const std::optional<Plan> given =
           settings::check_plan_flags(settings, model, workload.options.limits, rank.count)) {
     if (rank.index == 0) {
-      notice_overruled(
-          settings, "--plan",
-          {"strategy", "micro_batches", "schedule", "gradient_exchange", "sharded_update"});
+      notice_overruled(settings, "--plan",
+                       {"strategy", "micro_batches", "time_slices", "softmax_shards", "schedule",
+                        "gradient_exchange", "sharded_update"});
       decision = from_file(*given, settings.plan, workload, rank.device);
     }
   } else if (rank.count == 1 || settings.strategy == "single") {

@@ -89,7 +89,8 @@ Planning forecast(const Task& task) {
                    constraints_of(settings, ranks, {parallel::usable_memory(device->info())}),
                    true);
   if (settings.profile.empty()) {
-    profile = modelled_profile(workload, *device, study.counts_to_profile());
+    profile =
+        modelled_profile(workload, *device, study.counts_to_profile(), study.needs_slice_times());
   } else {
     require_same_subject(profile, settings.profile, workload);
   }
@@ -104,12 +105,12 @@ Planning forecast(const Task& task) {
 }
 
 parallel::Profile modelled_profile(const parallel::Workload& workload, Device& modelled,
-                                   const std::vector<int>& micro_batch_counts) {
+                                   const std::vector<int>& micro_batch_counts, bool slices) {
   parallel::Workload direct = workload;
   direct.options.graphs = false;
   parallel::Profile profile;
   parallel::profile_blocks(profile, direct, modelled, micro_batch_counts,
-                           {.memory = SIZE_MAX, .exact = true});
+                           {.memory = SIZE_MAX, .exact = true, .slices = slices});
   return profile;
 }
 

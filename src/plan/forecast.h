@@ -13,6 +13,6 @@ Planning forecast(const Task& task);
 
 /// The block times of a card, from its model.
 parallel::Profile modelled_profile(const parallel::Workload& workload, Device& modelled,
-                                   const std::vector<int>& micro_batch_counts);
+                                   const std::vector<int>& micro_batch_counts, bool slices = false);
 
 }  // namespace baton::plan

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "parallel/comm/adder.h"
+#include "parallel/comm/encoding.h"
 #include "parallel/comm/job.h"
 #include "parallel/comm/machines.h"
 #include "parallel/planner/profiling/profiler.h"
@@ -33,14 +33,6 @@ constexpr double kCpuTrialSeconds = 0.4;
 constexpr double kTrialShare = 0.1;
 constexpr double kMostTrialSeconds = 60;
 
-template <typename T>
-T shared(Rank& rank, T value) {
-  static_assert(std::is_trivially_copyable_v<T>);
-  const std::string bytes = rank.control.broadcast({reinterpret_cast<char*>(&value), sizeof value});
-  std::memcpy(&value, bytes.data(), sizeof value);
-  return value;
-}
-
 std::string flag_text(const Settings& settings, std::string_view name) {
   return settings::to_text(settings::option_named(name).value(settings));
 }
@@ -55,6 +47,7 @@ class JobPlanner {
         purpose_(purpose),
         machines_(parallel::find_machines(rank.control)),
         constraints_(constraints_of(settings, rank.count, find_memory(rank, machines_))) {
+    constraints_.wavefronts &= searches_wavefronts_on(rank.device.info(), settings);
     // The local communicator adds in a GPU's memory, within the rank's limit.
     std::size_t& limit = constraints_.memory.limit;
     if (rank.count > 1 && rank.device.info().kind != DeviceKind::kCpu &&
@@ -109,7 +102,8 @@ class JobPlanner {
     timed_ = parallel::profile_blocks(timings_.profile, workload_, rank_.device,
                                       study_->counts_to_profile(),
                                       {.memory = constraints_.memory.for_each_of(1),
-                                       .progress = [&] { rank_.control.progress(); }});
+                                       .progress = [&] { rank_.control.progress(); },
+                                       .slices = study_->needs_slice_times()});
   }
 
   void time_links() {
@@ -120,10 +114,11 @@ class JobPlanner {
       micro_batches = std::max<int>(
           rank_.count, std::lround(workload_.sentences() / profile.sizes.rbegin()->first));
     }
-    micro_batches = shared(rank_, micro_batches);
+    micro_batches = parallel::from_rank_0(rank_.control, micro_batches);
     if (micro_batches == 0) return;
     timings_.profile.topology = parallel::profile_topology(
-        rank_, workload_, shared(rank_, constraints_.memory.for_each_of(rank_.count)),
+        rank_, workload_,
+        parallel::from_rank_0(rank_.control, constraints_.memory.for_each_of(rank_.count)),
         micro_batches);
     timed_ = true;
   }
@@ -234,14 +229,23 @@ class JobPlanner {
 void require_same_request(Rank& rank, const Settings& settings, const Workload& workload,
                           settings::Facts facts) {
   facts.emplace_back("--precision", name_of(workload.options.precision));
-  for (const char* name : {"cuda_graphs", "strategy", "micro_batches", "schedule",
-                           "gradient_exchange", "sharded_update"}) {
+  for (const char* name : {"cuda_graphs", "strategy", "micro_batches", "time_slices",
+                           "softmax_shards", "schedule", "gradient_exchange", "sharded_update"}) {
     facts.emplace_back(fmt::format("--{}", name), flag_text(settings, name));
   }
   const std::optional<parallel::Plan> given =
       settings::check_plan_flags(settings, workload.model, workload.options.limits, rank.count);
   if (given) facts.emplace_back("the plan", parallel::to_json(*given, workload.model));
   parallel::require_agreement(rank, facts);
+  const int micro_batches = given ? given->micro_batches : settings.micro_batches;
+  if (rank.index == 0 && micro_batches > workload.options.limits.sentences) {
+    report::notice(fmt::format(
+        "a batch has at most {} sentences, so {} of the {} micro-batches are always empty, and "
+        "only "
+        "take time; lower {}",
+        workload.options.limits.sentences, micro_batches - workload.options.limits.sentences,
+        micro_batches, given ? "the plan's micro_batches" : "--micro_batches"));
+  }
 }
 
 std::optional<Planning> plan_job(Rank& rank, const Settings& settings, const Workload& workload,
@@ -257,10 +261,10 @@ parallel::Plan share_plan(Rank& rank, const Model& model, const parallel::Plan& 
 std::vector<parallel::Measurement> run_plans(Rank& rank, const Workload& workload,
                                              const std::vector<parallel::Plan>& plans,
                                              parallel::TrialLength trial_length) {
-  trial_length = shared(rank, trial_length);
+  trial_length = parallel::from_rank_0(rank.control, trial_length);
   parallel::TrainingOptions options = workload.options;
   options.traced_updates = 0;
-  std::vector<parallel::Measurement> results(shared(rank, plans.size()));
+  std::vector<parallel::Measurement> results(parallel::from_rank_0(rank.control, plans.size()));
   for (int sitting = 0; sitting < trial_length.sittings; ++sitting) {
     for (std::size_t p = 0; p < results.size(); ++p) {
       const parallel::Plan plan =

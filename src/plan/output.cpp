@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "data/text/text.h"
 #include "parallel/planner/profiling/stage_benchmark.h"
@@ -24,6 +25,20 @@ constexpr const char* kSourceWords[] = {"", "were measured here", "come from a s
                                         "come from a model of the card, not from a measurement",
                                         "come from the cluster's description"};
 constexpr std::size_t kTextColumns = 4;
+/// How far off a step may be, as a share. docs/planner.md and docs/clusters.md have the evidence.
+constexpr double kMeasuredError = 0.1;
+constexpr double kModelledError = 0.25;
+
+double likely_error(const Planning& planning) {
+  const bool modelled =
+      planning.block_times == Source::kCardModel || planning.link_times == Source::kCluster;
+  return modelled ? kModelledError : kMeasuredError;
+}
+
+double run_seconds(const Planning& planning) {
+  const Finalist& choice = planning.choice();
+  return choice.trial_seconds.value_or(choice.prediction.step_seconds) * planning.steps;
+}
 
 std::optional<double> predicted_speed_up(const Planning& planning, const Finalist& one) {
   if (!planning.one_device) return std::nullopt;
@@ -130,6 +145,8 @@ Row row_of(const Planning& planning, std::size_t place, const Row& figures) {
   }
   Row options;
   if (plan.stages.size() > 1) options.emplace_back(name_of(plan.schedule));
+  if (plan.time_slices > 1) options.push_back(fmt::format("slices={}", plan.time_slices));
+  if (plan.softmax_shards > 1) options.push_back(fmt::format("shards={}", plan.softmax_shards));
   if (plan.sharded_update) options.emplace_back("sharded");
   if (plan.half_exchange) options.emplace_back("half");
   if (plan.bucket_bytes != parallel::Plan{}.bucket_bytes) {
@@ -165,9 +182,56 @@ std::string preamble(const char* verb, const Planning& planning) {
          '\n';
 }
 
+/// A line for each stage.
+std::string holdings(const parallel::Plan& plan, const Model& whole) {
+  const Model& model = whole.with_softmax_shards(plan.softmax_shards);
+  std::string text;
+  for (int s = 0; s < std::ssize(plan.stages); ++s) {
+    const parallel::Stage& stage = plan.stages[s];
+    std::set<ParameterId> held;
+    std::vector<std::string> names;
+    for (const int b : stage.blocks.list()) {
+      names.push_back(model.block(b).name());
+      held.insert(model.block(b).parameters().begin(), model.block(b).parameters().end());
+    }
+    double weights = 0;
+    for (const ParameterId id : held) weights += static_cast<double>(model.parameters()[id].size());
+    const int first = plan.rank_of(s, 0);
+    const std::string holder = stage.replicas == 1 ? fmt::format("Rank {} holds", first)
+                                                   : fmt::format("Ranks {} to {} each hold", first,
+                                                                 first + stage.replicas - 1);
+    if (plan.stages.size() == 1) names = {"the whole model"};
+    text += wrap(fmt::format("{} {:.3g} million weights: {}", holder, weights / 1e6,
+                             fmt::join(names, ", ")));
+  }
+  return text;
+}
+
+std::string duration(double seconds) {
+  if (seconds < 120) return fmt::format("{:.1f} s", seconds);
+  if (seconds < 7200) return fmt::format("{:.0f} minutes", seconds / 60);
+  return fmt::format("{:.1f} hours", seconds / 3600);
+}
+
+std::string outlook(const Planning& planning) {
+  std::string text = fmt::format(
+      "The run's {} steps would take {}, without evaluation and saving. That may be off by {:.0f}%",
+      planning.steps, duration(run_seconds(planning)), 100 * likely_error(planning));
+  if (planning.block_times == Source::kCardModel) {
+    return text +
+           ", and by more on any card but the H100, against which the model was checked. "
+           "No described link has been checked.";
+  }
+  if (planning.link_times == Source::kCluster)
+    return text + ". No described link has been checked.";
+  return text + ", and by more if a step takes only a millisecond or two.";
+}
+
 std::string verdict(const Planning& planning, const Model& model) {
-  return '\n' + wrap("* Chosen: " + describe(planning.choice().plan, model)) + '\n' +
-         wrap(reason_for(planning));
+  const parallel::Plan& plan = planning.choice().plan;
+  const std::string line = describe(plan, model);
+  return '\n' + wrap("* Chosen: " + line.substr(0, line.find(':'))) + holdings(plan, model) + '\n' +
+         wrap(reason_for(planning)) + '\n' + wrap(outlook(planning));
 }
 
 }  // namespace
@@ -185,6 +249,12 @@ std::string to_json(const Planning& planning, const Model& model,
                  {"emulated", planning.emulated},
                  {"cached", planning.cached},
                  {"planning_seconds", planning.seconds},
+                 {"steps", planning.steps},
+                 {"predicted_run_seconds", run_seconds(planning)},
+                 {"likely_error", likely_error(planning)},
+                 {"break_even_batch_size", planning.break_even && planning.break_even->found
+                                               ? Json(planning.break_even->sentences)
+                                               : Json()},
                  {"reason", reason_for(planning)},
                  {"chosen", json_of(planning, planning.choice(), model)}};
   std::map<int, Json> by_ranks;

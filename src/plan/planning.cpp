@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "src/base/console.h"
-#include "src/settings/machine.h"
 #include "src/base/json.h"
+#include "src/plan/forecast.h"
+#include "src/settings/machine.h"
 
 namespace baton::plan {
 namespace {
@@ -19,6 +21,41 @@ using parallel::Constraints;
 constexpr int kRanksToSaveFor = 8;
 /// A smaller gain is not worth mentioning a setting for.
 constexpr double kNotableRatio = 0.95;
+/// More devices pay from this speed-up on.
+constexpr double kPayingSpeedUp = 1.3;
+/// The search for a batch at which they do ends at this many times the present one, or this size.
+constexpr int kMostBatchFactor = 64;
+constexpr double kLargestBatch = 8192;
+
+std::string remedy(const parallel::MemoryNeed& need, const Constraints& constraints) {
+  std::string text =
+      need.slot * need.slots > need.parameters
+          ? "Lower --src_max_len, --tgt_max_len, or --batch_size or --batch_tokens"
+          : "Lower --num_units or the size of the vocabularies (a smaller --batch_size would gain "
+            "little)";
+  text += ", or offer more devices or more memory";
+  if (constraints.micro_batches > 0) text += ", or raise --micro_batches";
+  if (constraints.strategy && constraints.ranks > 1) text += ", or leave out --strategy";
+  return text;
+}
+
+/// Each with its sentences `factor` times over.
+std::vector<parallel::SampleBatch> enlarged(std::span<const parallel::SampleBatch> batches,
+                                            int factor) {
+  std::vector<parallel::SampleBatch> larger;
+  for (const parallel::SampleBatch& batch : batches) {
+    std::vector<SentencePair> pairs;
+    for (int i = 0; i < factor; ++i)
+      pairs.insert(pairs.end(), batch.pairs().begin(), batch.pairs().end());
+    larger.emplace_back(pairs);
+  }
+  return larger;
+}
+
+void sort_by_prediction(std::vector<Candidate>& candidates) {
+  std::ranges::stable_sort(candidates, {},
+                           [](const Candidate& one) { return one.prediction.step_seconds; });
+}
 
 }  // namespace
 
@@ -38,7 +75,15 @@ Constraints constraints_of(const settings::Settings& settings, int ranks,
   }
   constraints.half_exchange = settings.gradient_exchange == "half";
   if (settings.gradient_exchange == "auto") constraints.half_exchange.reset();
+  constraints.time_slices = settings.time_slices;
+  constraints.softmax_shards = settings.softmax_shards;
+  constraints.wavefronts = settings.time_slices != 1 || settings.softmax_shards != 1;
   return constraints;
+}
+
+bool searches_wavefronts_on(const DeviceInfo& device, const settings::Settings& settings) {
+  return device.kind != DeviceKind::kCuda || settings.origins.contains("time_slices") ||
+         settings.origins.contains("softmax_shards");
 }
 
 int fewest_micro_batches(const parallel::Workload& workload, Device& device,
@@ -80,8 +125,8 @@ void require_same_subject(const parallel::Profile& profile, const std::string& f
       profile.subject, subject));
 }
 
-PlanSearch::PlanSearch(const settings::Settings& settings, const parallel::Workload& workload, Device& device,
-             const Constraints& constraints, bool thorough)
+PlanSearch::PlanSearch(const settings::Settings& settings, const parallel::Workload& workload,
+                       Device& device, const Constraints& constraints, bool thorough)
     : settings_(settings),
       workload_(workload),
       device_(device),
@@ -117,24 +162,37 @@ std::vector<int> PlanSearch::counts_to_profile() const {
   return {counts.begin(), counts.end()};
 }
 
+bool PlanSearch::needs_slice_times() const {
+  if (given_) return given_->time_slices > 1;
+  if (!constraints_.wavefronts || constraints_.time_slices == 1) return false;
+  return constraints_.ranks > 1 || constraints_.time_slices > 1 || !settings_.save_profile.empty();
+}
+
 void PlanSearch::search(const parallel::Profile& profile, const parallel::Topology& topology,
-                   const std::function<void()>& progress) {
+                        const std::function<void()>& progress) {
   const std::vector<int> counts = parallel::micro_batch_counts(workload_, device_, constraints_);
-  if (profile.sizes.empty()) {
-    parallel::refuse_oversized_block(workload_, device_, constraints_, counts.back());
+  try {
+    if (profile.sizes.empty()) {
+      parallel::refuse_oversized_block(workload_, device_, constraints_, counts.back());
+    }
+    predictor_.emplace(workload_, device_, profile, topology);
+    for (Candidate& one : parallel::search(*predictor_, constraints_, counts, progress)) {
+      (one.baseline ? baselines_ : candidates_).push_back(std::move(one));
+    }
+  } catch (const parallel::NoPlanFits& failure) {
+    throw OutOfMemory(fmt::format("{}. {}", failure.what(), remedy(failure.need, constraints_)));
   }
-  predictor_.emplace(workload_, device_, profile, topology);
-  candidates_ = parallel::search(*predictor_, constraints_, counts, progress);
   if (!given_ || std::ranges::count(candidates_, *given_, &Candidate::plan) > 0) return;
   candidates_.push_back({*given_, predictor_->predict(*given_)});
-  std::ranges::stable_sort(candidates_, {},
-                           [](const Candidate& one) { return one.prediction.step_seconds; });
+  sort_by_prediction(candidates_);
 }
 
 void PlanSearch::conclude(Planning& planning, int more) {
+  const parallel::Plan choice = given_ ? *given_ : candidates_[parallel::choose(candidates_)].plan;
+  candidates_.insert(candidates_.end(), baselines_.begin(), baselines_.end());
+  sort_by_prediction(candidates_);
   const std::size_t chosen =
-      given_ ? std::ranges::find(candidates_, *given_, &Candidate::plan) - candidates_.begin()
-             : parallel::choose(candidates_);
+      std::ranges::find(candidates_, choice, &Candidate::plan) - candidates_.begin();
   const std::size_t plain = parallel::plainest(candidates_);
   const std::vector<std::size_t> best = parallel::best_of_each_kind(candidates_);
   for (std::size_t place = 0; place < candidates_.size(); ++place) {
@@ -154,8 +212,54 @@ void PlanSearch::conclude(Planning& planning, int more) {
     planning.fixed_by = "--plan";
   } else if (constraints_.strategy && constraints_.ranks > 1) {
     planning.fixed_by = "--strategy=" + settings_.strategy;
+  } else if (constraints_.time_slices > 1) {
+    planning.fixed_by = fmt::format("--time_slices={}", constraints_.time_slices);
+  } else if (constraints_.softmax_shards > 1) {
+    planning.fixed_by = fmt::format("--softmax_shards={}", constraints_.softmax_shards);
   }
+  planning.steps = settings_.num_train_steps;
   add_context(planning);
+  if (thorough_ && planning.fixed_by.empty()) find_break_even(planning);
+}
+
+/// Doubles the batch until one of the finalists on several devices pays.
+void PlanSearch::find_break_even(Planning& planning) {
+  if (planning.devices == 1 || !planning.one_device ||
+      planning.one_device->prediction.step_seconds >=
+          kPayingSpeedUp * planning.finalists.front().prediction.step_seconds) {
+    return;
+  }
+  // The best of each strategy, and data parallelism on every number of ranks.
+  std::vector<parallel::Plan> plans;
+  std::set<parallel::Strategy> seen{parallel::Strategy::kSingle};
+  std::set<int> counts{1};
+  for (const Finalist& one : planning.finalists) {
+    const parallel::Strategy strategy = one.plan.strategy();
+    if (!seen.insert(strategy).second && strategy != parallel::Strategy::kData) continue;
+    plans.push_back(one.plan);
+    counts.insert(one.plan.micro_batches);
+  }
+  for (int factor = 2; factor <= kMostBatchFactor && factor * planning.sentences <= kLargestBatch;
+       factor *= 2) {
+    const std::vector<parallel::SampleBatch> batches = enlarged(workload_.batches, factor);
+    parallel::Workload larger{workload_.model, workload_.options, batches};
+    larger.options.limits.sentences *= factor;
+    larger.options.limits.positions *= factor;
+    parallel::Profile profile = predictor_->profile();
+    if (planning.block_times == Source::kCardModel) {
+      profile.sizes = modelled_profile(larger, device_, {counts.begin(), counts.end()}).sizes;
+    }
+    parallel::Predictor predictor(larger, device_, profile, predictor_->topology());
+    const double alone = predictor.step_seconds({.stages = {{workload_.model.all_blocks()}}});
+    BreakEven best{.sentences = static_cast<int>(std::lround(larger.sentences()))};
+    for (const parallel::Plan& plan : plans) {
+      const double speed_up = alone / predictor.step_seconds(plan);
+      if (speed_up <= best.speed_up) continue;
+      best = {speed_up >= kPayingSpeedUp, best.sentences, plan.ranks(), speed_up};
+    }
+    if (best.devices > 0) planning.break_even = best;
+    if (best.found) return;
+  }
 }
 
 Finalist PlanSearch::finalist(const Candidate& candidate) {

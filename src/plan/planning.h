@@ -18,6 +18,14 @@ struct Finalist : parallel::Candidate {
   parallel::Breakdown breakdown;
 };
 
+/// Where more devices gain little: what they would gain at a larger batch.
+struct BreakEven {
+  bool found = false;  ///< If not, this is the largest batch that was looked at.
+  int sentences = 0;
+  int devices = 0;
+  double speed_up = 0;
+};
+
 /// The planner's findings.
 struct Planning {
   std::string hardware;
@@ -26,6 +34,7 @@ struct Planning {
   DType precision = DType::kF32;
   double sentences = 0;  ///< In a step.
   double words = 0;
+  std::int64_t steps = 0;  ///< Of the whole run.
 
   Source block_times = Source::kMeasured;
   Source link_times = Source::kNone;
@@ -45,6 +54,7 @@ struct Planning {
   std::optional<double> half_batch_share;
   /// A step with --gradient_exchange=auto, if that is not allowed but would be faster.
   std::optional<double> seconds_with_half_exchange;
+  std::optional<BreakEven> break_even;
 
   const Finalist& choice() const { return finalists[chosen]; }
 };
@@ -52,6 +62,10 @@ struct Planning {
 /// What the flags fix, for `ranks` devices that have this memory.
 parallel::Constraints constraints_of(const settings::Settings& settings, int ranks,
                                      parallel::MemoryBudget memory);
+
+/// The switch for GPUs that are really here. Wavefronts have not yet run on one, so there they are
+/// searched only if a flag asks for them.
+bool searches_wavefronts_on(const DeviceInfo& device, const settings::Settings& settings);
 
 /// One device keeps the batch whole if it fits, and otherwise cuts it as little as it must.
 int fewest_micro_batches(const parallel::Workload& workload, Device& device,
@@ -73,7 +87,7 @@ class PlanSearch {
  public:
   /// A `thorough` study also looks at what the flags rule out, for the sake of the reason.
   PlanSearch(const settings::Settings& settings, const parallel::Workload& workload, Device& device,
-        const parallel::Constraints& constraints, bool thorough);
+             const parallel::Constraints& constraints, bool thorough);
 
   /// The numbers of micro-batches that the profile should cover.
   std::vector<int> counts_to_profile() const;
@@ -83,6 +97,7 @@ class PlanSearch {
 
   /// After the search. Trial times may be added to them.
   std::vector<parallel::Candidate>& candidates() { return candidates_; }
+  bool needs_slice_times() const;
   bool follows_a_file() const { return given_.has_value(); }
 
   /// Fills in all of `planning` that is not about the hardware, with `more` further finalists.
@@ -92,6 +107,7 @@ class PlanSearch {
   Finalist finalist(const parallel::Candidate& candidate);
   std::optional<parallel::Candidate> best_under(const parallel::Constraints& constraints);
   void add_context(Planning& planning);
+  void find_break_even(Planning& planning);
 
   const settings::Settings& settings_;
   const parallel::Workload& workload_;
@@ -102,6 +118,7 @@ class PlanSearch {
   std::optional<parallel::Plan> given_;
   std::optional<parallel::Predictor> predictor_;
   std::vector<parallel::Candidate> candidates_;
+  std::vector<parallel::Candidate> baselines_;
 };
 
 }  // namespace baton::plan

@@ -151,6 +151,14 @@ class Reasoner {
           "larger --batch_size gains more than further devices do.",
           *planning_.half_batch_share * 100, planning_.device_noun);
     }
+    if (const std::optional<BreakEven>& even = planning_.break_even; even && even->found) {
+      say("More devices pay from a batch of about {} sentences, where {} would be {:.1f} times as "
+          "fast as one.",
+          even->sentences, devices(even->devices), even->speed_up);
+    } else if (even) {
+      say("Over these links, more devices would gain little even at a batch of {} sentences.",
+          even->sentences);
+    }
     if (planning_.seconds_with_half_exchange) {
       say("--gradient_exchange=auto allows 16-bit sums, which change the rounding and would give "
           "{} ms.",

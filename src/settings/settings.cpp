@@ -7,6 +7,7 @@
 
 #include "data/text/vietnamese.h"
 #include "data/vocabulary/embeddings.h"
+#include "src/settings/model_flags.h"
 #include "src/settings/options.h"
 
 namespace baton::settings {
@@ -37,7 +38,7 @@ data::VocabularyOptions vocabulary_options(const Settings& settings) {
 }
 
 ModelConfig model_config(const Settings& settings, int source_vocabulary, int target_vocabulary) {
-  return {
+  return checked_model({
       .source_vocabulary = source_vocabulary,
       .target_vocabulary = target_vocabulary,
       .share_vocabulary = settings.share_vocab,
@@ -63,7 +64,7 @@ ModelConfig model_config(const Settings& settings, int source_vocabulary, int ta
       .tie_embeddings = settings.tie_embeddings,
       .initializer = choice<Initializer>("init_op", settings.init_op),
       .init_weight = static_cast<float>(settings.init_weight),
-  };
+  });
 }
 
 ModelConfig model_config(const Settings& settings, const data::Vocabulary& source,

@@ -302,8 +302,7 @@ void read_plan(const std::string& bytes) {
     require(parallel::plan_from_json(to_json(plan, model()), model()) == plan, "a plan reads back");
     // Larger plans are sound too, but would take most of the time.
     if (plan.micro_batches > 16) return;
-    check(compile(plan, model(), parallel::Costs(plan.stages.back().blocks.end, {1, 1, 1})),
-          model());
+    check(compile(plan, model(), parallel::Costs(model().block_count(), {1, 1, 1})), model());
   });
 }
 

@@ -7,6 +7,8 @@
 #include <limits>
 #include <mutex>
 
+#include "layers/backend/fused.h"
+
 namespace baton::parallel::fixtures {
 namespace {
 
@@ -74,9 +76,55 @@ struct MockGraph final : Graph {
   std::vector<Work> work;
 };
 
+/// What fused.h promises of the loop and no more: its last context is not fed on.
+void run_loop(Stream& stream, const fused::Loop& loop) {
+  const std::int64_t batch = loop.memory.batch();
+  const std::int64_t time = loop.outputs.rows / batch;
+  const std::int64_t units = loop.outputs.cols;
+  const auto fed = [&](int l, std::int64_t t) {
+    return loop.layers.at(l).inputs.at_time(t, batch).slice_cols(0, units);
+  };
+  for (std::int64_t t = 0; t < time; ++t) {
+    const Tensor output = loop.outputs.at_time(t, batch);
+    for (const int l : {0, 1}) {
+      const fused::LoopLayer& layer = loop.layers.at(l);
+      stream.run(
+          op::LstmStep{.input = layer.inputs.at_time(t, batch),
+                       .weights = layer.weights,
+                       .bias = layer.bias,
+                       .forget_bias = layer.forget_bias,
+                       .cell = {layer.gates.at_time(t, batch),
+                                t == 0 ? layer.first_cell : layer.cells.at_time(t - 1, batch),
+                                layer.cells.at_time(t, batch)},
+                       .add_gates = l == 0,
+                       .hidden = layer.inputs.at_time(t + 1, batch).slice_cols(units, units),
+                       .output = l == 1 ? output : Tensor{},
+                       .dropped = l == 0 ? fed(1, t) : Tensor{},
+                       .dropout = loop.layers[1].dropout.from(t, 0)});
+    }
+    const Tensor context = loop.contexts.at_time(t, batch);
+    stream.run(op::Gemm{.a = output, .b = loop.state_weights, .c = context, .transpose_b = true});
+    stream.run(op::Attend{.memory = loop.memory,
+                          .query = output,
+                          .alignment = loop.alignments.at_time(t, batch),
+                          .addend = context,
+                          .context = context,
+                          .dropped = t + 1 < time ? fed(0, t + 1) : Tensor{},
+                          .dropout = loop.layers[0].dropout.from(t + 1, 0)});
+  }
+}
+
 class MockStream final : public Stream {
  public:
   explicit MockStream(MockGpu& device) : device_(device) {}
+
+  bool run_fused(const fused::Any& any) override {
+    const auto* loop = std::get_if<fused::Loop>(&any.work);
+    if (loop == nullptr || !device_.fuses_loops) return false;
+    ++device_.fused_loops;
+    run_loop(*this, *loop);
+    return true;
+  }
 
   void copy_bytes(const void* from, void* to, std::size_t bytes) override {
     add([=] { std::memcpy(to, from, bytes); });
@@ -153,7 +201,8 @@ MockGpu::MockGpu(std::unique_ptr<Device> arithmetic, bool partition)
       info_{.name = "a mock GPU",
             .asynchronous = true,
             .working_types = {DType::kF32, DType::kBF16, DType::kF16},
-            .partition = partition} {}
+            .partition = partition,
+            .separate_gates = arithmetic_->info().separate_gates} {}
 
 std::unique_ptr<Stream> MockGpu::make_stream(Priority priority) {
   if (priority == Priority::kLow) ++background_streams;

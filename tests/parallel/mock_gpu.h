@@ -36,6 +36,9 @@ class MockGpu final : public Device {
   std::atomic<int> timed_records = 0;
   /// The next gradient of an LSTM layer's weights gets an infinity.
   std::atomic<bool> overflow = false;
+  /// Whether it accepts fused::Loop, and how many it has.
+  bool fuses_loops = false;
+  std::atomic<int> fused_loops = 0;
 
  private:
   std::byte* acquire(std::size_t bytes) override;

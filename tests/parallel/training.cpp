@@ -95,6 +95,43 @@ Plan random_plan(const Model& model, int most_ranks, std::mt19937& random) {
   return plan;
 }
 
+Plan dealt_plan(const Model& model, int stages, int time_slices, int softmax_shards) {
+  Plan plan{.schedule = Schedule::kDeferred,
+            .time_slices = time_slices,
+            .softmax_shards = softmax_shards};
+  const int count = model.with_softmax_shards(softmax_shards).block_count();
+  for (int s = 0; s < stages; ++s) {
+    std::vector<int> blocks;
+    for (int b = s; b < count; b += stages) blocks.push_back(b);
+    plan.stages.push_back({BlockSet::of(blocks)});
+  }
+  return plan;
+}
+
+Plan random_wavefront(const Model& model, int most_ranks, std::mt19937& random) {
+  Plan plan = random_plan(model, most_ranks, random);
+  plan.time_slices = draw(random, 1, 9);
+  plan.softmax_shards = draw(random, 1, 4);
+  const int stages = static_cast<int>(plan.stages.size());
+  std::vector<int> stage_of(model.with_softmax_shards(plan.softmax_shards).block_count());
+  for (int b = 0; b < std::ssize(stage_of); ++b)
+    stage_of[b] = b < stages ? b : draw(random, 0, stages - 1);
+  std::shuffle(stage_of.begin(), stage_of.end(), random);
+  for (int s = 0; s < stages; ++s) {
+    std::vector<int> blocks;
+    for (int b = 0; b < std::ssize(stage_of); ++b) {
+      if (stage_of[b] == s) blocks.push_back(b);
+    }
+    plan.stages[s].blocks = BlockSet::of(blocks);
+  }
+  if (draw(random, 0, 1) == 0) return plan;
+  const auto time = [&] { return 0.1 * draw(random, 0, 4); };
+  plan.timing = {.latency = time(), .sequence = time(), .duplex = draw(random, 0, 1) == 1};
+  plan.timing.passes.resize(stage_of.size());
+  for (auto& passes : plan.timing.passes) passes = {time(), time(), time()};
+  return plan;
+}
+
 Batch::Batch(const ModelConfig& config, int step) {
   constexpr int kSizes[] = {kLimits.sentences, 7, 1, 12, 3};
   const int kind = step % static_cast<int>(std::size(kSizes));

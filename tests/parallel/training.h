@@ -27,6 +27,10 @@ Plan balanced(const Model& model, Strategy strategy, int ranks,
               Schedule schedule = Schedule::k1F1B);
 /// Any cuts, replicas, schedule and exchange in fp32, on at most `most_ranks`.
 Plan random_plan(const Model& model, int most_ranks, std::mt19937& random);
+/// The blocks dealt out to stages in turn, so that nearly every value crosses a link.
+Plan dealt_plan(const Model& model, int stages, int time_slices, int softmax_shards);
+/// As `random_plan`, with any placement, slices, shards and timing.
+Plan random_wavefront(const Model& model, int most_ranks, std::mt19937& random);
 
 /// The global batch of a step. Sizes and lengths come round every five steps, with other words.
 /// Some batches have fewer sentences than any plan has ranks, and some sentences are empty.

@@ -112,7 +112,8 @@ class CpuDevice final : public Device {
               .name = processor_name(),
               .cores = threads > 0 ? threads : usable_cores(),
               .memory_bytes = usable_memory(),
-              .working_types = {DType::kF32}} {}
+              .working_types = {DType::kF32},
+              .separate_gates = true} {}
 
   const DeviceInfo& info() const override { return info_; }
   void bind() override { use_threads(info_.cores); }

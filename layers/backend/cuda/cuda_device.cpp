@@ -54,7 +54,8 @@ class CudaDevice final : public Device {
              .working_types = gpu::working_types(capability, options),
              .partition = context_->is_partition(),
              .uuid = uuid_of(card),
-             .nccl_cores = options.nccl_multiprocessors};
+             .nccl_cores = options.nccl_multiprocessors,
+             .separate_gates = options.lstm != LstmKernels::kCudnn};
     if (info_.partition) {
       info_.name += fmt::format(" ({} of {} SMs)", info_.cores, card.multiProcessorCount);
     }

@@ -110,6 +110,13 @@ class ModelledStream final : public Stream {
   void charge(const op::CrossEntropy& o) {
     sweep({o.logits, o.logits}, kFunctionFlops * o.logits.size());
   }
+  void charge(const op::ShardSums& o) {
+    sweep({o.shard.logits}, kFunctionFlops * o.shard.logits.size());
+  }
+  void charge(const op::JoinShards& o) { sweep({o.parts}); }
+  void charge(const op::ShardGradient& o) {
+    sweep({o.shard.logits, o.shard.logits}, kFunctionFlops * o.shard.logits.size());
+  }
   void charge(const op::Gemm& o) {
     state_.record.note(gpu::choose(card_.limits(), o));
     add(card_.gemm(o.c.rows, o.c.cols, o.transpose_a ? o.a.rows : o.a.cols, o.a.type,
@@ -184,7 +191,8 @@ DeviceInfo info_of(const Card& card, const GpuOptions& options) {
           .compute_capability = card.compute_capability,
           .asynchronous = is_gpu,
           .working_types = is_gpu ? gpu::working_types(card.compute_capability, options)
-                                  : std::vector{DType::kF32}};
+                                  : std::vector{DType::kF32},
+          .separate_gates = true};
 }
 
 class ModelledDevice final : public Device {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "parallel/planner/profiling/profiler.h"
@@ -18,6 +19,8 @@ constexpr int kMostRounds = 7;
 constexpr double kLongSeconds = 1;
 /// Larger micro-batches are extrapolated: their time is in proportion to their size by then.
 constexpr double kLongestSeconds = 2;
+/// About as many slices of time as pay best.
+constexpr int kTimedSlices = 6;
 
 class BlockProfiler {
  public:
@@ -44,7 +47,7 @@ class BlockProfiler {
       if (device_.info().asynchronous) times.ranges.push_back({range});
       for (const SampleBatch& batch : workload_.batches) {
         feeds_.push_back(benchmark.feed(batch));
-        add_blocks(benchmark, range, times.blocks);
+        add_blocks(benchmark, range, 1, times.blocks);
         if (device_.info().asynchronous) add_range(benchmark, times.ranges.back());
         if (first) add_update(benchmark);
       }
@@ -57,6 +60,34 @@ class BlockProfiler {
     }
     profile_.feed = median(feeds_);
     profile_.sizes[workload_.sentences() / micro_batches] = std::move(times);
+    return true;
+  }
+
+  /// Sets the blocks in slices against the largest size that has been timed whole. A slice's own
+  /// cost is launches and loading the weights, so it serves for the other sizes too.
+  bool add_slices() {
+    const auto& [sentences, whole] = *profile_.sizes.rbegin();
+    const int micro_batches = std::max<int>(1, std::lround(workload_.sentences() / sentences));
+    Costs sliced(workload_.model.block_count());
+    const std::vector<BlockRange> ranges =
+        ranges_that_fit(workload_, device_, options_.memory, micro_batches, kTimedSlices);
+    if (ranges.empty()) return false;
+    for (const BlockRange range : ranges) {
+      StageBenchmark benchmark(workload_, device_, *stream_, range, micro_batches, 1, kTimedSlices);
+      for (const SampleBatch& batch : workload_.batches) {
+        benchmark.feed(batch);
+        add_blocks(benchmark, range, kTimedSlices, sliced);
+      }
+    }
+    const auto each = [](double in_slices, double at_once) {
+      return std::max(in_slices - at_once, 0.0) / (kTimedSlices - 1);
+    };
+    for (std::size_t b = 0; b < sliced.size(); ++b) {
+      profile_.slice_costs.push_back(
+          {each(sliced[b].forward, whole.blocks[b].forward),
+           each(sliced[b].backward_input, whole.blocks[b].backward_input),
+           each(sliced[b].backward_weights, whole.blocks[b].backward_weights)});
+    }
     return true;
   }
 
@@ -101,20 +132,15 @@ class BlockProfiler {
   }
 
   /// The passes run in their real order, so that each finds the caches as it would in training.
-  void add_blocks(StageBenchmark& benchmark, BlockRange range, Costs& costs) {
-    std::vector<Action> actions;
-    std::vector<double*> places;
-    const auto add = [&](Kind kind, int block, double& place) {
-      actions.push_back({kind, {block, block + 1}});
-      places.push_back(&place);
-    };
-    for (int b = range.begin; b < range.end; ++b) add(Kind::kForward, b, costs[b].forward);
-    for (int b = range.end - 1; b >= range.begin; --b) {
-      add(Kind::kBackwardInput, b, costs[b].backward_input);
-      add(Kind::kBackwardWeights, b, costs[b].backward_weights);
-    }
+  void add_blocks(StageBenchmark& benchmark, BlockRange range, int time_slices, Costs& costs) {
+    const std::vector<Action> actions = passes_one_by_one(workload_.model, range, time_slices);
     const std::vector<double> seconds = time(benchmark, actions);
-    for (std::size_t a = 0; a < places.size(); ++a) *places[a] += seconds[a];
+    for (std::size_t a = 0; a < actions.size(); ++a) {
+      BlockCost& cost = costs[actions[a].blocks.begin];
+      if (actions[a].kind == Kind::kForward) cost.forward += seconds[a];
+      if (actions[a].kind == Kind::kBackwardInput) cost.backward_input += seconds[a];
+      if (actions[a].kind == Kind::kBackwardWeights) cost.backward_weights += seconds[a];
+    }
   }
 
   void add_range(StageBenchmark& benchmark, RangeTimes& times) {
@@ -178,6 +204,10 @@ bool profile_blocks(Profile& profile, const Workload& workload, Device& device,
     if (!profiler) profiler.emplace(profile, workload, device, options);
     if (!profiler->add_size(count)) break;
     changed = true;
+  }
+  if (options.slices && profile.slice_costs.empty() && !profile.sizes.empty()) {
+    if (!profiler) profiler.emplace(profile, workload, device, options);
+    changed = profiler->add_slices() || changed;
   }
   return changed;
 }

@@ -34,6 +34,8 @@ struct Profile {
 
   /// By the mean number of sentences in a micro-batch. They leave `launch` out.
   std::map<double, SizeTimes> sizes;
+  /// By block: what each slice of time after the first adds to a pass. Empty if it was not timed.
+  Costs slice_costs;
   double launch = 0;  ///< To begin a stretch of compute.
   double feed = 0;    ///< To bring a batch to the device.
   double norm = 0;    ///< For each element.

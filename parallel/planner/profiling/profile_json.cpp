@@ -126,6 +126,8 @@ std::string to_json(const Profile& profile) {
   for (const auto& [sentences, times] : profile.sizes) {
     object["sizes"].push_back(json_of(sentences, times));
   }
+  for (const BlockCost& block : profile.slice_costs)
+    object["slice_seconds"].push_back(json_of(block));
   if (profile.topology) object["topology"] = json_of(*profile.topology);
   return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -151,6 +153,14 @@ Profile profile_from_json(std::string_view text) {
       size["blocks"].refuse("as long as in the other sizes");
     }
     profile.sizes[size["sentences"].number(1e-6)] = std::move(times);
+  }
+  if (object.has("slice_seconds")) {
+    for (const JsonReader& block : object["slice_seconds"].items()) {
+      profile.slice_costs.push_back(read_passes(block));
+    }
+    if (profile.slice_costs.size() != profile.sizes.begin()->second.blocks.size()) {
+      object["slice_seconds"].refuse("as long as a size's blocks");
+    }
   }
   if (object.has("topology")) profile.topology = read_topology(object["topology"]);
   return profile;

@@ -11,6 +11,7 @@ struct ProfilerOptions {
   std::size_t memory = 0;          ///< The most that it may allocate.
   bool exact = false;              ///< The device is a model, so one run of anything is enough.
   std::function<void()> progress;  ///< Optional. Called between measurements.
+  bool slices = false;             ///< Also time the blocks in slices of time.
 };
 
 /// Adds to a profile, which may be empty, the sizes of micro-batch that these counts give, and

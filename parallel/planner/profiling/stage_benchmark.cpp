@@ -13,27 +13,32 @@ int rank_of(BlockRange blocks) {
 
 /// A pipeline in which one rank has these blocks. That rank receives all that it ever will, and
 /// then takes micro-batch 0 forward and back. The others do nothing.
-Program lone_stage(const Model& model, BlockRange blocks) {
+Program lone_stage(const Model& model, BlockRange blocks, int time_slices) {
   Plan plan;
   for (const BlockRange range :
        {BlockRange{0, blocks.begin}, blocks, BlockRange{blocks.end, model.block_count()}}) {
     if (range.end > range.begin) plan.stages.push_back({range});
   }
-  Program program{.buckets = make_buckets(plan, model)};
+  Program program{.buckets = make_buckets(plan, model), .time_slices = time_slices};
   program.ranks.resize(plan.stages.size());
   const int rank = rank_of(blocks);
   if (blocks.begin > 0) {
-    program.transfers.push_back({TransferKind::kValues, {rank - 1, rank}, blocks.begin, 0});
+    program.transfers.push_back({.kind = TransferKind::kValues,
+                                 .ranks = {rank - 1, rank},
+                                 .micro_batch = 0,
+                                 .values = model.live_values(blocks.begin)});
   }
   if (blocks.end < model.block_count()) {
-    program.transfers.push_back({TransferKind::kGradients, {rank + 1, rank}, blocks.end, 0});
+    program.transfers.push_back({.kind = TransferKind::kGradients,
+                                 .ranks = {rank + 1, rank},
+                                 .micro_batch = 0,
+                                 .values = model.live_values(blocks.end)});
   }
   RankProgram& own = program.ranks[rank] = {.blocks = blocks, .micro_batches = {0}, .slots = 1};
   for (int t = 0; t < std::ssize(program.transfers); ++t) {
     own.actions.push_back({.kind = Kind::kStart, .slot = 0, .transfer = t});
   }
-  own.actions.push_back({Kind::kForward, blocks, 0, 0});
-  own.actions.push_back({Kind::kBackward, blocks, 0, 0});
+  std::ranges::copy(passes_one_by_one(model, blocks, time_slices), std::back_inserter(own.actions));
   return program;
 }
 
@@ -48,21 +53,43 @@ std::vector<double> seconds_between(const std::vector<std::unique_ptr<Event>>& m
 
 }  // namespace
 
+std::vector<Action> passes_one_by_one(const Model& model, BlockRange blocks, int time_slices) {
+  std::vector<Action> forward;
+  std::vector<Action> backward;  // The last first.
+  for (int b = blocks.begin; b < blocks.end; ++b) {
+    const auto add = [&](std::vector<Action>& passes, Kind kind, bool sliced) {
+      const int parts = sliced ? time_slices : 1;
+      for (int s = 0; s < parts; ++s) {
+        passes.push_back({.kind = kind,
+                          .blocks = {b, b + 1},
+                          .micro_batch = 0,
+                          .slot = 0,
+                          .slice = parts > 1 ? s : kNone});
+      }
+    };
+    add(forward, Kind::kForward, model.block(b).slicing() != Block::Slicing::kNone);
+    add(backward, Kind::kBackwardWeights, false);
+    add(backward, Kind::kBackwardInput, model.block(b).slicing() == Block::Slicing::kBoth);
+  }
+  forward.insert(forward.end(), backward.rbegin(), backward.rend());
+  return forward;
+}
+
 MemoryNeed stage_memory(const Workload& workload, Device& device, BlockRange blocks,
-                        int micro_batches) {
-  const Program program = lone_stage(workload.model, blocks);
-  const BatchPacker packer = workload.packer(micro_batches, {0}, device.info());
+                        int micro_batches, int time_slices) {
+  const Program program = lone_stage(workload.model, blocks, time_slices);
+  const BatchPacker packer = workload.packer(micro_batches, {0}, device.info(), time_slices);
   return measure_memory({workload.model, program, workload.options, packer, rank_of(blocks)},
                         device);
 }
 
 std::vector<BlockRange> ranges_that_fit(const Workload& workload, Device& device,
-                                        std::size_t memory, int micro_batches) {
+                                        std::size_t memory, int micro_batches, int time_slices) {
   const int blocks = workload.model.block_count();
   std::vector<BlockRange> ranges;
   for (int begin = 0; begin < blocks; begin = ranges.back().end) {
     BlockRange range{begin, blocks};
-    while (stage_memory(workload, device, range, micro_batches).total() > memory) {
+    while (stage_memory(workload, device, range, micro_batches, time_slices).total() > memory) {
       if (--range.end == begin) return {};
     }
     ranges.push_back(range);
@@ -70,14 +97,14 @@ std::vector<BlockRange> ranges_that_fit(const Workload& workload, Device& device
   return ranges;
 }
 
-StageBenchmark::StageBenchmark(const Workload& workload, Device& device, Stream& stream, BlockRange blocks,
-                     int micro_batches, int ranks)
+StageBenchmark::StageBenchmark(const Workload& workload, Device& device, Stream& stream,
+                               BlockRange blocks, int micro_batches, int ranks, int time_slices)
     : workload_(workload),
       device_(device),
       stream_(stream),
       micro_batches_(micro_batches),
-      program_(lone_stage(workload.model, blocks)),
-      packer_(workload.packer(micro_batches, {0}, device.info())),
+      program_(lone_stage(workload.model, blocks, time_slices)),
+      packer_(workload.packer(micro_batches, {0}, device.info(), time_slices)),
       assignment_{workload.model, program_, workload.options, packer_, rank_of(blocks)},
       need_(measure_memory(assignment_, device)),
       buffer_(allocate_memory(need_, device)),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tuple>
 #include <vector>
 
 #include "parallel/planner/profiling/workload.h"
@@ -17,10 +18,14 @@ struct TrialLength {
   int length() const { return sittings * (warm_up + rounds * (steps + 1)); }
 };
 
+inline auto fields_of(TrialLength& length) {
+  return std::tie(length.warm_up, length.rounds, length.steps, length.sittings);
+}
+
 /// Enough to record each batch's graphs, and then whole turns through the batches for about
 /// `seconds`, if a step takes `step_seconds`.
-TrialLength trial_length_for(const Workload& workload, const DeviceInfo& device, double step_seconds,
-                  double seconds);
+TrialLength trial_length_for(const Workload& workload, const DeviceInfo& device,
+                             double step_seconds, double seconds);
 
 struct Measurement {
   std::vector<double> step_seconds;  ///< One for each round, ascending, by rank 0's device.

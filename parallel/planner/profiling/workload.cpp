@@ -104,9 +104,11 @@ double Workload::positions() const {
   return mean(batches, std::mem_fn(&SampleBatch::positions));
 }
 
-BatchPacker Workload::packer(int micro_batches, std::vector<int> own,
-                             const DeviceInfo& device) const {
-  return {model, micro_batches, std::move(own), device.asynchronous, options.limits.positions > 0};
+BatchPacker Workload::packer(int micro_batches, std::vector<int> own, const DeviceInfo& device,
+                             int time_slices) const {
+  return {
+      model,      micro_batches, std::move(own), device.asynchronous, options.limits.positions > 0,
+      time_slices};
 }
 
 std::vector<Traffic> Workload::traffic(int micro_batches, const DeviceInfo& device) const {

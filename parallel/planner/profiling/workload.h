@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "layers/model/batch_packer.h"
-#include "parallel/runtime/executor.h"
 #include "parallel/plan/program.h"
+#include "parallel/runtime/executor.h"
 
 namespace baton::parallel {
 
@@ -50,7 +50,8 @@ struct Workload {
   double positions() const;
 
   /// As the executor's, for these micro-batches out of `micro_batches`.
-  BatchPacker packer(int micro_batches, std::vector<int> own, const DeviceInfo& device) const;
+  BatchPacker packer(int micro_batches, std::vector<int> own, const DeviceInfo& device,
+                     int time_slices = 1) const;
   /// For each batch, when it is cut into this many micro-batches for such a device.
   std::vector<Traffic> traffic(int micro_batches, const DeviceInfo& device) const;
 };

@@ -112,7 +112,7 @@ class Divider {
 
   bool may_fit(const Stage& stage, const Load& load, int ranks_from_here) {
     if (budget_ == nullptr) return true;
-    const MemoryNeed& need = predictor_.stage_need(stage.blocks, micro_batches_);
+    const MemoryNeed& need = predictor_.stage_need(stage.blocks.span(), micro_batches_);
     const int shardable = (workload_.options.precision == DType::kF32 ? 0 : 1) +
                           (workload_.options.optimizer == Optimizer::kAdam ? 2 : 0) +
                           (workload_.options.moving_average > 0 ? 1 : 0);

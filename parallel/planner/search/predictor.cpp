@@ -1,6 +1,7 @@
 #include "parallel/planner/search/predictor.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -15,9 +16,16 @@ using Kind = Action::Kind;
 constexpr std::size_t kGpuReserve = std::size_t{3} << 29;
 /// Narrowing or widening a gradient moves six bytes for each four that the norm reads.
 constexpr double kConversionOverNorm = 1.5;
+/// Adding reads two tensors and writes one.
+constexpr double kAdditionOverNorm = 3;
 /// A CPU rank's transfer has to wake other threads, which takes about this long on a busy host. A
 /// GPU's host runs ahead of it, and so hides such delays.
 constexpr double kWakingSeconds = 100e-6;
+
+/// To the nanosecond, which keeps a plan's file readable.
+double milliseconds(double seconds) {
+  return std::round(seconds * 1e9) / 1e6;
+}
 
 /// A GPU takes in the next batch while it works on this one.
 std::size_t batch_bytes(const BatchPacker& packer, const Workload& workload, const Device& device) {
@@ -64,9 +72,55 @@ Prediction Predictor::predict(const Plan& plan) {
       .idle_share = std::max(1 - computing / plan.ranks() / run.step_seconds, 0.0),
       .memory = memory_of(plan, program)};
   for (const RankProgram& rank : program.ranks) prediction.actions += rank.actions.size();
-  if (!device_.info().asynchronous)
-    prediction.margin_seconds = kWakingSeconds * most_transfers(program);
+  prediction.margin_seconds = margin_per_transfer() * most_transfers(program);
   return prediction;
+}
+
+double Predictor::step_seconds(const Plan& plan) {
+  const Program program = compile(plan, workload_.model, operations_);
+  return simulate(program, durations_of(program, plan.micro_batches), topology_).step_seconds;
+}
+
+double Predictor::margin_per_transfer() const {
+  return device_.info().asynchronous ? 0 : kWakingSeconds;
+}
+
+Timing Predictor::timing_of(const Plan& plan) {
+  const Model& model = workload_.model.with_softmax_shards(plan.softmax_shards);
+  const Split& parts = split(plan.micro_batches);
+  const double crowding = 1 + value_at(topology_.crowding, plan.ranks());
+  Timing timing{.duplex = topology_.queueing != Queueing::kOneAtATime};
+  for (int b = 0; b < model.block_count(); ++b) {
+    const auto time = [&](Kind kind, bool sliced) {
+      const double launches = (sliced ? plan.time_slices : 1) * profile_.launch;
+      return milliseconds(crowding *
+                          (pass_seconds(parts, model, b, kind, plan.time_slices) + launches));
+    };
+    const Block::Slicing slicing = model.block(b).slicing();
+    timing.passes.push_back({time(Kind::kForward, slicing != Block::Slicing::kNone),
+                             time(Kind::kBackwardInput, slicing == Block::Slicing::kBoth),
+                             time(Kind::kBackwardWeights, false)});
+  }
+  if (plan.stages.size() == 1) return timing;
+
+  double bytes = 0;
+  for (const Traffic& one : parts.traffic) {
+    bytes += 0.5 * (one.shape.source_length + one.shape.target_length) * one.shape.sentences *
+             model.config().units * size_of(one.work) / parts.traffic.size();
+  }
+  const int farthest = plan.rank_of(static_cast<int>(plan.stages.size()) - 1, 0);
+  const double latency = topology_.send_seconds(0, farthest, 1);
+  const double slice = topology_.send_seconds(0, farthest, bytes / plan.time_slices);
+  timing.latency = milliseconds(latency);
+  timing.sequence = milliseconds(std::max(slice - latency, 0.0) * plan.time_slices);
+  return timing;
+}
+
+double Predictor::update_seconds(const Model& model, ParameterId id) {
+  const ParameterSpec& spec = model.parameters()[id];
+  const Bucket alone{.size = spec.padded_size(), .table = spec.table ? id : kNoId};
+  const UpdateSize size = update_size(workload_, alone, 0, split(1).traffic);
+  return profile_.norm * size.summed + profile_.update * size.updated;
 }
 
 Breakdown Predictor::break_down(const Plan& plan) {
@@ -84,7 +138,9 @@ Breakdown Predictor::break_down(const Plan& plan) {
 double Predictor::cut_bytes(int cut, int micro_batches) {
   const auto [known, fresh] = split(micro_batches).cut_bytes.try_emplace(cut);
   if (fresh) {
-    known->second = mean_bytes({.kind = TransferKind::kValues, .cut = cut}, {}, micro_batches);
+    known->second =
+        mean_bytes({.kind = TransferKind::kValues, .values = workload_.model.live_values(cut)}, {},
+                   micro_batches);
   }
   return known->second;
 }
@@ -114,20 +170,57 @@ double Predictor::mean_bytes(const PlannedTransfer& transfer, const Program& pro
   return static_cast<double>(bytes) / static_cast<double>(traffic.size());
 }
 
+/// Slices differ by a position, and which are the longer changes with the batch. So this is their
+/// mean.
+double Predictor::value_bytes(const PlannedTransfer& transfer, const Program& program,
+                              int micro_batches) {
+  double bytes = 0;
+  for (const ValueId id : transfer.values) {
+    const auto [known, fresh] =
+        split(micro_batches).value_bytes.try_emplace({program.softmax_shards, id});
+    if (fresh) {
+      known->second = mean_bytes({.kind = transfer.kind, .values = {id}}, program, micro_batches);
+    }
+    bytes += known->second;
+  }
+  return bytes / program.time_slice(transfer.slice).count;
+}
+
+/// All slices of one pass of a wavefront's block.
+double Predictor::pass_seconds(const Split& parts, const Model& model, int block, Kind kind,
+                               int time_slices) const {
+  const auto [origin, share] = model.parts().origins[block];
+  const double whole = parts.serial_passes.seconds(kind, {origin, origin + 1});
+  const Block::Slicing slicing = model.block(block).slicing();
+  if (slicing == Block::Slicing::kNone) return share * whole;
+
+  // Where slices were not timed, each is taken to cost as much as a further position would.
+  const bool sliced =
+      kind == Kind::kForward || (kind == Kind::kBackwardInput && slicing == Block::Slicing::kBoth);
+  double further = sliced ? whole / (workload_.positions() / 2) : 0;
+  if (!profile_.slice_costs.empty()) {
+    const BlockCost& cost = profile_.slice_costs.at(origin);
+    further = kind == Kind::kForward         ? cost.forward
+              : kind == Kind::kBackwardInput ? cost.backward_input
+                                             : cost.backward_weights;
+  }
+  return share * whole + (time_slices - 1) * further;
+}
+
 Durations Predictor::durations_of(const Program& program, int micro_batches) {
   Durations durations;
   for (const PlannedTransfer& transfer : program.transfers) {
-    const double bytes = transfer.crosses_cut() ? cut_bytes(transfer.cut, micro_batches)
+    const double bytes = transfer.crosses_cut() ? value_bytes(transfer, program, micro_batches)
                                                 : mean_bytes(transfer, program, micro_batches);
     durations.transfers.push_back(topology_.seconds_of(transfer, program, bytes));
   }
-  const Split& parts = split(micro_batches);
   for (int rank = 0; rank < std::ssize(program.ranks); ++rank) {
     std::vector<double>& seconds = durations.actions.emplace_back();
     double before = profile_.feed + profile_.launch;
     for (const Action& action : program.ranks[rank].actions) {
       if (action.computes()) {
-        seconds.push_back(std::exchange(before, 0) + seconds_of(action, program, rank, parts));
+        seconds.push_back(std::exchange(before, 0) +
+                          seconds_of(action, program, rank, micro_batches));
       } else {
         seconds.push_back(0);
         before = std::max(before, profile_.launch);
@@ -138,7 +231,17 @@ Durations Predictor::durations_of(const Program& program, int micro_batches) {
 }
 
 double Predictor::seconds_of(const Action& action, const Program& program, int rank,
-                             const Split& parts) const {
+                             int micro_batches) {
+  const Split& parts = split(micro_batches);
+  if (action.kind == Kind::kAddGradients) {
+    const double bytes = value_bytes(program.transfers[action.transfer], program, micro_batches);
+    return kAdditionOverNorm * profile_.norm * bytes / sizeof(float);
+  }
+  if (action.micro_batch != kNone && program.wavefront) {
+    const Model& model = workload_.model.with_softmax_shards(program.softmax_shards);
+    return pass_seconds(parts, model, action.blocks.begin, action.kind, program.time_slices) /
+           program.time_slice(action.slice).count;
+  }
   if (action.micro_batch != kNone) {
     const bool overlap = overlaps_passes(device_.info(), static_cast<int>(program.ranks.size()));
     return (overlap ? parts.passes : parts.serial_passes).seconds(action.kind, action.blocks);
@@ -166,17 +269,24 @@ double Predictor::seconds_of(const Action& action, const Program& program, int r
 
 /// The replicas of a stage differ only in how many slots they have.
 MemoryNeed Predictor::memory_of(const Plan& plan, const Program& program) {
+  const Model& model = workload_.model.with_softmax_shards(plan.softmax_shards);
   MemoryNeed fullest;
   for (int stage = 0; stage < std::ssize(plan.stages); ++stage) {
     const int rank = plan.rank_of(stage, 0);
-    const BatchPacker packer =
-        workload_.packer(plan.micro_batches, program.ranks[rank].micro_batches, device_.info());
-    const Assignment assignment{workload_.model, program, workload_.options, packer, rank};
-    Arena memory = Arena::measuring();
-    const ParameterStore store(assignment, memory);
-    MemoryNeed need{.parameters = memory.used(),
-                    .batch = batch_bytes(packer, workload_, device_),
-                    .slot = stage_need(plan.stages[stage].blocks, plan.micro_batches).slot};
+    const BatchPacker packer(model, plan.micro_batches, program.ranks[rank].micro_batches,
+                             device_.info().asynchronous, workload_.options.limits.positions > 0,
+                             plan.time_slices);
+    const Assignment assignment{model, program, workload_.options, packer, rank};
+    MemoryNeed need;
+    if (program.wavefront) {
+      need = measure_memory(assignment, device_);
+    } else {
+      Arena memory = Arena::measuring();
+      const ParameterStore store(assignment, memory);
+      need = {.parameters = memory.used(),
+              .slot = stage_need(plan.stages[stage].blocks.span(), plan.micro_batches).slot};
+    }
+    need.batch = batch_bytes(packer, workload_, device_);
     for (int replica = 0; replica < plan.stages[stage].replicas; ++replica) {
       need.slots = std::max(need.slots, program.ranks[rank + replica].slots);
     }

@@ -3,9 +3,9 @@
 #include <map>
 #include <tuple>
 
+#include "parallel/planner/profiling/workload.h"
 #include "parallel/planner/search/pass_times.h"
 #include "parallel/planner/search/simulator.h"
-#include "parallel/planner/profiling/workload.h"
 #include "parallel/runtime/rank_memory.h"
 
 namespace baton::parallel {
@@ -49,6 +49,8 @@ class Predictor {
             const Topology& topology);
 
   Prediction predict(const Plan& plan);
+  /// The step alone, which asks nothing of the device.
+  double step_seconds(const Plan& plan);
   Breakdown break_down(const Plan& plan);
 
   const Workload& workload() const { return workload_; }
@@ -59,6 +61,12 @@ class Predictor {
   const PassTimes& passes(int micro_batches) { return split(micro_batches).passes; }
   double cut_bytes(int cut, int micro_batches);
   const MemoryNeed& stage_need(BlockRange blocks, int micro_batches);
+  /// For a wavefront with this plan's micro-batches, slices, shards and ranks.
+  Timing timing_of(const Plan& plan);
+  /// The norm and the update of all of a parameter of the model with any shards.
+  double update_seconds(const Model& model, ParameterId id);
+  /// What each of a rank's transfers adds to `Prediction::margin_seconds`.
+  double margin_per_transfer() const;
 
  private:
   /// The workload, cut into some number of micro-batches.
@@ -67,14 +75,17 @@ class Predictor {
     PassTimes serial_passes;  ///< With one block after another.
     std::vector<Traffic> traffic;
     std::map<int, double> cut_bytes;
+    std::map<std::pair<int, ValueId>, double> value_bytes;  ///< By the shards of its model.
     std::map<std::pair<int, int>, MemoryNeed> needs;
   };
 
   Split& split(int micro_batches);
   double mean_bytes(const PlannedTransfer& transfer, const Program& program, int micro_batches);
+  double value_bytes(const PlannedTransfer& transfer, const Program& program, int micro_batches);
+  double pass_seconds(const Split& parts, const Model& model, int block, Action::Kind kind,
+                      int time_slices) const;
   Durations durations_of(const Program& program, int micro_batches);
-  double seconds_of(const Action& action, const Program& program, int rank,
-                    const Split& parts) const;
+  double seconds_of(const Action& action, const Program& program, int rank, int micro_batches);
   MemoryNeed memory_of(const Plan& plan, const Program& program);
 
   const Workload& workload_;

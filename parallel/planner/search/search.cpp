@@ -7,8 +7,9 @@
 #include <set>
 #include <utility>
 
-#include "parallel/planner/search/divisions.h"
 #include "parallel/planner/profiling/stage_benchmark.h"
+#include "parallel/planner/search/divisions.h"
+#include "parallel/planner/search/placement.h"
 
 namespace baton::parallel {
 namespace {
@@ -24,6 +25,9 @@ constexpr std::size_t kEffortPerRank = 15'000;
 constexpr std::size_t kMostEffort = 1'200'000;
 /// Divisions whose estimate is this much worse than the best of their kind are not simulated.
 constexpr double kHopelessRatio = 1.5;
+/// Beyond this, a layer's positions are too few to keep the stages busy.
+constexpr int kMostWavefrontStages = 8;
+constexpr double kLeastWavefrontGain = 0.02;
 /// A variant has to be this much faster than the plain plan that it comes from.
 constexpr double kLeastGain = 0.005;
 
@@ -50,28 +54,27 @@ int most_ranks(const Constraints& constraints) {
   return constraints.strategy == Strategy::kSingle ? 1 : constraints.ranks;
 }
 
+double with_margin(const Candidate& candidate) {
+  return candidate.prediction.step_seconds + candidate.prediction.margin_seconds;
+}
+
 double megabytes(std::size_t bytes) {
   return static_cast<double>(bytes) / 1e6;
 }
 
 [[noreturn]] void refuse(const Workload& workload, const Constraints& constraints,
                          const std::string& smallest, const MemoryNeed& need, int ranks) {
-  std::string remedy =
-      need.slot * need.slots > need.parameters
-          ? "Lower --src_max_len, --tgt_max_len, or --batch_size or --batch_tokens"
-          : "Lower --num_units or the size of the vocabularies (a smaller --batch_size would gain "
-            "little)";
-  remedy += ", or offer more devices or more memory";
-  if (constraints.micro_batches > 0) remedy += ", or raise --micro_batches";
-  if (constraints.strategy && constraints.ranks > 1) remedy += ", or leave out --strategy";
   const BatchLimits& limits = workload.options.limits;
-  throw OutOfMemory(fmt::format(
-      "the model and its worst batch ({} sentences of {} and {} words) do not fit under any plan. "
-      "{} needs {:.1f} MB on a device that has {:.1f} MB: {:.1f} MB for weights, gradients and "
-      "optimiser state, and {:.1f} MB for activations. {}",
-      limits.sentences, limits.source_words, limits.target_words, smallest, megabytes(need.total()),
-      megabytes(constraints.memory.for_each_of(ranks)), megabytes(need.parameters),
-      megabytes(need.total() - need.parameters), remedy));
+  throw NoPlanFits(
+      fmt::format(
+          "the model and its worst batch ({} sentences of {} and {} words) do not fit under any "
+          "plan. "
+          "{} needs {:.1f} MB on a device that has {:.1f} MB: {:.1f} MB for weights, gradients and "
+          "optimiser state, and {:.1f} MB for activations",
+          limits.sentences, limits.source_words, limits.target_words, smallest,
+          megabytes(need.total()), megabytes(constraints.memory.for_each_of(ranks)),
+          megabytes(need.parameters), megabytes(need.total() - need.parameters)),
+      need);
 }
 
 class Search {
@@ -90,14 +93,15 @@ class Search {
     propose(counts, tight ? &constraints_.memory : nullptr);
     try_proposals();
     if (fitting_.empty()) try_for_memory(counts.back());
-    if (fitting_.empty()) {
+    sort();
+    for (const std::size_t place : best_of_each_kind(fitting_)) refine(fitting_[place]);
+    sort();
+    if (constraints_.wavefronts) add_wavefronts();
+    if (std::ranges::all_of(fitting_, &Candidate::baseline)) {
       refuse(predictor_.workload(), constraints_,
              fmt::format("The smallest ({})", describe(smallest_->plan, model_)),
              smallest_->prediction.memory, smallest_->plan.ranks());
     }
-    sort();
-    for (const std::size_t place : best_of_each_kind(fitting_)) refine(fitting_[place]);
-    sort();
     return std::move(fitting_);
   }
 
@@ -158,6 +162,82 @@ class Search {
     }
   }
 
+  /// Gives the best chains the slices and shards that are asked for. Where there is a choice, plans
+  /// of one stage stay as they are, as baselines: slices and shards would only slow them.
+  void convert_chains() {
+    const std::optional<Strategy> strategy = nearest_strategy(constraints_);
+    std::vector<Plan> chains;
+    std::vector<Candidate> baselines;
+    for (const std::size_t place : best_of_each_kind(fitting_)) {
+      if (strategy || fitting_[place].plan.stages.size() > 1) {
+        chains.push_back(fitting_[place].plan);
+      } else {
+        baselines.emplace_back(fitting_[place]).baseline = true;
+      }
+    }
+    if (chains.empty()) chains.push_back(smallest_->plan);
+    fitting_ = std::move(baselines);
+    smallest_.reset();
+    for (const Plan& chain : chains) {
+      Plan plan = with_slices_and_shards(chain, model_, std::max(constraints_.time_slices, 1),
+                                         std::max(constraints_.softmax_shards, 1));
+      validate(plan, model_);
+      plan.timing = predictor_.timing_of(plan);
+      try_plan(plan);
+    }
+  }
+
+  /// Every way to make stages with equal replicas of the ranks, with the time that it has to beat.
+  std::vector<Grid> grids() const {
+    std::set<int> counts = rank_counts_;
+    counts.insert(constraints_.ranks);
+    std::vector<Grid> found;
+    for (const int ranks : counts) {
+      double rival = HUGE_VAL;
+      for (const Candidate& one : fitting_) {
+        if (one.baseline || one.plan.ranks() > ranks) continue;
+        rival = std::min(rival, with_margin(one));
+      }
+      for (int stages = 2; stages <= std::min(ranks, kMostWavefrontStages); ++stages) {
+        if (ranks % stages != 0) continue;
+        Plan shape{.stages = std::vector<Stage>(stages, {.replicas = ranks / stages})};
+        shape.micro_batches = round_up(std::max(constraints_.micro_batches, 1), ranks / stages);
+        if (allowed(shape)) found.push_back({stages, ranks / stages, rival});
+      }
+    }
+    return found;
+  }
+
+  /// A chain is the plainer plan, so a wavefront has to beat those of its kind clearly.
+  bool beats_chains(const Candidate& wavefront) const {
+    return std::ranges::none_of(fitting_, [&](const Candidate& one) {
+      return !one.plan.is_wavefront() && one.plan.ranks() == wavefront.plan.ranks() &&
+             one.plan.strategy() == wavefront.plan.strategy() &&
+             with_margin(wavefront) > (1 - kLeastWavefrontGain) * with_margin(one);
+    });
+  }
+
+  void add_wavefronts() {
+    if (constraints_.needs_wavefront()) {
+      convert_chains();
+    } else if (constraints_.schedule == Schedule::kGPipe) {
+      return;  // Only a chain runs all its forward passes first.
+    }
+    std::vector<Candidate> found;
+    for (const Plan& plan : promising_wavefronts(predictor_, constraints_, grids(), progress_)) {
+      std::optional<Candidate> one = predict_new(plan);
+      if (!one) one = predict_new(sharded(plan));
+      if (one && beats_chains(*one)) found.push_back(fitting_.emplace_back(*one));
+    }
+    // What is left to try is the exchange among replicas, and the best plans get the effort first.
+    std::ranges::stable_sort(found, {}, with_margin);
+    spent_ = effort_ - effort_ / 8;
+    for (const std::size_t place : best_of_each_kind(found)) {
+      if (replicated(found[place].plan)) refine(found[place]);
+    }
+    sort();
+  }
+
   /// When nothing has fitted, these come nearest, and show how much is needed.
   void try_for_memory(int micro_batches) {
     proposals_.clear();
@@ -197,18 +277,20 @@ class Search {
   }
 
   std::vector<Plan> neighbours_of(const Plan& plan) const {
-    std::vector<Plan> plans = schedules_of(plan);
+    std::vector<Plan> plans = plan.is_wavefront() ? std::vector<Plan>() : schedules_of(plan);
     if (replicated(plan)) {
       plans.emplace_back(plan).sharded_update ^= true;
       plans.emplace_back(plan).half_exchange ^= true;
       for (const std::size_t bytes : kBucketSizes) plans.emplace_back(plan).bucket_bytes = bytes;
     }
-    for (std::size_t s = 1; s < plan.stages.size(); ++s) {
-      for (const int shift : {-1, 1}) {
-        const int cut = plan.stages[s].blocks.begin + shift;
-        if (cut <= plan.stages[s - 1].blocks.begin || cut >= plan.stages[s].blocks.end) continue;
+    for (std::size_t s = 1; s < plan.stages.size() && !plan.is_wavefront(); ++s) {
+      const BlockRange before = plan.stages[s - 1].blocks.span();
+      const BlockRange after = plan.stages[s].blocks.span();
+      for (const int cut : {after.begin - 1, after.begin + 1}) {
+        if (cut <= before.begin || cut >= after.end) continue;
         Plan& moved = plans.emplace_back(plan);
-        moved.stages[s - 1].blocks.end = moved.stages[s].blocks.begin = cut;
+        moved.stages[s - 1].blocks = {before.begin, cut};
+        moved.stages[s].blocks = {cut, after.end};
       }
     }
     return plans;

@@ -17,12 +17,29 @@ struct Constraints {
   std::optional<bool> sharded_update;
   std::optional<bool> half_exchange = false;  ///< It changes the rounding, so it is not free.
   MemoryBudget memory;
+  bool wavefronts = false;  ///< Whether to search them as well as chains.
+  int time_slices = 0;      ///< Zero is free.
+  int softmax_shards = 0;   ///< Likewise.
+
+  /// Whether only a wavefront will do.
+  bool needs_wavefront() const { return time_slices > 1 || softmax_shards > 1; }
+};
+
+/// The model and its longest batch fit under no plan that the constraints allow.
+class NoPlanFits : public OutOfMemory {
+ public:
+  NoPlanFits(const std::string& message, const MemoryNeed& least)
+      : OutOfMemory(message), need(least) {}
+
+  MemoryNeed need;  ///< Of the plan that comes nearest.
 };
 
 struct Candidate {
   Plan plan;
   Prediction prediction;
   std::optional<double> trial_seconds;  ///< For a step, if it has been run.
+  /// It lacks the slices or shards that were asked for, and is listed only for comparison.
+  bool baseline = false;
 };
 
 /// The numbers of micro-batches that the search will try, and so the sizes to profile.
@@ -30,7 +47,7 @@ std::vector<int> micro_batch_counts(const Workload& workload, Device& device,
                                     const Constraints& constraints);
 
 /// Every plan that was simulated and fits, the fastest first. There is at least one: otherwise it
-/// throws OutOfMemory, with what is needed and what to change. The same inputs give the same list.
+/// throws NoPlanFits. The same inputs give the same list.
 std::vector<Candidate> search(Predictor& predictor, const Constraints& constraints,
                               const std::vector<int>& counts,
                               const std::function<void()>& progress = {});

@@ -8,7 +8,7 @@ namespace baton::settings {
 /// The values of the options in tables/parallelism.cpp.
 struct ParallelismSettings {
   std::optional<int> ranks;
-  int micro_batches{}, gpu_partitions{};
+  int micro_batches{}, time_slices{}, softmax_shards{}, gpu_partitions{};
   std::string strategy, schedule, plan, gradient_exchange, communicator, rendezvous;
   bool sharded_update{};
   double link_latency_us{}, link_gb_per_s{}, stall_timeout{};

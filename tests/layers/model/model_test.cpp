@@ -215,23 +215,22 @@ TEST(Runner, OrdersSideStreamsSoThatNoBitChanges) {
   });
 }
 
-TEST(Model, RefusesImpossibleSettingsByTheirFlags) {
-  const auto refuses = [](const char* flag, ModelConfig config) {
+TEST(Model, RefusesImpossibleSettings) {
+  const auto refuses = [](const char* words, ModelConfig config) {
     config.source_vocabulary = 7;
     config.target_vocabulary = 9;
     EXPECT_THAT([&] { Model{config}; },
-                ::testing::ThrowsMessage<std::invalid_argument>(::testing::HasSubstr(flag)));
+                ::testing::ThrowsMessage<std::invalid_argument>(::testing::HasSubstr(words)));
   };
-  refuses("--num_units", {.units = 0});
-  refuses("--dropout", {.dropout = 1});
-  refuses("--word_dropout", {.word_dropout = 1});
-  refuses("--tie_embeddings", {.pretrained_target = true, .tie_embeddings = true});
-  refuses("--eos", {.end_word = 9});
-  refuses("--share_vocab", {.share_vocabulary = true});
-  refuses("--num_decoder_layers", {.decoder_layers = 3});
-  refuses("--encoder_type=bi",
-          {.encoder_layers = 3, .decoder_layers = 3, .encoder = EncoderType::kBi});
-  refuses("--encoder_type=gnmt",
+  refuses("one unit", {.units = 0});
+  refuses("dropout", {.dropout = 1});
+  refuses("dropout", {.word_dropout = 1});
+  refuses("tied", {.pretrained_target = true, .tie_embeddings = true});
+  refuses("end words", {.end_word = 9});
+  refuses("shared vocabulary", {.share_vocabulary = true});
+  refuses("same number of layers", {.decoder_layers = 3});
+  refuses("even number", {.encoder_layers = 3, .decoder_layers = 3, .encoder = EncoderType::kBi});
+  refuses("GNMT encoder",
           {.encoder_layers = 1, .decoder_layers = 1, .encoder = EncoderType::kGnmt});
 }
 

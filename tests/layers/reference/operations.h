@@ -27,6 +27,11 @@ void run(const op::MemoryBackward& backward);
 void run(const op::ScoreWeights& score);
 void run(const op::ScoreWeightsBackward& backward);
 
+// softmax_shards.cpp
+void run(const op::ShardSums& sums);
+void run(const op::JoinShards& join);
+void run(const op::ShardGradient& gradient);
+
 // words.cpp
 void run(const op::CrossEntropy& loss);
 void run(const op::MixWords& mix);

@@ -46,11 +46,23 @@ TEST_F(PlanTest, ValidationNamesTheFault) {
   };
   EXPECT_NO_THROW(validate(hybrid_, model_));
   EXPECT_THAT(changed([](Plan& p) { p.stages.clear(); }), refuses("no stages"));
-  EXPECT_THAT(changed([](Plan& p) { p.stages[1].blocks.begin = 4; }),
-              refuses("block 3 comes next"));
-  EXPECT_THAT(changed([](Plan& p) { p.stages[1].blocks.end = 3; }), refuses("has no blocks"));
-  EXPECT_THAT(changed([](Plan& p) { p.stages[1].blocks.end = 6; }),
-              refuses("the model has 7: the next is softmax"));
+  EXPECT_THAT(changed([](Plan& p) {
+                p.stages[1].blocks = {4, 7};
+              }),
+              refuses("no stage of the plan has the block \"embedding/target\""));
+  EXPECT_THAT(changed([](Plan& p) {
+                p.stages[1].blocks = {2, 7};
+              }),
+              refuses("more than one stage of the plan has the block \"encoder/layer2\""));
+  EXPECT_THAT(changed([](Plan& p) { p.stages[1].blocks = {}; }), refuses("has no blocks"));
+  EXPECT_THAT(changed([](Plan& p) {
+                p.stages[1].blocks = {3, 8};
+              }),
+              refuses("beyond the model's 7"));
+  EXPECT_THAT(changed([](Plan& p) { p.time_slices = 0; }), refuses("0 time slices"));
+  EXPECT_THAT(changed([](Plan& p) { p.softmax_shards = 2; }), refuses("\"softmax/shard2\""));
+  EXPECT_THAT(changed([](Plan& p) { p.softmax_shards = 42; }), refuses("over 41 words"));
+  EXPECT_THAT(changed([](Plan& p) { p.timing.passes.resize(3); }), refuses("timing"));
   EXPECT_THAT(changed([](Plan& p) { p.stages[0].replicas = 0; }), refuses("0 replicas"));
   EXPECT_THAT(changed([](Plan& p) { p.micro_batches = 3; }), refuses("2 replicas of stage 1"));
   EXPECT_THAT(changed([](Plan& p) { p.micro_batches = 0; }), refuses("0 micro-batches"));
@@ -60,14 +72,35 @@ TEST_F(PlanTest, ValidationNamesTheFault) {
 TEST_F(PlanTest, SurvivesJson) {
   std::mt19937 random(1);
   for (int i = 0; i < 50; ++i) {
-    Plan plan = random_plan(model_, 8, random);
+    Plan plan = i % 3 == 0 ? random_plan(model_, 8, random) : random_wavefront(model_, 8, random);
     plan.half_exchange = i % 2 == 0;
     EXPECT_EQ(plan_from_json(to_json(plan, model_), model_), plan);
   }
 }
 
+TEST_F(PlanTest, OnlyAWavefrontNeedsTheNewVersionAndKeys) {
+  const std::string chain = to_json(hybrid_, model_);
+  EXPECT_THAT(chain, HasSubstr("\"format_version\": 1"));
+  EXPECT_THAT(chain, ::testing::Not(HasSubstr("time_slices")));
+
+  const Plan plan = plan_from_json(R"({"time_slices": 5, "softmax_shards": 2, "stages": [
+      {"blocks": ["softmax/shard1", "decoder/layer1", "embedding/source", "encoder/layer1"]},
+      {"blocks": ["encoder/layer2", "embedding/target", "decoder/layer2", "softmax/shard2",
+                  "softmax/loss"]}]})",
+                                   model_);
+  EXPECT_EQ(
+      describe(plan, model_),
+      "pipeline on 2 ranks, 1 micro-batch, 5 time slices, 2 softmax shards, 1f1b schedule: "
+      "[embedding/source to encoder/layer1, decoder/layer1, softmax/shard1] [encoder/layer2 to "
+      "embedding/target, decoder/layer2, softmax/shard2 to softmax/loss]");
+  const std::string wavefront = to_json(plan, model_);
+  EXPECT_THAT(wavefront, HasSubstr("\"format_version\": 2"));
+  EXPECT_THAT([&] { plan_from_json(replaced(wavefront, "{", R"({"timing": {},)"), model_); },
+              refuses("three times for \"embedding/source\""));
+}
+
 TEST_F(PlanTest, ReadsAShortFileAndPassesOverFigures) {
-  EXPECT_EQ(plan_from_json(R"({"micro_batches": 4, "predicted_step_ms": 1.5, "stages": [
+  EXPECT_EQ(plan_from_json(R"({"micro_batches": 4.0, "predicted_step_ms": 1.5, "stages": [
       {"blocks": ["embedding/source", "encoder/layer1", "encoder/layer2"]},
       {"blocks": ["embedding/target", "decoder/layer1", "decoder/layer2", "softmax"],
        "replicas": 2}]})",
@@ -86,7 +119,7 @@ TEST_F(PlanTest, RefusesBadJsonWithItsCause) {
   EXPECT_THAT(reading("{\n\"stages\": ]"), refuses("line 2"));
   EXPECT_THAT(reading("[1]"), refuses("must be a JSON object"));
   EXPECT_THAT(reading("{}"), refuses("needs \"stages\""));
-  EXPECT_THAT(with("\"format_version\": 1", "\"format_version\": 2"), refuses("version 2"));
+  EXPECT_THAT(with("\"format_version\": 1", "\"format_version\": 3"), refuses("version 3"));
   EXPECT_THAT(with("micro_batches", "microbatches"), refuses("unknown key \"microbatches\""));
   EXPECT_THAT(with("batches\": 4", "batches\": -4"), refuses("must be a count, not -4"));
   EXPECT_THAT(with("batches\": 4", "batches\": 4294967300"), refuses("must be a count"));
@@ -96,8 +129,9 @@ TEST_F(PlanTest, RefusesBadJsonWithItsCause) {
       reading(replaced(good, "1f1b", std::string(10000, 'x'))),
       ThrowsMessage<std::invalid_argument>(::testing::Not(HasSubstr(std::string(99, 'x')))));
   EXPECT_THAT(with("false", "0"), refuses("true or false"));
-  EXPECT_THAT(with("encoder/layer2", "encoder/layer3"), refuses("has \"encoder/layer2\""));
-  EXPECT_THAT(with("\"softmax\"", "\"softmax\", \"more\""), refuses("after the model's last"));
+  EXPECT_THAT(with("encoder/layer2", "encoder/layer3"),
+              refuses("but the model has embedding/source, encoder/layer1, encoder/layer2"));
+  EXPECT_THAT(with("\"softmax\"", "\"softmax\", \"softmax\""), refuses("twice"));
   EXPECT_THAT(with("\"ranks\": 3", "\"ranks\": 4"), refuses("its stages make it 3"));
 }
 
@@ -142,7 +176,7 @@ TEST_F(PlanTest, NoOtherCutsGiveALighterHeaviestStage) {
     return std::max({sum(costs, {0, first}).total(), sum(costs, {first, second}).total(),
                      sum(costs, {second, model.block_count()}).total()});
   };
-  const BlockRange middle = balanced(model, Strategy::kPipeline, 3).stages[1].blocks;
+  const BlockRange middle = balanced(model, Strategy::kPipeline, 3).stages[1].blocks.span();
   for (int first = 1; first < model.block_count(); ++first) {
     for (int second = first + 1; second < model.block_count(); ++second) {
       EXPECT_LE(heaviest(middle.begin, middle.end), heaviest(first, second));

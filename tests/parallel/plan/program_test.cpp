@@ -143,7 +143,7 @@ TEST_F(ProgramTest, RandomPlansPassTheCheckerWhateverTheCosts) {
     config.target_vocabulary = config.source_vocabulary;
     const Model model(config);
     for (int i = 0; i < 500; ++i) {
-      Plan plan = random_plan(model, 16, random);
+      Plan plan = i % 20 < 19 ? random_plan(model, 16, random) : random_wavefront(model, 8, random);
       plan.half_exchange = i % 2 == 0;
       // Few distinct costs, zero among them, make for many ties.
       const auto cost = [&] { return static_cast<double>(random() % (1 + i % 7)); };
@@ -160,23 +160,53 @@ TEST_F(ProgramTest, RefusesCostsThatDoNotFit) {
 }
 
 TEST_F(ProgramTest, CheckerMissesNoLostOrRepeatedAction) {
-  const Program good = compiled({.stages = {{{0, 2}, 1}, {{2, 5}, 2}, {{5, 7}, 1}},
-                                 .micro_batches = 6,
-                                 .schedule = Schedule::kDeferred,
-                                 .half_exchange = true,
-                                 .sharded_update = true});
-  ASSERT_EQ(complaint(good), "");
-  for (std::size_t rank = 0; rank < good.ranks.size(); ++rank) {
-    for (std::size_t i = 0; i < good.ranks[rank].actions.size(); ++i) {
-      const Action action = good.ranks[rank].actions[i];
-      Program broken = good;
-      std::vector<Action>& actions = broken.ranks[rank].actions;
-      actions.erase(actions.begin() + i);
-      EXPECT_NE(complaint(broken), "") << "without " << describe(action, good);
-      actions.insert(actions.begin() + i, 2, action);
-      EXPECT_NE(complaint(broken), "") << "with two of " << describe(action, good);
+  const Plan chain{.stages = {{{0, 2}, 1}, {{2, 5}, 2}, {{5, 7}, 1}},
+                   .micro_batches = 6,
+                   .schedule = Schedule::kDeferred,
+                   .half_exchange = true,
+                   .sharded_update = true};
+  for (const Program& good : {compiled(chain), compiled(dealt_plan(model_, 3, 2, 2))}) {
+    ASSERT_EQ(complaint(good), "");
+    for (std::size_t rank = 0; rank < good.ranks.size(); ++rank) {
+      for (std::size_t i = 0; i < good.ranks[rank].actions.size(); ++i) {
+        const Action action = good.ranks[rank].actions[i];
+        Program broken = good;
+        std::vector<Action>& actions = broken.ranks[rank].actions;
+        actions.erase(actions.begin() + i);
+        EXPECT_NE(complaint(broken), "") << "without " << describe(action, good);
+        actions.insert(actions.begin() + i, 2, action);
+        EXPECT_NE(complaint(broken), "") << "with two of " << describe(action, good);
+      }
     }
   }
+}
+
+TEST_F(ProgramTest, AWaveSendsEachSliceOnBeforeItComputesTheNext) {
+  Program program = compiled(dealt_plan(model_, 2, 3, 1));
+  EXPECT_LT(find(program, 1, "start values of block 1, slice 0 of micro-batch 0 (1 to 0)"),
+            find(program, 1, "forward 1-1, slice 1"));
+  EXPECT_LT(find(program, 0, "start gradients of block 1, slice 2 of micro-batch 0 (0 to 1)"),
+            find(program, 0, "backward-input 2-2, slice 1"));
+
+  std::iter_swap(find(program, 0, "wait for values of block 1, slice 1"),
+                 find(program, 0, "forward 2-2, slice 1"));
+  EXPECT_THAT(complaint(program), HasSubstr("the values have not arrived"));
+}
+
+TEST_F(ProgramTest, AWavesValuesGoStraightToTheirReaders) {
+  // The first encoder layer's last state skips ranks 2 and 3 on its way to the decoder's.
+  for (const PlannedTransfer& transfer : compiled(dealt_plan(model_, 7, 2, 1)).transfers) {
+    if (transfer.kind != TransferKind::kValues) continue;
+    EXPECT_EQ(transfer.ranks.front(), transfer.producer);
+    EXPECT_THAT(transfer.values,
+                ::testing::IsSubsetOf(model_.block(transfer.ranks.back()).reads()));
+  }
+}
+
+TEST_F(ProgramTest, AWavesMemoryDoesNotGrowWithItsMicroBatches) {
+  Plan plan = dealt_plan(model_, 2, 2, 1);
+  plan.micro_batches = 24;
+  for (const RankProgram& rank : compiled(plan).ranks) EXPECT_LE(rank.slots, 2 + 1);
 }
 
 TEST_F(ProgramTest, CheckerFindsTransfersThatCross) {

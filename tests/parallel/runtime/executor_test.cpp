@@ -235,7 +235,7 @@ TEST_F(ExecutorTest, TransfersKnowTheirBytes) {
   std::mt19937 random(3);
   recipe_.steps = 1;
   for (int i = 0; i < 8; ++i) {
-    Plan plan = random_plan(model_, 5, random);
+    Plan plan = i < 5 ? random_plan(model_, 5, random) : random_wavefront(model_, 5, random);
     plan.half_exchange = i % 2 == 0;
     BatchPacker packer(model_, plan.micro_batches, {}, false);
     std::vector<std::byte> block(packer.bytes(packer.largest_shape(kLimits)));

@@ -50,6 +50,27 @@ TEST(Forecasts, AreRankedAndLabelled) {
   }
 }
 
+TEST(Forecasts, SayWhatRanksHoldHowLongItTakesAndWhenMoreWouldPay) {
+  const std::string text = succeed({"plan", "--preset=tutorial", "--cluster=2xv100-pcie3",
+                                    "--time_slices=3", "--softmax_shards=2"})
+                               .out;
+  for (const char* part : {"slices=3,shards=2", "single", "Rank 1 holds ", "softmax/shard2",
+                           "12000 steps would take", "25%"}) {
+    EXPECT_THAT(text, HasSubstr(part));
+  }
+
+  const Arguments chains = {"--time_slices=1", "--softmax_shards=1"};
+  const Json small = forecast("iwslt15", "2xv100-pcie3",
+                              chains + Arguments{"--batch_size=32", "--num_train_steps=1000"});
+  EXPECT_EQ(small["chosen"]["format_version"], 1);
+  EXPECT_NEAR(small["predicted_run_seconds"], step_ms(small["chosen"]), 1e-9);
+  const Json larger =
+      forecast("iwslt15", "2xv100-pcie3",
+               chains + Arguments{"--batch_size=" + small["break_even_batch_size"].dump()});
+  EXPECT_LT(small["chosen"]["predicted_speed_up"], 1.3);
+  EXPECT_GT(larger["chosen"]["predicted_speed_up"], 1.2);
+}
+
 TEST(Forecasts, KeepToTheFlags) {
   const Arguments fixed = {"--strategy=hybrid", "--ranks=5", "--schedule=gpipe",
                            "--sharded_update=false", "--micro_batches=12"};
@@ -209,6 +230,7 @@ TEST_F(Planning, cuda_GivesTheResultOfOneDevice) {
   const Arguments gpu = {"--device=cuda", "--precision=fp32", "--attention=luong"};
   succeed(command("train", gpu + Arguments{"--gpu_partitions=2"}));
   EXPECT_EQ(read("model/planning.json")["scaling"].size(), 2);
+  EXPECT_EQ(read("model/plan.json")["format_version"], 1);
   expect_as_single(1e-4, gpu);
 }
 

@@ -50,6 +50,21 @@ class Ranks : public ::testing::Test {
     expect_as_single(name);
   }
 
+  void expect_wavefront_agrees(int ranks, const std::string& strategy, int slices, int shards,
+                               const std::string& communicator) {
+    const Arguments before = common_;
+    if (!fs::exists(task_.path("single"))) succeed(train("single"));
+    common_ =
+        common_ + Arguments{"--time_slices=" + std::to_string(slices),
+                            "--softmax_shards=" + std::to_string(shards), "--trial_runs=false"};
+    expect_plan_agrees(ranks, strategy, "deferred", communicator);
+    common_ = before;
+    const store::Record plan = store::Record::read(
+        task_.path(strategy + "-deferred-" + std::to_string(ranks) + "/plan.json"));
+    EXPECT_EQ(number_in(plan, "time_slices"), slices);
+    EXPECT_EQ(number_in(plan, "softmax_shards"), shards);
+  }
+
   ToyTask task_{22, 2};
   Arguments common_;
 };
@@ -99,6 +114,46 @@ TEST_F(Nccl, cuda_DeepPipelineAndHybridGiveTheResultOfOneDevice) {
   use("gnmt");
   expect_plan_agrees(4, "pipeline", "deferred", "nccl");
   expect_plan_agrees(4, "hybrid", "1f1b", "nccl");
+}
+
+TEST_F(Nccl, cuda_WavefrontsGiveTheResultOfOneDevice) {
+  use("gnmt");
+  expect_wavefront_agrees(2, "pipeline", 3, 2, "nccl");
+  expect_wavefront_agrees(3, "pipeline", 16, 3, "nccl");
+  expect_wavefront_agrees(4, "hybrid", 2, 2, "nccl");
+}
+
+TEST_F(Nccl, cuda_WavefrontsRunOnCudnn) {
+  use("iwslt15");
+  common_.emplace_back("--lstm_kernels=cudnn");
+  expect_wavefront_agrees(4, "pipeline", 3, 4, "nccl");
+}
+
+TEST_F(Ranks, RunWavefrontsWithATiedSoftmaxOverGloo) {
+  common_ = {"--preset=iwslt15", "--tie_embeddings", "--label_smoothing=0.1"};
+  expect_wavefront_agrees(2, "pipeline", 16, 2, "gloo");
+  expect_wavefront_agrees(4, "hybrid", 2, 3, "gloo");
+}
+
+TEST_F(Ranks, RunADeepWavefrontOverGlooAndShowItsWave) {
+  common_ = {"--preset=gnmt"};
+  expect_wavefront_agrees(3, "pipeline", 3, 3, "gloo");
+  EXPECT_THAT(task_.read("pipeline-deferred-3/timeline.json"), HasSubstr("encoder/layer2 3/3"));
+}
+
+TEST_F(Ranks, ResumeBetweenChainsAndWavefronts) {
+  common_ = {"--decay_scheme=", "--optimizer=adam"};
+  succeed(train("model", {"--num_train_steps=6"}));
+  succeed(train("model", plan_flags(4, "pipeline")) +
+          Arguments{"--time_slices=2", "--softmax_shards=3", "--trial_runs=false",
+                    "--num_train_steps=13"});
+  succeed(train("model", plan_flags(2, "data")));
+  expect_as_single("model");
+}
+
+TEST_F(Ranks, SayWhenMicroBatchesOutnumberTheSentences) {
+  const Outcome outcome = succeed(train("model", {"--micro_batches=40", "--num_train_steps=1"}));
+  EXPECT_THAT(outcome.err, HasSubstr("33 of the 40 micro-batches are always empty"));
 }
 
 TEST_F(Ranks, MayBeThreads) {

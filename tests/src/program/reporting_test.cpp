@@ -74,7 +74,8 @@ TEST_F(Reporting, cuda_SlowInputAndASlowLinkAreNamed) {
 }
 
 TEST_F(Reporting, ATraceHasEachRankAndChangesNoResult) {
-  const Arguments flags = {"--ranks=2", "--strategy=pipeline", "--micro_batches=2"};
+  const Arguments flags = {"--ranks=2", "--strategy=pipeline", "--micro_batches=2",
+                           "--schedule=gpipe"};
   succeed(task_.train("plain") + flags);
   EXPECT_FALSE(fs::exists(task_.path("plain/trace.json")));
   succeed(train(flags) + Arguments{"--trace", "--trace_steps=5"});

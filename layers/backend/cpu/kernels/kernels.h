@@ -36,6 +36,11 @@ void run(const op::CrossEntropy& loss);
 void run(const op::MixWords& mix);
 void run(const op::TopWords& top);
 
+// softmax_shards.cpp
+void run(const op::ShardSums& sums);
+void run(const op::JoinShards& join);
+void run(const op::ShardGradient& gradient);
+
 // update.cpp
 void run(const op::PrepareUpdate& prepare);
 void run(const op::Update& update);

@@ -29,14 +29,15 @@ ModelConfig wide_config(const std::string& preset, int units) {
 
 class Problem {
  public:
-  Problem(const ModelConfig& config, int sentences, const std::string& cluster_name)
+  Problem(const ModelConfig& config, int sentences, const std::string& cluster_name,
+          int positions = 12)
       : model(config),
         cluster(cluster_preset(cluster_name).value()),
         device(make_modelled_device(cluster.card)),
         constraints{.ranks = cluster.topology.ranks(), .memory = {usable_memory(device->info())}},
         workload{model,
                  {.precision = device->info().working_types.front(),
-                  .limits = {sentences, 12, 11},
+                  .limits = {sentences, positions, positions - 1},
                   .graphs = false}} {
     std::mt19937 random(1);
     batches_.emplace_back(config, workload.options.limits, random);
@@ -45,7 +46,8 @@ class Problem {
 
   std::vector<Candidate> solve() {
     counts = micro_batch_counts(workload, *device, constraints);
-    profile_blocks(profile_, workload, *device, counts, {.memory = SIZE_MAX, .exact = true});
+    profile_blocks(profile_, workload, *device, counts,
+                   {.memory = SIZE_MAX, .exact = true, .slices = constraints.wavefronts});
     predictor.emplace(workload, *device, profile_, cluster.topology);
     return search(*predictor, constraints, counts);
   }
@@ -78,7 +80,7 @@ TEST(Search, FitsTheStrategyToTheLinkAndTheModel) {
 
 /// Calls `visit` for every way to go on from these stages with at most `ranks` more.
 void all_divisions(Plan& plan, int blocks, int ranks, const std::function<void()>& visit) {
-  const int begin = plan.stages.empty() ? 0 : plan.stages.back().blocks.end;
+  const int begin = plan.stages.empty() ? 0 : plan.stages.back().blocks.span().end;
   if (begin == blocks) return visit();
   for (int replicas = 1; replicas <= ranks; ++replicas) {
     for (int end = begin + 1; end <= blocks && plan.micro_batches % replicas == 0; ++end) {
@@ -108,6 +110,44 @@ TEST(Search, FindsWhatTryingEveryPlanFinds) {
       }
       EXPECT_LE(found, 1.02 * least);
     }
+  }
+}
+
+TEST(Search, FindsAWavefrontWhereChainsGainLittle) {
+  Problem problem(wide_config("gnmt", 1024), 128, "4xv100-pcie3", 30);
+  const double chain = problem.solve().front().prediction.step_seconds;
+  problem.constraints.wavefronts = true;
+  const Candidate best = problem.solve().front();
+  EXPECT_GT(best.plan.time_slices, 1);
+  EXPECT_EQ(best.plan.strategy(), Strategy::kPipeline);
+  EXPECT_LT(best.prediction.step_seconds, 0.8 * chain);
+
+  // Attention waits for the whole encoder, so ranks have to hold parts of both halves.
+  const int decoder = problem.model.parts().first_decoder_block;
+  EXPECT_GE(std::ranges::count_if(best.plan.stages,
+                                  [&](const Stage& stage) {
+                                    return stage.blocks.span().begin < decoder &&
+                                           stage.blocks.span().end > decoder;
+                                  }),
+            2);
+}
+
+TEST(Search, KeepsToFixedSlicesAndShards) {
+  Problem problem(small_config("iwslt15"), 16, "3xv100-pcie3");
+  problem.constraints.wavefronts = true;
+  problem.constraints.time_slices = 5;
+  problem.constraints.softmax_shards = 2;
+  for (const Candidate& one : problem.solve()) {
+    EXPECT_EQ(one.baseline, one.plan.stages.size() == 1);
+    EXPECT_EQ(one.plan.time_slices, one.baseline ? 1 : 5);
+    EXPECT_EQ(one.plan.softmax_shards, one.baseline ? 1 : 2);
+  }
+  for (const Strategy strategy : {Strategy::kSingle, Strategy::kData, Strategy::kHybrid}) {
+    problem.constraints.strategy = strategy;
+    const Plan plan = problem.best();
+    EXPECT_EQ(plan.strategy(), strategy);
+    EXPECT_EQ(plan.time_slices, 5);
+    EXPECT_EQ(plan.softmax_shards, 2);
   }
 }
 
@@ -167,8 +207,8 @@ TEST(Search, SpreadsAModelThatFitsNoDevice) {
   }
   problem.constraints.memory.limit = whole.parameters / 8;
   EXPECT_THAT([&] { problem.solve(); },
-              ThrowsMessage<OutOfMemory>(AllOf(HasSubstr("do not fit"), HasSubstr("on 4 ranks"),
-                                               HasSubstr("needs"), HasSubstr("--num_units"))));
+              ThrowsMessage<OutOfMemory>(
+                  AllOf(HasSubstr("do not fit"), HasSubstr("on 4 ranks"), HasSubstr("needs"))));
 }
 
 TEST(Search, DividesTheMemoryOfASharedCard) {

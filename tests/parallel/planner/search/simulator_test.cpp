@@ -154,7 +154,7 @@ double unit_step(const Plan& plan, const Model& model, Queueing queueing) {
     std::vector<double>& seconds = durations.actions.emplace_back();
     for (const Action& action : rank.actions) {
       const double share =
-          1.0 * (action.blocks.end - action.blocks.begin) / (rank.blocks.end - rank.blocks.begin);
+          1.0 * (action.blocks.end - action.blocks.begin) / rank.blocks.list().size();
       seconds.push_back(action.kind == Kind::kBackward ? 2 * share : share);
     }
   }

@@ -1,21 +1,21 @@
-#include "parallel/runtime/player.h"
+#include "parallel/runtime/graph_cache.h"
 
 #include <algorithm>
 
 namespace baton::parallel {
 
-Player::Player(std::span<const Action> actions, Interpreter& interpreter, Stream& stream,
-               std::size_t capacity, bool graph_for_each)
+GraphCache::GraphCache(std::span<const Action> actions, Interpreter& interpreter, Stream& stream,
+                       std::size_t capacity, bool graph_for_each)
     : actions_(actions),
       interpreter_(interpreter),
       stream_(stream),
       capacity_(capacity),
       graph_for_each_(graph_for_each) {}
 
-bool Player::prepare(const BatchShape& shape) {
+bool GraphCache::prepare(const BatchShape& shape) {
   if (capacity_ == 0 || entries_.try_emplace(shape).second) return false;
   Entry& entry = entries_[shape];
-  entry.last_used = ++plays_;
+  entry.last_used = ++uses_;
   if (entry.recording.empty()) {
     make_room();
     entry.recording = record(shape);
@@ -24,7 +24,7 @@ bool Player::prepare(const BatchShape& shape) {
   return true;
 }
 
-void Player::play(const BatchShape& shape, Exchange& exchange, Meter& meter) {
+void GraphCache::run(const BatchShape& shape, Exchange& exchange, Meter& meter) {
   const auto entry = entries_.find(shape);
   if (entry == entries_.end() || entry->second.recording.empty()) {
     run_directly(shape, exchange, meter);
@@ -40,12 +40,12 @@ void Player::play(const BatchShape& shape, Exchange& exchange, Meter& meter) {
   }
 }
 
-std::vector<Tensor> Player::tensors_of(const Action& action) {
+std::vector<Tensor> GraphCache::tensors_of(const Action& action) {
   if (action.kind == Action::Kind::kWait) return {};
   return interpreter_.tensors_of(action);
 }
 
-void Player::run_directly(const BatchShape& shape, Exchange& exchange, Meter& meter) {
+void GraphCache::run_directly(const BatchShape& shape, Exchange& exchange, Meter& meter) {
   interpreter_.begin(shape);
   for (int i = 0; i < std::ssize(actions_); ++i) {
     if (actions_[i].computes()) {
@@ -58,7 +58,7 @@ void Player::run_directly(const BatchShape& shape, Exchange& exchange, Meter& me
 }
 
 /// Nothing runs, and no transfer is open, while an update is recorded.
-std::vector<Player::Piece> Player::record(const BatchShape& shape) {
+std::vector<GraphCache::Piece> GraphCache::record(const BatchShape& shape) {
   std::vector<Piece> recording;
   interpreter_.begin(shape);
   for (int next = 0; next < std::ssize(actions_);) {
@@ -78,7 +78,7 @@ std::vector<Player::Piece> Player::record(const BatchShape& shape) {
 }
 
 /// The shape that goes is forgotten altogether, so it has to come twice to be recorded again.
-void Player::make_room() {
+void GraphCache::make_room() {
   if (recordings_ < capacity_) return;
   const auto age = [](const auto& item) {
     return std::pair(item.second.recording.empty(), item.second.last_used);

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "parallel/metering/meter.h"
 #include "parallel/runtime/exchange.h"
 #include "parallel/runtime/interpreter.h"
-#include "parallel/metering/meter.h"
 
 namespace baton::parallel {
 
@@ -16,16 +16,16 @@ namespace baton::parallel {
 /// A recording holds for one shape of batch. It is a graph for each stretch of compute, with the
 /// starts and waits between them, which are never captured. A shape runs directly the first time,
 /// which warms the libraries up and spares rare shapes the cost, and is recorded the second time.
-class Player {
+class GraphCache {
  public:
-  /// Keeps the recordings of the `capacity` shapes last used. With zero it records nothing.
+  /// Keeps the graphs of the `capacity` shapes last used. With zero it records nothing.
   /// With `graph_for_each`, no graph holds more than one action, so that a meter can time each.
-  Player(std::span<const Action> actions, Interpreter& interpreter, Stream& stream,
-         std::size_t capacity, bool graph_for_each);
+  GraphCache(std::span<const Action> actions, Interpreter& interpreter, Stream& stream,
+             std::size_t capacity, bool graph_for_each);
 
-  /// Comes before each play, and records the shape if that is due. Returns whether it is recorded.
+  /// Comes before each run, and records the shape if that is due. Returns whether it is recorded.
   bool prepare(const BatchShape& shape);
-  void play(const BatchShape& shape, Exchange& exchange, Meter& meter);
+  void run(const BatchShape& shape, Exchange& exchange, Meter& meter);
 
  private:
   /// A graph, or else a start or a wait.
@@ -51,7 +51,7 @@ class Player {
   bool graph_for_each_;
   std::map<BatchShape, Entry> entries_;
   std::size_t recordings_ = 0;
-  std::uint64_t plays_ = 0;
+  std::uint64_t uses_ = 0;
 };
 
 }  // namespace baton::parallel

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "parallel/plan/pass_graph.h"
+
+namespace baton::parallel {
+
+/// When each rank of a wavefront runs its passes, in the timing's unit.
+struct Timetable {
+  struct Entry {
+    int node = 0;
+    int micro_batch = 0;
+    double begin = 0;
+    double end = 0;
+  };
+
+  std::vector<Route> routes;
+  std::vector<std::vector<Entry>> ranks;  ///< Each in order.
+  double length = 0;
+  int most_transfers = 0;  ///< That any one rank takes part in.
+  std::size_t effort = 0;  ///< The passes and transfers that were placed.
+};
+
+/// Whenever a rank is free, it takes the pass of the oldest micro-batch that has the longest chain
+/// of work behind it. Under the deferred schedule, weight gradients get what time is left over.
+/// There are at most as many micro-batches under way as the plan has ranks.
+///
+/// The graph has the plan's slices and shards. `timing` counts in place of the plan's own.
+Timetable list_schedule(const PassGraph& graph, const Plan& plan, const Timing& timing);
+
+}  // namespace baton::parallel
