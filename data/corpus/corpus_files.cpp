@@ -40,7 +40,7 @@ std::optional<std::filesystem::path> find_file(const std::string& stem,
                                                const std::string& language) {
   const std::string plain = stem + "." + language;
   for (const std::string_view packing : kCompressionSuffixes) {
-    const std::string path = plain + std::string(packing);
+    std::filesystem::path path = plain + std::string(packing);
     std::error_code error;
     // A path that cannot be examined counts as found, so that opening it names the cause.
     if (std::filesystem::exists(path, error) || error) return path;
