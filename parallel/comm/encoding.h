@@ -48,10 +48,10 @@ T decode(std::string_view text) {
   T value{};
   bool sound = true;
   for_each_number_in(value, [&](auto& number) {
-    const char* const end = text.data() + text.size();
-    const auto read = std::from_chars(text.data(), end, number);
-    sound = sound && read.ec == std::errc() && read.ptr != end && *read.ptr == ' ';
-    if (sound) text.remove_prefix(read.ptr + 1 - text.data());
+    const auto read = std::from_chars(text.data(), text.data() + text.size(), number);
+    text.remove_prefix(read.ptr - text.data());
+    sound = sound && read.ec == std::errc() && text.starts_with(' ');
+    if (sound) text.remove_prefix(1);
   });
   if (sound && text.empty()) return value;
   throw std::runtime_error("a message from another rank is malformed: do all run the same Baton?");

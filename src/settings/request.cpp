@@ -159,7 +159,9 @@ class Merger {
   /// Some options say the same thing in two ways. The stronger layer wins whichever it uses.
   void forget_what_is_replaced(const Layer& layer) {
     for (const Assignment& assignment : layer) {
-      if (assignment.option->repeats) assignment.option->assign(settings_, "", assignment.origin);
+      // A saved list would otherwise grow each time that the same command resumes its run.
+      const Option& option = *assignment.option;
+      if (option.repeats && option.is_saved()) option.assign(settings_, "", assignment.origin);
     }
     if (last_of(layer, "num_layers") != nullptr) {
       option_named("num_encoder_layers").reset(settings_);

@@ -142,7 +142,7 @@ Socket listen_for_ranks(const Launch& launch) {
 Socket accept_rank(const Socket& listener) {
   const auto socket = std::make_shared<Socket::Impl>();
   error_code failure;
-  listener.impl().acceptor.accept(socket->stream, failure);
+  socket->stream = listener.impl().acceptor.accept(failure);
   return !failure && admit(socket->stream) ? Socket(socket) : Socket();
 }
 

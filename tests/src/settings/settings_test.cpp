@@ -241,7 +241,9 @@ TEST_F(Hparams, ShareARateBetweenAdamAndAdamW) {
 
 TEST_F(Hparams, ListTheValuesOfARepeatedFlag) {
   EXPECT_EQ(resolve({flag(R"({"ensemble": ["a", "b,c"]})")}).ensemble, (Arguments{"a", "b,c"}));
-  EXPECT_EQ(resolve({flag(R"({"ensemble": ["a"]})"), "--ensemble=b"}).ensemble, Arguments{"b"});
+  EXPECT_EQ(resolve({flag(R"({"ensemble": ["a"]})"), "--ensemble=b"}).ensemble,
+            (Arguments{"a", "b"}));
+  EXPECT_EQ(resume({"--train_prefix=a"}, {"--train_prefix=b"}).train_prefix, Arguments{"b"});
 }
 
 TEST_F(Hparams, OfSeveralFilesAreAllRead) {
