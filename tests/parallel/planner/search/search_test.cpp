@@ -114,7 +114,10 @@ TEST(Search, FindsWhatTryingEveryPlanFinds) {
 }
 
 TEST(Search, FindsAWavefrontWhereChainsGainLittle) {
-  Problem problem(wide_config("gnmt", 1024), 128, "4xv100-pcie3", 30);
+  // The sizes of the gnmt preset.
+  ModelConfig config = wide_config("gnmt", 1024);
+  config.source_vocabulary = config.target_vocabulary = 32000;
+  Problem problem(config, 128, "4xv100-pcie3", 30);
   const double chain = problem.solve().front().prediction.step_seconds;
   problem.constraints.wavefronts = true;
   const Candidate best = problem.solve().front();
