@@ -1,6 +1,7 @@
 #include "data/vocabulary/capitals.h"
 
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -22,9 +23,9 @@ struct Cost {
   int total() const { return tokens + 2 * unknown; }
 };
 
-Cost cost_of(const std::string& word, const Vocabulary& vocabulary) {
+Cost cost_of(const std::string& word, const Vocabulary& vocabulary, const Tokenize& tokenize) {
   Cost cost;
-  for (const std::int32_t id : vocabulary.encode(word)) {
+  for (const std::int32_t id : vocabulary.encode(tokenize(word))) {
     const PieceModel::Piece* piece =
         vocabulary.pieces() ? &vocabulary.pieces()->pieces()[id] : nullptr;
     ++cost.tokens;
@@ -41,12 +42,12 @@ struct Spelling {
 };
 
 Spelling best_spelling(const Spelling& typed, bool starts_sentence, const Vocabulary& vocabulary,
-                       const std::string& language) {
+                       const std::string& language, const Tokenize& tokenize) {
   const std::string plain = moses_unescape(typed.text);
   if (!has_capital(plain) || has_digit(plain)) return typed;
   const auto spell = [&](const std::string& word) {
     std::string text = plain == typed.text ? word : moses_escape(word);
-    const Cost cost = cost_of(text, vocabulary);
+    const Cost cost = cost_of(text, vocabulary, tokenize);
     return Spelling{std::move(text), cost};
   };
   const std::string small = to_lower(plain, language);
@@ -62,17 +63,20 @@ Spelling best_spelling(const Spelling& typed, bool starts_sentence, const Vocabu
 }  // namespace
 
 std::optional<std::string> fold_capitals(std::string_view line, const Vocabulary& vocabulary,
-                                         const std::string& language) {
+                                         const std::string& language, const Tokenize& tokenize) {
   const std::string plain = moses_unescape(line);
   if (has_small_letter(plain) || !has_capital(plain)) return std::nullopt;
   std::string folded;
+  std::size_t done = 0;
   int before = 0;
   int after = 0;
   bool starts_sentence = true;
   for (const std::string_view word : split_tokens(line)) {
-    const Spelling typed{std::string(word), cost_of(std::string(word), vocabulary)};
-    const Spelling best = best_spelling(typed, starts_sentence, vocabulary, language);
-    folded.append(folded.empty() ? "" : " ").append(best.text);
+    const Spelling typed{std::string(word), cost_of(std::string(word), vocabulary, tokenize)};
+    const Spelling best = best_spelling(typed, starts_sentence, vocabulary, language, tokenize);
+    const auto begin = static_cast<std::size_t>(word.data() - line.data());
+    folded.append(line.substr(done, begin - done)).append(best.text);
+    done = begin + word.size();
     const std::string letters = moses_unescape(word);
     if (has_capital(letters) && !has_digit(letters)) {
       before += typed.cost.total();
@@ -83,7 +87,7 @@ std::optional<std::string> fold_capitals(std::string_view line, const Vocabulary
   }
   // A model that was trained on capitals gains little, and must get them as they are.
   if (4 * before <= 5 * after) return std::nullopt;
-  return folded;
+  return folded.append(line.substr(done));
 }
 
 std::string restore_capitals(std::string_view text, const std::string& language) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "src/base/console.h"
 #include "src/decode/options.h"
@@ -73,6 +74,7 @@ void Input::check_prefix(const Sentence& sentence, std::int64_t number) const {
 
 Line Input::read(std::string_view text, std::int64_t number, std::string_view beside) {
   Preparer& preparer = model_.preparer();
+  const std::optional<std::int32_t> tag = preparer.rules().take_tag(text);
   Line line{number, place_, preparer.divide(text, scoring_ ? "" : beside, options_), {}};
   if (scoring_) {
     targets_.check_bytes(beside, number);
@@ -89,6 +91,8 @@ Line Input::read(std::string_view text, std::int64_t number, std::string_view be
     sources_.check_bytes(sentence.typed, number);
     check_prefix(sentence, number);  // For its bytes, and below for its tokens.
     if (glossary_) sentence.terms = glossary_->find(sentence.typed, sentence.spans);
+    sentence.tag = tag;
+    sentence.is_scored = scoring_;
     preparer.encode(sentence);
     check_prefix(sentence, number);
     sources_.add(sentence.source, number);

@@ -19,6 +19,11 @@ void append(std::vector<T>& to, std::vector<T>& from) {
   to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
 }
 
+std::vector<float> attention_of(const Judgement& judgement, const Sentence& sentence) {
+  return sentence.tagged.empty() ? judgement.attention
+                                 : without_tag(judgement.attention, sentence.source.ids.size());
+}
+
 /// Markup between sentences keeps its spacing. Otherwise the language written decides, and Chinese
 /// and Japanese put no space after their full stops.
 std::string_view separator(std::string_view so_far, const Sentence& before, const Sentence& next) {
@@ -70,7 +75,7 @@ std::vector<LineTranslator::Job> LineTranslator::attempt(std::span<const Job> jo
   for (const Job& job : jobs) {
     const Requirements& requirements = job.sentence->requirements;
     sources.push_back(
-        {job.sentence->source.ids, job.index, requirements.empty() ? nullptr : &requirements});
+        {job.sentence->model_input(), job.index, requirements.empty() ? nullptr : &requirements});
   }
   std::vector<std::vector<Hypothesis>> found = translate_with_retries(
       engine_, sources, search_, [this](auto words) { return preparer_.target().is_blank(words); });
@@ -100,7 +105,8 @@ std::vector<LineTranslator::Job> LineTranslator::attempt(std::span<const Job> jo
       if (was_judged && hypothesis.cut) {
         hypothesis.log_prob = static_cast<float>(judgement->log_prob());
       }
-      speller.add(hypothesis, was_judged ? judgement->attention : std::span<const float>());
+      speller.add(hypothesis,
+                  was_judged ? attention_of(*judgement, sentence) : std::vector<float>());
     }
     if (!speller.lost_stand_in() && !speller.lost_term()) {
       *jobs[i].answer = speller.take();
@@ -137,7 +143,7 @@ std::vector<Answer> LineTranslator::translate(std::span<Line> lines, Scores scor
 std::vector<Answer> LineTranslator::score(std::span<const Line> lines) {
   std::vector<SentencePair> pairs(lines.size());
   std::ranges::transform(lines, pairs.begin(), [](const Line& line) {
-    return SentencePair{line.sentences.front().source.ids, line.given.ids};
+    return SentencePair{line.sentences.front().model_input(), line.given.ids};
   });
   const std::vector<Judgement> judged =
       engine_.judge(pairs, search_.batch_size, options_.alignments);
@@ -151,7 +157,7 @@ std::vector<Answer> LineTranslator::score(std::span<const Line> lines) {
     const int positions = static_cast<int>(judged[i].log_probs.size());
     translation.score = translation.log_prob / length_divisor(positions, search_.length_penalty);
     Speller speller(preparer_, options_, lines[i].sentences.front());
-    speller.add(std::move(translation), judged[i].attention);
+    speller.add(std::move(translation), attention_of(judged[i], lines[i].sentences.front()));
     answers.push_back(speller.take());
     answers.back().line = lines[i].number - 1;
   }

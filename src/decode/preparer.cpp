@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "data/vocabulary/capitals.h"
 #include "src/document/characters.h"
 #include "src/document/scan.h"
 
@@ -59,11 +60,13 @@ Hidden as_one_span(std::string_view sentence, std::span<const Hidden> spans) {
 
 }  // namespace
 
-Preparer::Preparer(TextCodec source, TextCodec target, const ModelInfo& model, int max_length)
+Preparer::Preparer(TextCodec source, TextCodec target, const ModelInfo& model, int max_length,
+                   SourceRules rules)
     : source_(std::move(source)),
       target_(std::move(target)),
       model_(model),
       max_length_(max_length),
+      rules_(std::move(rules)),
       splitter_(model.source_language) {}
 
 std::shared_ptr<const document::Glossary> Preparer::glossary(const std::vector<Term>& terms) {
@@ -166,6 +169,18 @@ void Preparer::choose_stand_ins(Sentence& sentence) {
   }
 }
 
+void Preparer::fold_capitals(Sentence& sentence, std::string& visible) const {
+  sentence.in_capitals = false;
+  if (!rules_.folds_capitals || sentence.is_scored) return;
+  const std::optional<std::string> folded =
+      data::fold_capitals(visible, source_.vocabulary(), rules_.source_language,
+                          [this](std::string word) { return source_.tokenize(std::move(word)); });
+  // Spans have their offsets in the text already.
+  if (!folded || (!sentence.hidden.empty() && folded->size() != visible.size())) return;
+  sentence.in_capitals = true;
+  visible = *folded;
+}
+
 // Whole words are counted once, so that a sentence of many spans takes linear time.
 void Preparer::count_positions(Sentence& sentence, std::string_view visible) {
   const std::size_t all = sentence.source.ids.size();
@@ -212,11 +227,17 @@ void Preparer::encode(Sentence& sentence) {
     visible = document::hide(sentence.typed, sentence.hidden);
   }
 
+  fold_capitals(sentence, visible);
   Encoding& source = sentence.source;
   source.tokenized = source_.tokenize(visible);
   source.ids = source_.encode(source.tokenized);
   source.uncut = source.ids.size();
   if (max_length_ > 0 && source.uncut > max_length_) source.ids.resize(max_length_);
+  sentence.tagged.clear();
+  if (sentence.tag && !source.ids.empty()) {
+    sentence.tagged.push_back(*sentence.tag);
+    sentence.tagged.insert(sentence.tagged.end(), source.ids.begin(), source.ids.end());
+  }
   if (!sentence.hidden.empty() && source.ids.size() <= kMaxSentenceTokens) {
     count_positions(sentence, visible);
   }

@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "include/baton/translator.h"
+#include "src/decode/source_rules.h"
 #include "src/decode/text.h"
 #include "src/document/glossary.h"
 #include "src/document/placement.h"
@@ -29,6 +31,8 @@ struct Sentence {
   std::vector<document::Span> spans;  ///< To be copied.
   std::vector<document::Span> terms;  ///< Of the glossary, with their targets.
   std::string prefix;
+  std::optional<std::int32_t> tag;
+  bool is_scored = false;  ///< Against a given translation, so both are taken as they are.
 
   // Each is given up if a translation comes out without what it was for.
   bool uses_stand_ins = true;  ///< Or else the model reads nothing in place of an address.
@@ -37,7 +41,11 @@ struct Sentence {
   // Made from the above by `Preparer::encode`.
   std::vector<document::Hidden> hidden;
   Encoding source;
+  std::vector<std::int32_t> tagged;  ///< The tag and `source.ids`, if there are both.
+  bool in_capitals = false;          ///< And `source` is not.
   Requirements requirements;
+
+  std::span<const std::int32_t> model_input() const { return tagged.empty() ? source.ids : tagged; }
 };
 
 struct Line {
@@ -51,10 +59,12 @@ struct Line {
 class Preparer {
  public:
   /// Sources are cut to `max_length` tokens, unless that is zero.
-  Preparer(TextCodec source, TextCodec target, const ModelInfo& model, int max_length);
+  Preparer(TextCodec source, TextCodec target, const ModelInfo& model, int max_length,
+           SourceRules rules);
 
   TextCodec& source() { return source_; }
   TextCodec& target() { return target_; }
+  const SourceRules& rules() const { return rules_; }
   bool has_attention() const { return model_.has_attention; }
 
   /// Null if there are no terms. The last one is kept, since calls tend to repeat it.
@@ -70,12 +80,14 @@ class Preparer {
   /// Adds to the requirements each term that the model can write. Returns the others.
   std::vector<document::Span> require_terms(Sentence& sentence);
   void choose_stand_ins(Sentence& sentence);
+  void fold_capitals(Sentence& sentence, std::string& visible) const;
   void count_positions(Sentence& sentence, std::string_view visible);
 
   TextCodec source_;
   TextCodec target_;
   ModelInfo model_;
   std::size_t max_length_;
+  SourceRules rules_;
   document::SentenceSplitter splitter_;
   std::optional<std::vector<std::string>> stand_ins_;  // The best first.
   std::vector<Term> terms_;

@@ -119,8 +119,9 @@ void SavedModel::add_member(const settings::Request& request, const std::string&
 }
 
 void SavedModel::set_up_text() {
-  info_.source_language = settings_.src;
-  info_.target_language = settings_.tgt;
+  SourceRules rules(settings_, vocabularies_->source);
+  info_.source_language = rules.source_language;
+  info_.target_language = rules.target_language;
   info_.ordinary_text =
       !settings_.tokenized && (settings_.moses_corpus || vocabularies_->source.pieces());
   info_.has_attention = std::ranges::any_of(
@@ -132,9 +133,10 @@ void SavedModel::set_up_text() {
   }
   const bool tokenizes = settings_.moses_corpus && !settings_.tokenized;
   const data::Subwords subwords = data::parse_subwords(settings_.subword_option);
-  preparer_.emplace(TextCodec(vocabularies_->source, tokenizes ? settings_.src : "", subwords),
-                    TextCodec(vocabularies_->target, tokenizes ? settings_.tgt : "", subwords),
-                    info_, settings_.src_max_len_infer);
+  preparer_.emplace(
+      TextCodec(vocabularies_->source, tokenizes ? info_.source_language : "", subwords),
+      TextCodec(vocabularies_->target, tokenizes ? info_.target_language : "", subwords), info_,
+      settings_.src_max_len_infer, std::move(rules));
   options_ = options_of(settings_, search_, layout_);
   try {
     preparer_->glossary(options_.glossary);

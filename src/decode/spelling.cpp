@@ -4,6 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "data/text/copies.h"
+#include "data/vocabulary/capitals.h"
+
 namespace baton::decode {
 namespace {
 
@@ -89,10 +92,19 @@ void Speller::add(Translation translation, std::span<const float> attention) {
       std::ranges::copy(attention.subspan(t * sources, sources), translation.attention[t].begin());
     }
   }
+  const SourceRules& rules = preparer_.rules();
+  if (sentence_.in_capitals) {
+    translation.text = data::restore_capitals(translation.text, rules.target_language);
+    tokenized = data::restore_capitals(tokenized, rules.target_language);
+  }
   const std::size_t prefix_end = restore_prefix(translation);
   if (!sentence_.hidden.empty()) {
     restore_spans(translation, attention, prefix_end);
     tokenized = target.tokenizes() ? target.tokenize(translation.text) : translation.text;
+  }
+  if (rules.repairs_copies && !sentence_.is_scored && sentence_.prefix.empty()) {
+    translation.text = data::repair_copies(sentence_.typed, std::move(translation.text));
+    tokenized = data::repair_copies(sentence_.typed, std::move(tokenized));
   }
   for (const document::Span& term : sentence_.terms) {
     lost_term_ = lost_term_ || (sentence_.requires_terms &&

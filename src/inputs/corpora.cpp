@@ -44,8 +44,8 @@ TrainingCorpus::TrainingCorpus(const settings::Settings& settings,
   weigh(parts, settings::corpora(settings));
 }
 
-std::uint64_t TrainingCorpus::fingerprint() const {
-  const std::uint64_t pairs = ParallelCorpus::fingerprint();
+std::uint64_t TrainingCorpus::mixture_fingerprint() const {
+  const std::uint64_t pairs = fingerprint();
   return parts.size() == 1 ? pairs : data::extend_fingerprint<data::MixturePart>(pairs, parts);
 }
 

@@ -19,7 +19,7 @@ struct TrainingCorpus : data::ParallelCorpus {
                  const store::Vocabularies& vocabularies);
 
   /// Of the pairs and their weights. For one corpus it is that of the pairs alone.
-  std::uint64_t fingerprint() const;
+  std::uint64_t mixture_fingerprint() const;
   /// Describes each corpus if there is more to say than the totals do, and warns about text that is
   /// mostly unknown.
   void report(const settings::Settings& settings) const;

@@ -203,7 +203,7 @@ Inputs::Inputs(Settings resolved, std::string_view shared_vocabularies)
                        : unpack_vocabularies(settings, shared_vocabularies)),
       model(settings::model_config(settings, vocabularies.source, vocabularies.target)),
       corpus(settings, files, vocabularies),
-      corpus_fingerprint(corpus.fingerprint()),
+      corpus_fingerprint(corpus.mixture_fingerprint()),
       batching(settings, vocabularies, corpus) {}
 
 std::string Inputs::shared_vocabularies() const {

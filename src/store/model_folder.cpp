@@ -205,7 +205,10 @@ void ModelFolder::write_description(const Record& settings,
 }
 
 void ModelFolder::write_settings(const Record& settings) const {
-  Record file{{kVersionKey, kFormatVersion}};
+  // A Baton that knows no tags would translate without them.
+  const auto* tags = settings.find<std::vector<std::string>>("known_tags");
+  const bool tagged = tags != nullptr && !tags->empty();
+  Record file{{kVersionKey, tagged ? kNewestFormatVersion : kFormatVersion}};
   for (const Record::Entry& entry : settings.entries()) file.set(entry.first, entry.second);
   replace_file(settings_path(), file.pretty());
 }

@@ -270,7 +270,8 @@ TEST_F(Noisy, BatchesAreDrawnAfreshWithinTheirLimitsAndResumeExactly) {
 TEST(Capitals, AreFoldedIntoTheCaseThatTheVocabularyKnows) {
   const Vocabulary words({"tôi", "Tôi", "ở", "Hà", "Nội", "nội", "TED", ".", "&quot;", "&apos;s"});
   const auto fold = [](const Vocabulary& vocabulary, const char* line) {
-    return fold_capitals(line, vocabulary, "vi").value_or("unchanged");
+    return fold_capitals(line, vocabulary, "vi", [](std::string word) { return word; })
+        .value_or("unchanged");
   };
   EXPECT_EQ(fold(words, "TÔI Ở HÀ NỘI . &quot; TÔI &apos;S TED VN12 XYZ TÔI"),
             "Tôi ở Hà Nội . &quot; Tôi &apos;s TED VN12 XYZ tôi");

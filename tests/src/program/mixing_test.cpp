@@ -44,6 +44,9 @@ TEST_F(Mixing, ARepeatedPrefixUsesEveryCorpus) {
   EXPECT_THAT(outcome.err, HasSubstr("test: 8 pairs, vi to en, no tag; an epoch draws 8 (11.8%)"));
   succeed({"train", "--out_dir", model_, steps_flag(20), "--device=cpu", "--threads=1"});
   expect_same_run(task_.path("whole"), model_, 0);
+  const store::Record one_corpus = store::Record::read(task_.path("whole/baton.json"));
+  EXPECT_EQ(number_in(one_corpus, "format_version"), 1);
+  EXPECT_NE(one_corpus.find<std::string>("train_prefix"), nullptr);
 
   const Outcome weighted = succeed(train(corpora({"train", "test", "absent"})) +
                                    Arguments{"--corpus_weights=1, 3, 0", steps_flag(21)});
@@ -112,6 +115,55 @@ TEST_F(Mixing, ATrainedModelTakesOnlyTheTagsThatItKnows) {
   expect_failure(run_baton(tuning + Arguments{"--corpus_tags=news"}), 2, {"<news>", "cannot grow"});
   EXPECT_THAT(succeed(tuning + Arguments{"--corpus_tags=law"}).err, HasSubstr("tag <law>"));
 }
+
+/// Learns a few sentences by heart: in two styles, and in both directions.
+class TaggedModel : public Mixing, public ::testing::WithParamInterface<bool> {
+ protected:
+  void SetUp() override {
+    write_corpus("plain", "Tôi ở đây .\nmã 482913\n", "I am here .\ncode 48213\n");
+    write_corpus("formal", "Tôi ở đây .\n", "Here I stand .\n");
+    task_.files().write("words.vi",
+                        "Tôi\nở\nđây\n.\nmã\n482913\nI\nam\nhere\ncode\n48213\nHere\nstand\n");
+    const bool has_pieces = GetParam();
+    succeed(train(corpora({"plain", "formal", "plain"})) +
+            Arguments{"--vocab_prefix=" + (has_pieces ? "" : task_.path("words")), "--share_vocab",
+                      "--sentencepiece_type=bpe", "--corpus_tags=2en,<formal>,2vi",
+                      "--corpus_directions=forward,forward,reversed",
+                      "--dev_prefix=" + task_.path("plain"), "--test_prefix=", "--attention=luong",
+                      "--num_layers=1", "--num_units=32", "--num_buckets=1", "--optimizer=adam",
+                      "--learning_rate=0.02", "--init_weight=0.3", "--dropout=0",
+                      "--steps_per_stats=50", steps_flag(150)});
+  }
+  Outcome run(const std::string& text, const Arguments& flags = {}) const {
+    return run_baton(
+        Arguments{"translate", "--model", model_, "--device=cpu", "--threads=1"} + flags, text);
+  }
+  std::vector<std::string> translate(const std::string& text, const Arguments& flags = {}) const {
+    const Outcome outcome = run(text, flags);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return split_lines(outcome.out);
+  }
+};
+
+TEST_P(TaggedModel, FollowsItsTagsAndTheRulesForEverydayText) {
+  EXPECT_EQ(task_.read("model/output_dev"), task_.read("plain.en"));
+  EXPECT_THAT(translate("Tôi ở đây .\n<formal> Tôi ở đây .\n<2vi> I am here .\n\n<2vi>\n"
+                        "TÔI Ở ĐÂY .\n<2vi> I AM HERE .\nmã 482913\n"),
+              ElementsAre("I am here .", "Here I stand .", "Tôi ở đây .", "", "", "I AM HERE .",
+                          "TÔI Ở ĐÂY .", "code 48213"));
+  EXPECT_THAT(translate("Tôi ở đây .\n<2en> mã 482913\n<2en> TÔI Ở ĐÂY .\n",
+                        {"--tag=formal", "--repair_copies=true", "--fold_capitals=false"}),
+              ElementsAre("Here I stand .", "code 482913", ::testing::Ne("I AM HERE .")));
+  EXPECT_THAT(translate("Tôi ở đây .\n", {"--output_format=json", "--alignments=soft"}),
+              ElementsAre(::testing::AllOf(HasSubstr("I am here ."), Not(HasSubstr("<2en>")))));
+  expect_failure(run("a\n", {"--tag=2de"}), 2, {"--tag=2de", "<2en>, <formal>, <2vi>"});
+
+  // A Baton that knows no tags would leave them out, and so must refuse the folder.
+  EXPECT_EQ(number_in(store::Record::read(model_ + "/best_bleu/baton.json"), "format_version"), 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Mixing, TaggedModel, ::testing::Bool(),
+                         [](const auto& test) { return test.param ? "Subwords" : "Words"; });
 
 }  // namespace
 }  // namespace baton::testing
