@@ -19,7 +19,7 @@ constexpr std::string_view kListedLanguages = "de en es fr it pt ru";
 /// Titles and places that those lists lack: English, and then Vietnamese.
 constexpr std::string_view kAbbreviations =
     "Dr. Mr. Mrs. Prof. St. Gen. Gov. Sen. e.g. i.e. "
-    "BS. CN. GS. KS. KTS. LS. PGS. TP. TS. TT. TX. ThS. Tp.";
+    "BS. CN. GS. KS. KTS. LS. PGS. TP. TS. TT. TX. ThS. Tp. tp. tr.";
 /// Entries of ICU's English list that end sentences far more often than they abbreviate.
 constexpr std::string_view kOrdinaryWords = "All. As. By. Do. Go. Is. OK. On. Or. To. Up.";
 
@@ -33,6 +33,25 @@ std::string masked(std::string_view line, std::span<const Span> spans) {
     if (span.kind == Span::Kind::kBlock) text[span.end - 1] = '\n';
   }
   return text;
+}
+
+/// The rules take any full stop before a small letter for an abbreviation's, but people also type
+/// without capitals. This gives a capital to what follows a word too long to be one, or a stop that
+/// stands alone.
+void mask_small_starts(std::string& text, int shortest_word) {
+  for (auto stop = text.find(". "); stop != std::string::npos; stop = text.find(". ", stop + 1)) {
+    const std::size_t next = text.find_first_not_of(' ', stop + 1);
+    if (next == std::string::npos) return;
+    if (u_islower(static_cast<UChar32>(character_at(text, next))) == 0) continue;
+    int letters = 0;
+    for (std::size_t at = stop; letters < shortest_word && is_in_word(character_before(text, at));
+         at = previous_offset(text, at)) {
+      ++letters;
+    }
+    if (letters < shortest_word && character_before(text, stop) != U' ') continue;
+    const std::size_t bytes = next_offset(text, next) - next;
+    text.replace(next, bytes, bytes, 'X');
+  }
 }
 
 /// The rules end a sentence at every "?" and "!", but `"Why?" she asked.` goes on.
@@ -78,7 +97,9 @@ SentenceSplitter::~SentenceSplitter() = default;
 std::vector<std::size_t> SentenceSplitter::ends(std::string_view line,
                                                 std::span<const Span> spans) {
   if (!rules_) rules_ = std::make_unique<Rules>(language_);
-  const std::string plain = masked(line, spans);
+  std::string plain = masked(line, spans);
+  // Vietnamese words are short, and its abbreviations are in capitals.
+  mask_small_starts(plain, language_ == "vi" ? 2 : 5);
   const icu::LocalUTextPointer text = open_text(plain);
   UErrorCode status = U_ZERO_ERROR;
   icu::BreakIterator& iterator = *rules_->iterator;

@@ -128,6 +128,8 @@ TEST(Sentences, EndAtStopsButNotAtAbbreviationsOrInSpans) {
   expect_sentences("en", {"\"Why?\" she asked.", "It is OK.", "We left."});
   expect_sentences("en", {"It came from NASA.", "They had TV.", "Then it ended."});
   expect_sentences("vi", {"GS. Châu sống ở TP. Hồ Chí Minh.", "Ông ấy khỏe!", "Đúng vậy."});
+  expect_sentences("vi", {"tôi ở tp. huế, v.v. và ra.", "đi đâu ?", "tôi khoẻ .", "vâng"});
+  expect_sentences("en", {"pens, ink etc. cost approx. two pounds... or less today.", "so buy"});
   expect_sentences("de", {"Prof. Weber kommt.", "Gut."});
   expect_sentences("no such language", {"One.", "Two."});
   expect_sentences("en", {"See https://example.org/a?B=1.", "{name} is here! 🎉", "Bye."});
