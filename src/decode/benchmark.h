@@ -1,8 +1,8 @@
 #pragma once
 
 #include "data/io/line_reader.h"
-#include "src/decode/saved_model.h"
 #include "src/base/json.h"
+#include "src/decode/saved_model.h"
 
 namespace baton::decode {
 

@@ -6,6 +6,7 @@
 
 #include "data/text/copies.h"
 #include "data/vocabulary/capitals.h"
+#include "src/document/characters.h"
 
 namespace baton::decode {
 namespace {
@@ -122,7 +123,11 @@ std::size_t Speller::restore_prefix(Translation& translation) const {
   if (sentence_.prefix.empty()) return 0;
   const std::string spelt = preparer_.target().spell(prefix_tokens_);
   translation.text.replace(0, document::offset_after(translation.text, spelt), sentence_.prefix);
-  return sentence_.prefix.size();
+  std::size_t end = sentence_.prefix.size();
+  while (document::is_inside_word(translation.text, end)) {
+    end = document::next_offset(translation.text, end);
+  }
+  return end;
 }
 
 void Speller::restore_spans(Translation& translation, std::span<const float> attention,

@@ -28,7 +28,7 @@ class Speller {
  private:
   void copy_unknown_words(std::span<const std::int32_t> words, std::span<const float> attention,
                           std::vector<std::string>& tokens);
-  /// Returns where the prefix ends.
+  /// Returns where the prefix ends, with the rest of its last word. No span may come before that.
   std::size_t restore_prefix(Translation& translation) const;
   void restore_spans(Translation& translation, std::span<const float> attention,
                      std::size_t prefix_end);

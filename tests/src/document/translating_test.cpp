@@ -213,6 +213,8 @@ TEST(Control, FlagsSteerTheSearch) {
     EXPECT_THAT(translate(model, "ba\nba\nba\n", prefixes),
                 ElementsAre(StartsWith("two"), "three", StartsWith("“Hue\u0302\u0301” </s>")));
   }
+  EXPECT_THAT(translate(kSubwordModel, "<b>ba</b>\n", {"--prefixes", files.write("part", "t\n")}),
+              ElementsAre(MatchesRegex("t[a-z]+ ?<b>.*</b>")));
   expect_failure(run_baton(command(kWordModel, prefixes), "ba\n"), 1, {"has 1 line", "starts"});
 
   const std::string line =
