@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "src/base/console.h"
 #include "src/document/glossary.h"
 #include "src/settings/options.h"
 
@@ -27,7 +28,11 @@ TranslateOptions options_of(const settings::Settings& settings, const SearchOpti
   options.retry_cut = search.retry_cut;
   options.allow_empty = search.allow_empty;
   if (!settings.glossary.empty()) {
-    options.glossary = document::read_glossary(settings.glossary, settings.src, settings.tgt);
+    data::Notes notes;
+    options.glossary =
+        document::read_glossary(settings.glossary, settings.src, settings.tgt, notes);
+    for (const auto& note : notes.all()) (note.warning ? report::warn : report::say)(note.text());
+    report::say(fmt::format("Terms in the glossary: {}", options.glossary.size()));
   }
   options.split_sentences = settings.split_sentences && layout.format != OutputFormat::kNbest;
   options.protect_spans = settings.protect_spans;

@@ -102,7 +102,7 @@ std::vector<Span> Glossary::find(std::string_view text, std::span<const Span> ta
 
 std::vector<Term> read_glossary(const std::filesystem::path& path,
                                 const std::string& source_language,
-                                const std::string& target_language) {
+                                const std::string& target_language, data::Notes& notes) {
   data::CorpusOptions options;
   options.prefix = path.string();
   options.src = source_language;
@@ -110,8 +110,14 @@ std::vector<Term> read_glossary(const std::filesystem::path& path,
   data::PairReader reader(options);
   std::vector<Term> terms;
   for (Term term; reader.next(term.source, term.target);) {
-    if (!trimmed(term.source).empty() || !trimmed(term.target).empty()) terms.push_back(term);
+    const bool has_source = !trimmed(term.source).empty();
+    if (has_source != !trimmed(term.target).empty()) {
+      notes.warn(reader.place(0), "a term with one side empty is left out");
+    } else if (has_source) {
+      terms.push_back(term);
+    }
   }
+  notes.append(reader.notes());
   return terms;
 }
 

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "data/base/notes.h"
 #include "include/baton/translator.h"
 #include "src/document/spans.h"
 
@@ -30,9 +31,10 @@ class Glossary {
   std::size_t longest_ = 0;  // In words.
 };
 
-/// Reads a table of two columns, in any form that a corpus may have.
+/// Reads a table of two columns, in any form that a corpus may have. `notes` gets what is
+/// skipped or guessed.
 std::vector<Term> read_glossary(const std::filesystem::path& path,
                                 const std::string& source_language,
-                                const std::string& target_language);
+                                const std::string& target_language, data::Notes& notes);
 
 }  // namespace baton::document

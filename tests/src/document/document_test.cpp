@@ -218,11 +218,16 @@ TEST(Glossary, RefusesWhatItCouldNotFollow) {
 
 TEST(Glossary, IsReadAsSpreadsheetsSaveIt) {
   const testing::TempDir files;
-  const auto path = files.write("terms.tsv", "\uFEFFen\tvi\r\ncar, red\txe đỏ\r\n\r\n");
-  const std::vector<Term> terms = read_glossary(path, "vi", "en");
-  ASSERT_EQ(terms.size(), 1);
-  EXPECT_EQ(terms[0].source, "xe đỏ");
-  EXPECT_EQ(terms[0].target, "car, red");
+  for (const auto& path :
+       {files.write("terms.tsv", "\uFEFFen\tvi\r\n\"car, red\"\txe đỏ\r\n\tnhà\r\n\r\n"),
+        files.write("terms.csv", "vi;en\nxe đỏ;car, red\nnhà;\n")}) {
+    data::Notes notes;
+    const std::vector<Term> terms = read_glossary(path, "vi", "en", notes);
+    ASSERT_EQ(terms.size(), 1);
+    EXPECT_EQ(terms[0].source, "xe đỏ");
+    EXPECT_EQ(terms[0].target, "car, red");
+    EXPECT_THAT(notes.all().at(0).text(), HasSubstr("line 3: a term with one side empty"));
+  }
 }
 
 }  // namespace
