@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view kListedLanguages = "de en es fr it pt ru";
 /// Titles and places that those lists lack: English, and then Vietnamese.
 constexpr std::string_view kAbbreviations =
-    "Dr. Mr. Mrs. Prof. St. Gen. Gov. Sen. e.g. i.e. "
+    "approx. Dr. Mr. Mrs. Prof. St. Gen. Gov. Sen. e.g. i.e. "
     "BS. CN. GS. KS. KTS. LS. PGS. TP. TS. TT. TX. ThS. Tp. tp. tr.";
 /// Entries of ICU's English list that end sentences far more often than they abbreviate.
 constexpr std::string_view kOrdinaryWords = "All. As. By. Do. Go. Is. OK. On. Or. To. Up.";

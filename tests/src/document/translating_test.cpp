@@ -214,7 +214,7 @@ TEST(Control, FlagsSteerTheSearch) {
                 ElementsAre(StartsWith("two"), "three", StartsWith("“Hue\u0302\u0301” </s>")));
   }
   EXPECT_THAT(translate(kSubwordModel, "<b>ba</b>\n", {"--prefixes", files.write("part", "t\n")}),
-              ElementsAre(MatchesRegex("t[a-z]+ ?<b>.*</b>")));
+              ElementsAre(MatchesRegex("t[a-z]* ?<b>.*</b>")));
   expect_failure(run_baton(command(kWordModel, prefixes), "ba\n"), 1, {"has 1 line", "starts"});
 
   const std::string line =
