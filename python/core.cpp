@@ -41,7 +41,8 @@ Strings to_strings(const Bytes& items) {
 
 /// A message may quote a path or a line that is not UTF-8.
 nb::object to_str(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return nb::steal(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 nb::object python_name(const char* name) {
