@@ -45,11 +45,10 @@ configure() {
     die "CMake could not configure $build. If the project has moved, delete that folder"
 }
 
-install_packages g++:g++ cmake:cmake ninja-build:ninja ccache:ccache \
-  pkg-config:pkg-config libcpp-httplib-dev \
-  libarchive-dev libboost-program-options-dev libcsv-dev libdnnl-dev libexpat1-dev libfmt-dev \
-  libgloo-dev libicu-dev libleveldb-dev libprotozero-dev libsentencepiece-dev \
-  libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
+install_packages g++:g++ cmake:cmake ninja-build:ninja ccache:ccache pkg-config:pkg-config \
+  libarchive-dev libboost-program-options-dev libcpp-httplib-dev libcsv-dev libdnnl-dev \
+  libexpat1-dev libfmt-dev libgloo-dev libicu-dev libleveldb-dev libprotozero-dev \
+  libsentencepiece-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev
 
 # The build configures itself again when a file changes, but does not notice a new CUDA toolkit.
 if [[ ! -f $build/build.ninja ]] || ((${#definitions[@]})) || gpu_is_unused; then configure; fi

@@ -1,6 +1,6 @@
 #include "data/base/notes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "data/corpus/corpus.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

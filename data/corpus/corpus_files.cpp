@@ -1,6 +1,6 @@
 // Finds the files of a corpus. data/corpus/corpus.h declares it.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <glob.h>
 
 #include <algorithm>

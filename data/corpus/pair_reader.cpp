@@ -1,6 +1,6 @@
 #include "data/corpus/pair_reader.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <iterator>
 #include <limits>

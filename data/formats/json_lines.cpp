@@ -1,6 +1,6 @@
 // Pairs from JSON Lines. data/formats/pair_source.h declares it.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <deque>

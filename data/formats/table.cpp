@@ -1,7 +1,7 @@
 // Pairs from TSV and CSV: finds the delimiter, the header and the columns in the first rows.
 // data/formats/pair_source.h declares it.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

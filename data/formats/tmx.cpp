@@ -3,7 +3,7 @@
 //     <tu> <tuv xml:lang="vi"><seg>…</seg></tuv> <tuv xml:lang="en"><seg>…</seg></tuv> </tu>
 
 #include <expat.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <deque>

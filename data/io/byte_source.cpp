@@ -1,7 +1,7 @@
 #include "data/io/byte_source.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <unicode/ucnv.h>
 #include <unicode/unistr.h>

@@ -1,6 +1,6 @@
 #include "data/io/line_reader.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "data/subwords/piece_learning.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sentencepiece_trainer.h>
 
 #include <algorithm>

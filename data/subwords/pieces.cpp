@@ -1,6 +1,6 @@
 #include "data/subwords/pieces.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sentencepiece_processor.h>
 #include <xxhash.h>
 

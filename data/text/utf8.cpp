@@ -1,6 +1,6 @@
 #include "data/text/utf8.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unicode/ustring.h>
 #include <unicode/utf8.h>
 

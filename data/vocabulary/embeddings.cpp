@@ -1,6 +1,6 @@
 #include "data/vocabulary/embeddings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

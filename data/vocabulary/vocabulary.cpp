@@ -1,6 +1,6 @@
 #include "data/vocabulary/vocabulary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "layers/backend/arena.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 

@@ -1,6 +1,6 @@
 #include "layers/backend/device.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "layers/backend/tensor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

@@ -1,6 +1,6 @@
 #include "layers/model/batch_packer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "layers/model/model.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <mutex>

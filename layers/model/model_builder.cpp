@@ -1,7 +1,7 @@
 // Wires blocks into tensorflow/nmt's model families. Parameter names and layouts are part of the
 // checkpoint format, and dropout sites are part of what a seed means: neither may change.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <utility>

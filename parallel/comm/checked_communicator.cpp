@@ -1,6 +1,6 @@
 #include "parallel/comm/checked_communicator.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <thread>

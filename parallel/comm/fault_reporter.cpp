@@ -1,6 +1,6 @@
 #include "parallel/comm/fault_reporter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 

@@ -1,6 +1,6 @@
 #include "parallel/json/parse.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "parallel/plan/checker.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <deque>

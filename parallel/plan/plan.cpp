@@ -1,6 +1,6 @@
 #include "parallel/plan/plan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>

@@ -1,6 +1,6 @@
 #include "parallel/plan/program.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "parallel/runtime/batch_feeder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>

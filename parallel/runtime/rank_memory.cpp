@@ -1,6 +1,6 @@
 #include "parallel/runtime/rank_memory.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "layers/backend/host_stream.h"
 #include "layers/model/length_classes.h"

@@ -3,7 +3,7 @@
 #include "src/convert/tensor_bundle.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

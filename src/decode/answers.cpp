@@ -1,6 +1,7 @@
 #include "src/decode/answers.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <vector>
 

@@ -1,7 +1,7 @@
 // tensorflow/nmt's way to translate: from a file to a file.
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <numeric>

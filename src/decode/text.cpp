@@ -1,6 +1,6 @@
 #include "src/decode/text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <deque>

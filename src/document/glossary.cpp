@@ -1,6 +1,6 @@
 #include "src/document/glossary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unicode/locid.h>
 #include <unicode/unistr.h>
 

@@ -1,6 +1,6 @@
 #include "src/inputs/corpora.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 #include <utility>

@@ -1,6 +1,7 @@
 #include "src/inputs/inputs.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "src/inputs/subwords.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "include/baton/translator.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <chrono>

@@ -1,6 +1,6 @@
 #include "src/metrics/bleu.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

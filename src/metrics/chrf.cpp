@@ -1,6 +1,6 @@
 #include "src/metrics/chrf.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 #include <vector>

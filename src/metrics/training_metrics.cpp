@@ -1,6 +1,6 @@
 #include "src/metrics/training_metrics.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

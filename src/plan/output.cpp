@@ -1,6 +1,7 @@
 #include "src/plan/output.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "src/plan/task.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "src/report/trace.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "src/search/inference_engine.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

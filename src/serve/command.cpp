@@ -1,6 +1,6 @@
 #include "src/serve/command.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <semaphore.h>
 
 #include <csignal>

@@ -1,6 +1,6 @@
 #include "src/serve/server.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <httplib.h>
 #include <netdb.h>
 #include <sys/socket.h>

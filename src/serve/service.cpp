@@ -1,6 +1,6 @@
 #include "src/serve/service.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <strings.h>
 #include <unicode/locid.h>
 #include <unicode/unistr.h>

@@ -1,6 +1,7 @@
 #include "src/settings/corpora.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

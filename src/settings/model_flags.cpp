@@ -1,6 +1,6 @@
 #include "src/settings/model_flags.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 #include <stdexcept>

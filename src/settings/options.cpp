@@ -1,6 +1,7 @@
 #include "src/settings/options.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

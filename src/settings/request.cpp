@@ -1,6 +1,6 @@
 #include "src/settings/request.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,6 +1,6 @@
 // What the decoding flags mean together.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>

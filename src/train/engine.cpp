@@ -1,6 +1,6 @@
 #include "src/train/engine.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

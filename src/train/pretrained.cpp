@@ -1,6 +1,6 @@
 #include "src/train/pretrained.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>

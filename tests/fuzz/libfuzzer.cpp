@@ -1,6 +1,6 @@
 // The entry points for libFuzzer. tests/fuzz/run.sh sets the variables.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <cstdlib>

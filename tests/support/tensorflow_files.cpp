@@ -1,6 +1,6 @@
 #include "tests/support/tensorflow_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <leveldb/env.h>
 #include <leveldb/table_builder.h>
 

@@ -1,6 +1,6 @@
 #include "layers/backend/cuda/blas.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>

@@ -6,7 +6,7 @@
 #include "layers/backend/cuda/cudnn_lstm.h"
 
 #include <cudnn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <tuple>

@@ -1,6 +1,6 @@
 #include "parallel/comm/gloo/mesh.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
 

@@ -1,6 +1,6 @@
 #include "parallel/comm/launch/environment.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <unistd.h>
 

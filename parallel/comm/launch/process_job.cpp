@@ -1,6 +1,6 @@
 #include "parallel/comm/launch/process_job.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

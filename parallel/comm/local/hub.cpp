@@ -1,6 +1,6 @@
 #include "parallel/comm/local/hub.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,7 +1,7 @@
 #include "parallel/comm/nccl/transport.h"
 
 #include <cuda_runtime_api.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nccl.h>
 
 #include <array>

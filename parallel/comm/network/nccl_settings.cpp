@@ -1,6 +1,6 @@
 #include "parallel/comm/network/nccl_settings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pwd.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "parallel/planner/profiling/workload.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

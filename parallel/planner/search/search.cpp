@@ -1,6 +1,6 @@
 #include "parallel/planner/search/search.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,6 @@
 #include "src/report/page/charts.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "src/report/page/html.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "src/report/page/run_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <fstream>

@@ -1,6 +1,6 @@
 #include "src/report/page/sections.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

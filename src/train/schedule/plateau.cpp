@@ -1,6 +1,6 @@
 #include "src/train/schedule/plateau.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "data/base/fingerprint.h"
 #include "src/base/console.h"

@@ -1,6 +1,6 @@
 // Tab-separated corpora, filters, loading with threads, and batches by token count.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

@@ -1,6 +1,6 @@
 // TSV, CSV, JSON Lines and TMX, as the usual tools save them.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <string>

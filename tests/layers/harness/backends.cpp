@@ -1,6 +1,6 @@
 #include "tests/layers/harness/backends.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <climits>

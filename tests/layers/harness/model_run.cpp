@@ -1,6 +1,6 @@
 #include "tests/layers/harness/model_run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

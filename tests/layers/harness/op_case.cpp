@@ -1,6 +1,6 @@
 #include "tests/layers/harness/op_case.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

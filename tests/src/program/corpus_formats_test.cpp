@@ -1,6 +1,6 @@
 // Training on a corpus in each format, and on vocabularies and vectors from other tools.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "data/text/text.h"
 #include "tests/data/packing.h"

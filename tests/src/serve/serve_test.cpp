@@ -1,7 +1,7 @@
 // `baton serve`, over loopback.
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "layers/backend/cpu/gemm/multipliers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <stdexcept>

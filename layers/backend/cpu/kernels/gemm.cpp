@@ -1,5 +1,5 @@
 #include <dnnl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

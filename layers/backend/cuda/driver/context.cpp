@@ -1,6 +1,6 @@
 #include "layers/backend/cuda/driver/context.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

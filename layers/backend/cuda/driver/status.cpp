@@ -1,6 +1,6 @@
 #include "layers/backend/cuda/driver/status.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "layers/backend/device.h"
 
