@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "data/subwords/pieces.h"
 #include "data/base/random.h"
 #include "data/base/sentences.h"
+#include "data/subwords/pieces.h"
 
 namespace baton::data {
 

@@ -34,14 +34,14 @@ class MemoryBlock final : public Block {
     const bool raw_values = d_values && !projects_values();
     const Tensor d_memory = raw_values ? d_values : pass.take(memory.rows, memory.cols);
     pass.stream.run(op::Gemm{.a = pass.gradient(wiring_.keys),
-                                .b = pass.weights(wiring_.key_weights),
-                                .c = d_memory,
-                                .accumulate = raw_values});
+                             .b = pass.weights(wiring_.key_weights),
+                             .c = d_memory,
+                             .accumulate = raw_values});
     if (projects_values()) {
       pass.stream.run(op::Gemm{.a = d_values,
-                                  .b = pass.weights(wiring_.value_weights),
-                                  .c = d_memory,
-                                  .accumulate = true});
+                               .b = pass.weights(wiring_.value_weights),
+                               .c = d_memory,
+                               .accumulate = true});
     }
     std::int64_t col = 0;
     for (const ValueId input : wiring_.inputs) {
@@ -83,10 +83,10 @@ class MemoryBlock final : public Block {
     if (bias != kNoId)
       pass.stream.run(op::Copy{pass.weights(bias).repeat_row(result.rows), result});
     pass.stream.run(op::Gemm{.a = memory,
-                                .b = pass.weights(weights),
-                                .c = result,
-                                .transpose_b = true,
-                                .accumulate = bias != kNoId});
+                             .b = pass.weights(weights),
+                             .c = result,
+                             .transpose_b = true,
+                             .accumulate = bias != kNoId});
     return result;
   }
 

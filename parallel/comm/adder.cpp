@@ -26,7 +26,8 @@ Adder::Adder(Device& device, bool other_cards)
 void Adder::add(Stream& stream, const Tensor& total, std::span<const Tensor> terms) {
   const bool widen = size_of(total.type) == 2 && terms.size() > 1;
   const bool in_pieces = on_host_ || widen || staging_;
-  const std::int64_t step = in_pieces ? piece_bytes_ / size_of(accumulator_of(total.type)) : total.size();
+  const std::int64_t step =
+      in_pieces ? piece_bytes_ / size_of(accumulator_of(total.type)) : total.size();
   for (std::int64_t first = 0; first < total.size(); first += step) {
     const Tensor piece = piece_of(total, first, step);
     const Tensor sum = widen ? Tensor::dense(wide_.get(), DType::kF32, 1, piece.size()) : piece;

@@ -4,8 +4,8 @@
 #include <memory>
 #include <set>
 
-#include "parallel/comm/transport.h"
 #include "parallel/comm/liveness.h"
+#include "parallel/comm/transport.h"
 
 namespace baton::parallel {
 

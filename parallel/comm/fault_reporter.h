@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "parallel/comm/timing.h"
 #include "parallel/comm/liveness.h"
+#include "parallel/comm/timing.h"
 
 namespace baton::parallel {
 

@@ -25,7 +25,7 @@ std::string Fault::message() const {
 }
 
 Liveness::Liveness(int rank, int count, std::stop_token failure,
-               std::function<void(const Fault&)> report)
+                   std::function<void(const Fault&)> report)
     : rank_(rank), count_(count), failure_(std::move(failure)), report_(std::move(report)) {}
 
 void Liveness::check() const {
@@ -49,7 +49,8 @@ Heartbeat Liveness::heartbeat() const {
   return heartbeat;
 }
 
-Liveness::Waiting::Waiting(Liveness& liveness, Group ranks) : liveness_(liveness), ranks_(std::move(ranks)) {
+Liveness::Waiting::Waiting(Liveness& liveness, Group ranks)
+    : liveness_(liveness), ranks_(std::move(ranks)) {
   swap();
 }
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "parallel/plan/program.h"
 #include "parallel/metering/usage.h"
+#include "parallel/plan/program.h"
 
 namespace baton::parallel {
 

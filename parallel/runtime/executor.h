@@ -7,8 +7,8 @@
 
 #include "layers/model/model.h"
 #include "parallel/comm/communicator.h"
-#include "parallel/plan/plan.h"
 #include "parallel/metering/usage.h"
+#include "parallel/plan/plan.h"
 
 namespace baton::parallel {
 

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "parallel/metering/usage.h"
-#include "src/settings/settings.h"
 #include "src/base/json.h"
+#include "src/settings/settings.h"
 
 namespace baton::report {
 

@@ -7,8 +7,8 @@
 #include <map>
 
 #include "src/base/console.h"
-#include "src/report/uses.h"
 #include "src/base/file.h"
+#include "src/report/uses.h"
 
 namespace baton::report {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "parallel/comm/job.h"
 #include "parallel/planner/profiling/trial.h"
-#include "src/plan/task.h"
 #include "src/base/console.h"
+#include "src/plan/task.h"
 #include "src/settings/machine.h"
 #include "src/train/commands.h"
 #include "src/train/engine.h"

@@ -131,8 +131,8 @@ struct Weights {
     const Tensor padded = Tensor::dense(all, shape.type, 4 * shape.units, layer.width);
     input = padded.slice_cols(0, shape.inputs);
     features = padded.slice_cols(shape.inputs, layer.width - shape.inputs);
-    recurrent =
-        Tensor::dense(padded.as<std::byte>() + padded.bytes(), shape.type, padded.rows, shape.units);
+    recurrent = Tensor::dense(padded.as<std::byte>() + padded.bytes(), shape.type, padded.rows,
+                              shape.units);
   }
 };
 

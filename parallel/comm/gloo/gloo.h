@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "parallel/comm/transport.h"
 #include "parallel/comm/gloo/mesh.h"
+#include "parallel/comm/transport.h"
 
 namespace baton::parallel {
 

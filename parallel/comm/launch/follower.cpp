@@ -5,11 +5,11 @@
 #include <cstdlib>
 #include <thread>
 
-#include "parallel/comm/network/interfaces.h"
+#include "parallel/comm/fault_reporter.h"
 #include "parallel/comm/launch/channel.h"
 #include "parallel/comm/launch/children.h"
 #include "parallel/comm/launch/supervisor.h"
-#include "parallel/comm/fault_reporter.h"
+#include "parallel/comm/network/interfaces.h"
 
 namespace baton::parallel {
 namespace {
@@ -44,7 +44,7 @@ class Follower final : public Supervisor {
         stall_seconds_(options.stall_seconds),
         channel_(reach_rank_0(launch, patience(stall_seconds_))),
         liveness_(launch.place.rank, launch.place.count, failure_.get_token(),
-                [this](const Fault& fault) { channel_.send(to_note(fault)); }) {
+                  [this](const Fault& fault) { channel_.send(to_note(fault)); }) {
     say_hello();
     outlive_parent_.emplace();
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });

@@ -5,11 +5,11 @@
 #include <deque>
 #include <thread>
 
-#include "parallel/comm/network/interfaces.h"
+#include "parallel/comm/fault_reporter.h"
 #include "parallel/comm/launch/channel.h"
 #include "parallel/comm/launch/children.h"
 #include "parallel/comm/launch/supervisor.h"
-#include "parallel/comm/fault_reporter.h"
+#include "parallel/comm/network/interfaces.h"
 
 namespace baton::parallel {
 namespace {
@@ -27,9 +27,9 @@ class Leader final : public Supervisor {
       : launch_(launch),
         patience_(patience(options.stall_seconds)),
         fault_reporter_(launch.place.count, options.stall_seconds,
-                 launch.place.by_launcher ? kLauncherGraceSeconds : kGraceSeconds),
+                        launch.place.by_launcher ? kLauncherGraceSeconds : kGraceSeconds),
         liveness_(0, launch.place.count, fault_reporter_.failure(),
-                [this](const Fault& fault) { fault_reporter_.report(fault); }),
+                  [this](const Fault& fault) { fault_reporter_.report(fault); }),
         listener_(listen_for_ranks(launch)) {
     if (!launch.place.by_launcher) children_.start(launch, options.command);
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
@@ -181,14 +181,16 @@ class Leader final : public Supervisor {
     --connected_;
     if (finished_) return;
     // The exit status of a child, which is about to come, says more.
-    fault_reporter_.report({launch_.place.by_launcher ? Fault::Weight::kCause : Fault::Weight::kSilence,
-                     -1, fmt::format("rank {} died, or its machine cannot be reached", rank)});
+    fault_reporter_.report(
+        {launch_.place.by_launcher ? Fault::Weight::kCause : Fault::Weight::kSilence, -1,
+         fmt::format("rank {} died, or its machine cannot be reached", rank)});
   }
 
   void judge() {
     const std::lock_guard lock(judging_);
     if (finished_) return;
-    for (const Children::Exit& exit : children_.reap()) fault_reporter_.report({.text = exit.message});
+    for (const Children::Exit& exit : children_.reap())
+      fault_reporter_.report({.text = exit.message});
     if (const std::optional<Fault> fault = check_launcher(launch_)) fault_reporter_.report(*fault);
     fault_reporter_.observe(0, liveness_.heartbeat());
     const std::optional<std::string> overdue = fault_reporter_.tick();

@@ -71,16 +71,17 @@ class Member {
     device_ = make_rank_device(options, place_, std::count(hosts.begin(), hosts.end(), *own));
     device_->bind();
 
-    communicator_ = std::make_unique<CheckedCommunicator>(make_transport(liveness, ip, *own), *device_,
-                                                          *control_, liveness, options.stall_seconds);
+    communicator_ = std::make_unique<CheckedCommunicator>(
+        make_transport(liveness, ip, *own), *device_, *control_, liveness, options.stall_seconds);
   }
 
   Rank rank() { return {place_.rank, place_.count, *device_, *communicator_, *control_}; }
   void finish() { communicator_->finish(); }
 
  private:
-  std::unique_ptr<Transport> make_transport(Liveness& liveness, [[maybe_unused]] const std::string& ip,
-                                        [[maybe_unused]] const std::string& host) {
+  std::unique_ptr<Transport> make_transport(Liveness& liveness,
+                                            [[maybe_unused]] const std::string& ip,
+                                            [[maybe_unused]] const std::string& host) {
 #ifdef BATON_HAS_CUDA
     if (device_->info().kind == DeviceKind::kCuda) {
       return make_nccl_transport(*device_, *control_, liveness, ip, host);

@@ -9,8 +9,8 @@
 #include <string>
 
 #include "parallel/comm/launch/environment.h"
-#include "parallel/comm/store.h"
 #include "parallel/comm/liveness.h"
+#include "parallel/comm/store.h"
 
 namespace baton::parallel {
 

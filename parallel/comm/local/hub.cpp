@@ -191,7 +191,7 @@ void Hub::await(const Meeting& meeting, const Liveness& liveness, Stream& stream
   {
     std::unique_lock lock(mutex_);
     stations_[liveness.rank()].rank_wake.wait(lock, liveness.failure(),
-                                            [&] { return halted_ || meeting.carried(); });
+                                              [&] { return halted_ || meeting.carried(); });
     if (!meeting.carried()) throw LinkError("a transfer was broken off");
   }
   for (const Mark& mark : meeting.finished) stream.wait(*mark);

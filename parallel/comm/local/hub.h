@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "parallel/comm/adder.h"
-#include "parallel/comm/transport.h"
 #include "parallel/comm/event_pool.h"
 #include "parallel/comm/job.h"
-#include "parallel/comm/timing.h"
 #include "parallel/comm/liveness.h"
+#include "parallel/comm/timing.h"
+#include "parallel/comm/transport.h"
 
 namespace baton::parallel {
 

@@ -5,9 +5,9 @@
 #include <thread>
 
 #include "parallel/comm/checked_communicator.h"
+#include "parallel/comm/fault_reporter.h"
 #include "parallel/comm/local/hub.h"
 #include "parallel/comm/rank_devices.h"
-#include "parallel/comm/fault_reporter.h"
 
 namespace baton::parallel {
 namespace {
@@ -30,7 +30,8 @@ class Table {
       round_ = nullptr;
       complete_.notify_all();
     }
-    if (!complete_.wait(lock, liveness.failure(), [&] { return round_ != round; })) liveness.check();
+    if (!complete_.wait(lock, liveness.failure(), [&] { return round_ != round; }))
+      liveness.check();
     return round;
   }
 
@@ -72,7 +73,7 @@ class ThreadJob {
         hub_(devices_, options.link) {
     for (int rank = 0; rank < options.ranks; ++rank) {
       liveness_.emplace_back(rank, options.ranks, fault_reporter_.failure(),
-                           [this](const Fault& fault) { fault_reporter_.report(fault); });
+                             [this](const Fault& fault) { fault_reporter_.report(fault); });
     }
   }
 
@@ -91,7 +92,8 @@ class ThreadJob {
         }
         own = run_rank(0);
       } catch (const std::system_error& error) {
-        fault_reporter_.report({.text = std::string("cannot start a thread for a rank: ") + error.what()});
+        fault_reporter_.report(
+            {.text = std::string("cannot start a thread for a rank: ") + error.what()});
       }
     }
     if (own || fault_reporter_.failure().stop_requested()) fault_reporter_.throw_verdict(own);
@@ -121,7 +123,8 @@ class ThreadJob {
 
   void watch(const std::stop_token& done) {
     while (sleep_a_tick(done)) {
-      for (const Liveness& liveness : liveness_) fault_reporter_.observe(liveness.rank(), liveness.heartbeat());
+      for (const Liveness& liveness : liveness_)
+        fault_reporter_.observe(liveness.rank(), liveness.heartbeat());
       // A thread that does not come back can be ended only with its process.
       if (const std::optional<std::string> message = fault_reporter_.tick()) {
         print_failure(*message);

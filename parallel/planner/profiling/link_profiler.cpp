@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "parallel/comm/liveness.h"
 #include "parallel/comm/machines.h"
 #include "parallel/comm/timing.h"
-#include "parallel/comm/liveness.h"
 #include "parallel/planner/profiling/profiler.h"
 #include "parallel/planner/profiling/stage_benchmark.h"
 

@@ -20,8 +20,8 @@ constexpr int kCpuSittings = 3;
 
 }  // namespace
 
-TrialLength trial_length_for(const Workload& workload, const DeviceInfo& device, double step_seconds,
-                  double seconds) {
+TrialLength trial_length_for(const Workload& workload, const DeviceInfo& device,
+                             double step_seconds, double seconds) {
   const int batches = static_cast<int>(workload.batches.size());
   const int sittings = device.asynchronous ? 1 : kCpuSittings;
   const double turns = std::ceil(seconds / (step_seconds * batches * sittings));

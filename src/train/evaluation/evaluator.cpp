@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "layers/backend/devices.h"
-#include "src/decode/text.h"
 #include "src/base/console.h"
+#include "src/decode/text.h"
 
 namespace baton::train {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "parallel/runtime/executor.h"
-#include "src/search/inference_engine.h"
 #include "src/inputs/inputs.h"
+#include "src/search/inference_engine.h"
 
 namespace baton::train {
 

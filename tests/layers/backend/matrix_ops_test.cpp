@@ -192,9 +192,9 @@ TEST_P(MatrixOps, Gemm) {
         const Shape result = c.option("fp32") ? c.fp32(s.m, s.n) : c.work(s.m, s.n);
         const bool accumulate = c.option("accumulate");
         c.run(op::Gemm{c.given("a", ta ? c.work(s.k, s.m) : c.work(s.m, s.k)),
-                          c.given("b", tb ? c.work(s.n, s.k) : c.work(s.k, s.n)),
-                          accumulate ? c.given("c", result) : c.output("c", result), ta, tb,
-                          accumulate});
+                       c.given("b", tb ? c.work(s.n, s.k) : c.work(s.k, s.n)),
+                       accumulate ? c.given("c", result) : c.output("c", result), ta, tb,
+                       accumulate});
       };
       check(fmt::format("Gemm m={} n={} k={} {}{}", s.m, s.n, s.k, "NT"[ta], "NT"[tb]),
             s.k > 500 ? 2 : 4, body);

@@ -5,8 +5,8 @@
 #include <memory>
 #include <new>
 
-#include "layers/backend/cpu/runtime/pages.h"
 #include "layers/backend/cpu/gemm/multipliers.h"
+#include "layers/backend/cpu/runtime/pages.h"
 #include "layers/backend/cpu/runtime/threads.h"
 
 namespace baton::cpu {

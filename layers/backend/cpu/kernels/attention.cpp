@@ -2,8 +2,8 @@
 
 #include "layers/backend/cpu/kernels/kernels.h"
 #include "layers/backend/cpu/kernels/rows.h"
-#include "layers/backend/cpu/runtime/threads.h"
 #include "layers/backend/cpu/kernels/vector_math.h"
+#include "layers/backend/cpu/runtime/threads.h"
 
 namespace baton::cpu {
 namespace {

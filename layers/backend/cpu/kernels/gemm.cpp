@@ -3,8 +3,8 @@
 
 #include <stdexcept>
 
-#include "layers/backend/cpu/kernels/kernels.h"
 #include "layers/backend/cpu/gemm/multipliers.h"
+#include "layers/backend/cpu/kernels/kernels.h"
 
 namespace baton::cpu {
 namespace {

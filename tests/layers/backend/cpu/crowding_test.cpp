@@ -1,3 +1,5 @@
+#include "layers/backend/cpu/crowding.h"
+
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 
@@ -5,8 +7,6 @@
 #include <filesystem>
 #include <thread>
 #include <vector>
-
-#include "layers/backend/cpu/crowding.h"
 
 namespace baton::cpu {
 namespace {
