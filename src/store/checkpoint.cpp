@@ -128,15 +128,19 @@ class Contents {
                     tensor.rows > 1 ? precision : Precision::kFp32, bytes_of(tensor.values)};
       if (stored.precision == Precision::kBf16) stored.bytes = to_bf16(tensor);
       if (stored.precision == Precision::kInt8) stored.bytes = to_int8(tensor);
-      tensors_.push_back(std::move(stored));
+      insert(std::move(stored));
     }
-    // With the widest first, each is aligned.
-    std::ranges::stable_sort(tensors_, {}, &Stored::precision);
   }
 
   const std::vector<Stored>& tensors() const { return tensors_; }
 
  private:
+  /// With the widest types first, every tensor is aligned, and scales come before their matrix.
+  void insert(Stored tensor) {
+    const auto place = std::ranges::upper_bound(tensors_, tensor.precision, {}, &Stored::precision);
+    tensors_.insert(place, std::move(tensor));
+  }
+
   std::string_view to_bf16(const HostTensor& tensor) {
     std::vector<std::uint16_t>& halves = halves_.emplace_back(tensor.values.size());
     cpu::narrow(tensor.values.data(), halves.data(), DType::kBF16, std::ssize(halves));
@@ -150,7 +154,7 @@ class Contents {
       scales[row] = quantize(std::span(tensor.values).subspan(row * tensor.cols, tensor.cols),
                              levels.data() + row * tensor.cols);
     }
-    tensors_.push_back(
+    insert(
         {std::string(kScales) + tensor.name, tensor.rows, 1, Precision::kFp32, bytes_of(scales)});
     return bytes_of(levels);
   }
