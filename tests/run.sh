@@ -5,7 +5,8 @@
 # `tests/run.sh -R Bleu` runs the tests whose names match. Tests that need a GPU, mpirun or network
 # namespaces skip without them, and are listed by name at the end.
 #
-#   BATON_TEST_DATA   a folder with iwslt15/ and scoring/; the tests that read it skip without it
+#   BATON_TEST_DATA   a folder with iwslt15/, scoring/ and tensorflow-nmt/; the tests that read it
+#                     skip without it
 #   BATON_BUILD_DIR, BATON_JOBS   as in recipes/setup.sh
 set -euo pipefail
 # shellcheck source=recipes/common.sh
