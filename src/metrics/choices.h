@@ -1,9 +1,12 @@
 #pragma once
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <stdexcept>
-#include <string>
 #include <string_view>
 
 #include "data/text/text.h"
@@ -20,13 +23,11 @@ struct Choices {
 
   /// Throws `std::invalid_argument`, with the flag and all the names.
   Enum parse(std::string_view name) const {
-    std::string message = std::string(flag) + " takes ";
-    for (std::size_t i = 0; i < Count; ++i) {
-      if (names[i] == name) return static_cast<Enum>(i);
-      if (i > 0) message += i + 1 < Count ? ", " : " or ";
-      message += names[i];
-    }
-    throw std::invalid_argument(message + ", not " + data::quote(name));
+    const auto found = std::ranges::find(names, name);
+    if (found != names.end()) return static_cast<Enum>(found - names.begin());
+    throw std::invalid_argument(fmt::format("{} takes {} or {}, not {}", flag,
+                                            fmt::join(names.begin(), names.end() - 1, ", "),
+                                            names.back(), data::quote(name)));
   }
 };
 
