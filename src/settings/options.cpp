@@ -27,9 +27,9 @@ constexpr std::pair<std::string_view, std::string_view> kRetired[] = {
 };
 
 constexpr std::pair<Command, std::string_view> kCommandNames[] = {
-    {kTrain, "train"},   {kTranslate, "translate"}, {kScore, "score"},
-    {kBench, "bench"},   {kPlan, "plan"},           {kCompare, "compare"},
-    {kReport, "report"}, {kAverage, "average"},     {kServe, "serve"}};
+    {kTrain, "train"}, {kTranslate, "translate"}, {kScore, "score"},   {kBench, "bench"},
+    {kPlan, "plan"},   {kCompare, "compare"},     {kReport, "report"}, {kAverage, "average"},
+    {kServe, "serve"}, {kDoctor, "doctor"},       {kImport, "import"}, {kExport, "export"}};
 
 /// Shells leave the tilde of `--out_dir=~/model` alone. A folder that really has that name wins.
 std::string with_home_folder(std::string_view text) {

@@ -120,10 +120,11 @@ const Assignment* last_of(const Layer& layer, std::string_view name) {
 class Merger {
  public:
   explicit Merger(Command command) {
-    for (const Option& option : all_options()) {
-      // Where two commands declare one name, the default of this command counts.
-      const Option* own = find_option(option.name, command);
-      (own != nullptr ? *own : option).reset(settings_);
+    // Where commands declare the same name, this command's default counts, or else the first.
+    const std::span<const Option> options = all_options();
+    for (auto option = options.rbegin(); option != options.rend(); ++option) {
+      const Option* own = find_option(option->name, command);
+      (own != nullptr ? *own : *option).reset(settings_);
     }
   }
 

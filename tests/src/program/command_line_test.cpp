@@ -21,7 +21,8 @@ const std::map<std::string, settings::Command> kCommands = {
     {"translate", settings::kTranslate}, {"score", settings::kScore},
     {"bench", settings::kBench},         {"plan", settings::kPlan},
     {"compare", settings::kCompare},     {"report", settings::kReport},
-    {"average", settings::kAverage},     {"serve", settings::kServe}};
+    {"average", settings::kAverage},     {"serve", settings::kServe},
+    {"import", settings::kImport},       {"export", settings::kExport}};
 
 Arguments complete(const Arguments& words) {
   const Outcome outcome = run_baton(Arguments{"--complete"} + words);

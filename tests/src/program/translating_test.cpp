@@ -327,7 +327,8 @@ TEST(Scoring, PassesItsFlagsOn) {
   EXPECT_EQ(bleu({"--smooth_method=none"}), 0);
   EXPECT_NEAR(bleu({"--ref", second, "--lowercase"}), 100, 1e-9);
   expect_failure(run_baton({"score", "--ref", first}, "a\n\nb\n"), 1, {"first", "3", "1"});
-  expect_failure(run_baton({"score", "--ref", first, "--metrics=ter"}), 2, {"--metrics", "ter"});
+  expect_failure(run_baton({"score", "--ref", first, "--metrics=comet"}), 2,
+                 {"--metrics", "comet"});
 }
 
 }  // namespace

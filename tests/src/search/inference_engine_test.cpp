@@ -388,7 +388,7 @@ TEST(TranslatorOnAGpu, AKnownShapeCostsOnlyLaunchesAndOneWait) {
 }
 
 bool holds(const Words& words, const Words& phrase) {
-  return !std::ranges::search(words, phrase).empty();
+  return std::search(words.begin(), words.end(), phrase.begin(), phrase.end()) != words.end();
 }
 
 TEST_P(InferenceEngineTest, ControlThatForbidsNothingChangesNothing) {
