@@ -115,6 +115,7 @@ constexpr Subcommand kSubcommands[] = {
      [](const Request& request, const Arguments& /*arguments*/) { convert::export_model(request); },
      "Make a small, fast copy of a model, for translating alone",
      R"(  baton export --model model --precision int8 --output small
+  baton export --model model/translate.ckpt-9000 --precision bf16 --output half
 )"},
 };
 
