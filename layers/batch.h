@@ -21,6 +21,9 @@ struct BatchShape {
   int source_length = 0;
   int target_length = 0;  ///< Decoder positions: the words and </s>.
   int tokens = 0;         ///< Rows of the softmax, which skips most of the padding.
+  /// Each sentence stands this many times in a row among `sentences`, and each token among
+  /// `tokens`.
+  int passes = 1;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the implied comparison with 0.
   auto operator<=>(const BatchShape&) const = default;
@@ -65,8 +68,9 @@ struct TimeSlice {
   /// than the one before.
   Interval tokens(const BatchShape& shape) const {
     const Interval part = positions(shape.target_length);
-    return {shape.tokens * part.begin / shape.target_length,
-            shape.tokens * part.end / shape.target_length};
+    const std::int64_t distinct = shape.tokens / shape.passes;
+    return {distinct * part.begin / shape.target_length * shape.passes,
+            distinct * part.end / shape.target_length * shape.passes};
   }
 };
 
@@ -85,6 +89,16 @@ constexpr std::uint32_t word_dropout_site(Side side) {
   return 0xFFFF0000U + static_cast<std::uint32_t>(side);
 }
 
+/// The site of the h that a layer reads back, from that of its input.
+constexpr std::uint32_t recurrent_dropout_site(std::uint32_t input_site) {
+  return 0x80000000U + input_site;
+}
+
+/// The place that keys the dropout masks of a sentence's pass, counted from zero.
+constexpr std::int32_t place_of_pass(std::int32_t sentence, int pass) {
+  return sentence + (pass << 28);
+}
+
 /// One language of a micro-batch, as int tensors on the device. A "row" is time x batch + sentence,
 /// and -1 stands for none.
 struct SideView {
@@ -101,7 +115,7 @@ struct SideView {
 struct BatchView {
   BatchShape shape;
   const StepInputs* step = nullptr;
-  Tensor sentences;  ///< [1, batch]: places in the global batch.
+  Tensor sentences;  ///< [1, batch]: places in the global batch, by `place_of_pass`.
   SideView source;
   SideView target;
 

@@ -102,6 +102,10 @@ Dropout Pass::dropout(float rate, std::uint32_t site) const {
           .site = site};
 }
 
+void Pass::drop(const Tensor& tensor, const Dropout& mask) const {
+  if (mask.rate != 0) stream.run(op::Copy{.from = tensor, .to = tensor, .dropout = mask});
+}
+
 Block::Block(Declaration declaration) : declaration_(std::move(declaration)) {
   std::erase(declaration_.reads, kNoId);
   std::erase(declaration_.writes, kNoId);

@@ -100,6 +100,8 @@ struct Pass {
 
   /// Off unless training.
   Dropout dropout(float rate, std::uint32_t site) const;
+  /// Applies a mask in place.
+  void drop(const Tensor& tensor, const Dropout& mask) const;
 };
 
 /// A link in a model's chain. Blocks hold no tensors, so one serves any number of micro-batches.

@@ -5,6 +5,7 @@
 
 namespace baton {
 
+enum class UnitType : std::uint8_t { kLstm, kGru, kLayerNormLstm };
 enum class EncoderType : std::uint8_t { kUni, kBi, kGnmt };
 enum class AttentionType : std::uint8_t { kNone, kLuong, kScaledLuong, kBahdanau, kNormedBahdanau };
 enum class Architecture : std::uint8_t { kStandard, kGnmt, kGnmtV2 };
@@ -39,6 +40,13 @@ struct ModelConfig {
   float word_dropout = 0;    ///< Whole embeddings, but for <s>. The others are not scaled.
   float label_smoothing = 0;
   bool tie_embeddings = false;  ///< The target's table is the softmax's weights too.
+
+  UnitType unit_type = UnitType::kLstm;
+  int attention_heads = 1;
+  bool join_directions = false;  ///< Each layer of a `bi` encoder reads both directions below.
+  float recurrent_dropout = 0;   ///< On the h that a layer reads back, with one mask a sentence.
+  float consistency_weight = 0;  ///< See op::PairGradient.
+  int padding = 0;  ///< This many of the units, the last, are only there for speed. See padding.h.
 
   Initializer initializer = Initializer::kUniform;
   float init_weight = 0.1F;

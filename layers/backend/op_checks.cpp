@@ -81,7 +81,12 @@ class Checker {
     logits(shard.logits, shard.words);
     that(shard.first_word >= 0, "the first word must not be negative");
     is("labels", shard.labels, kInt, 1, shard.logits.rows);
-    is("sums", sums, accumulator_of(shard.logits.type), shard.logits.rows, kRowSums);
+    row_sums(sums, accumulator_of(shard.logits.type), shard.logits.rows);
+  }
+
+  void row_sums(const Tensor& sums, DType type, std::int64_t rows) const {
+    is("sums", sums, type, rows, sums.cols == kPairSums ? kPairSums : kRowSums);
+    that(sums.cols != kPairSums || rows % 2 == 0, "every row needs its twin");
   }
 
  private:
@@ -200,6 +205,69 @@ void check_one(const LstmWeightGradient& op) {
   check.is("d_bias", op.d_bias, accumulator_of(weights.type), 1, weights.rows);
 }
 
+/// The arguments of CellMath, whose widths are multiples of the units.
+struct CellChecker {
+  void work(const char* name, const Tensor& tensor) const {
+    check.is(name, tensor, cell.gates.type, cell.after.rows, cell.after.cols);
+  }
+  void fp32(const char* name, const Tensor& tensor, int width) const {
+    check.is(name, tensor, cell.after.type, cell.after.rows, width * cell.after.cols);
+  }
+  void vector(const char* name, const Tensor& tensor, int width) const {
+    check.is(name, tensor, cell.gates.type, 1, width * cell.after.cols);
+  }
+  void norms(const LayerNorms& norms) const {
+    vector("gain", norms.gain, kNorms);
+    vector("shift", norms.shift, kNorms);
+    fp32("scratch", norms.scratch, 2 * kNorms);
+  }
+
+  void operator()(const GruGates& op) const {
+    vector("bias", op.bias, 2);
+    work("previous", op.previous);
+  }
+  void operator()(const GruState& op) const {
+    vector("bias", op.bias, 1);
+    work("hidden", op.hidden);
+  }
+  void operator()(const GruStateBackward& op) const {
+    work("d_hidden", op.d_hidden);
+    fp32("d_cell", op.d_cell, 1);
+  }
+  void operator()(const GruGatesBackward& op) const {
+    work("previous", op.previous);
+    work("d_previous", op.d_previous);
+  }
+  void operator()(const LayerNormLstm& op) const {
+    norms(op.norms);
+    work("hidden", op.hidden);
+  }
+  void operator()(const LayerNormLstmBackward& op) const {
+    norms(op.norms);
+    work("d_hidden", op.d_hidden);
+    fp32("d_cell", op.d_cell, 1);
+    fp32("d_vectors", op.d_vectors, 2 * kNorms);
+  }
+
+  Checker check;
+  Cell cell;
+};
+
+void check_one(const CellMath& op) {
+  const Checker check("CellMath");
+  check.cell(op.cell);
+  std::visit(CellChecker{check, op.cell}, op.work);
+}
+
+void check_one(const MeanOfHeads& op) {
+  const Checker check("MeanOfHeads");
+  const DType fp32 = accumulator_of(op.mean.type);
+  check.is("mean", op.mean, fp32, op.mean.rows, op.mean.cols);
+  check.is("alignments", op.alignments, fp32, op.mean.rows, op.alignments.cols);
+  check.that(op.mean.cols > 0 && op.alignments.cols > 0 && op.alignments.cols % op.mean.cols == 0,
+             "the alignments must be a whole number of heads");
+}
+
 void check_one(const Attend& op) {
   const Checker check("Attend");
   check.memory(op.memory);
@@ -284,9 +352,9 @@ void check_one(const JoinShards& op) {
   const Checker check("JoinShards");
   const DType fp32 = accumulator_of(op.parts.type);
   check.is("parts", op.parts, fp32, op.parts.rows, op.parts.cols);
-  check.that(op.parts.cols > 0 && op.parts.cols % kRowSums == 0, "each shard has three sums");
+  check.row_sums(op.sums, fp32, op.parts.rows);
+  check.that(op.parts.cols > 0 && op.parts.cols % op.sums.cols == 0, "each shard has all sums");
   check.is("labels", op.labels, kInt, 1, op.parts.rows);
-  check.is("sums", op.sums, fp32, op.parts.rows, kRowSums);
   check.is("losses", op.losses, fp32, 1, op.parts.rows);
 }
 
@@ -297,6 +365,13 @@ void check_one(const ShardGradient& op) {
              "the shard must lie within the vocabulary");
   check.that(op.step != nullptr && op.state != nullptr, "the step or the state is missing");
   check.that(op.label_smoothing >= 0 && op.label_smoothing < 1, "smoothing must lie in [0, 1)");
+}
+
+void check_one(const PairGradient& op) {
+  check_one(op.plain);
+  const Checker check("PairGradient");
+  check.that(op.plain.sums.cols == kPairSums, "twins have four sums");
+  check.that(op.weight >= 0, "the weight is negative");
 }
 
 void check_one(const PrepareUpdate& op) {

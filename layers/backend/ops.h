@@ -152,6 +152,72 @@ struct LstmWeightGradient {
   bool accumulate = false;
 };
 
+// ---- Other cells --------------------------------------------------------------------------------
+// Their GEMMs are ordinary ones, and these are the steps in between.
+
+/// The GRU's gates are r, u, n and r h, and its c is h again:
+///   r, u = sigmoid(sums + bias),  n = tanh(sum + bias),  h' = c' = u c + (1 - u) n.
+/// This finishes r and u, and fills r h.
+struct GruGates {
+  Tensor bias;      ///< [1, 2H]
+  Tensor previous;  ///< [B, H]: h.
+};
+
+/// Finishes n and the state.
+struct GruState {
+  Tensor bias;    ///< [1, H]
+  Tensor hidden;  ///< Out [B, H]: h'.
+};
+
+/// Overwrites u and n with the gradients of their sums.
+struct GruStateBackward {
+  Tensor d_hidden;  ///< [B, H]
+  Tensor d_cell;    ///< As in LstmStepBackward.
+};
+
+/// Overwrites r with the gradient of its sum.
+struct GruGatesBackward {
+  Tensor previous;    ///< [B, H]
+  Tensor d_previous;  ///< [B, H]: the gradient of r h on entry, and h's share of it afterwards.
+};
+
+inline constexpr int kNorms = 5;
+inline constexpr float kNormEpsilon = 1e-12F;
+
+/// An LSTM in which each gate's sums, and then c', become gain (x - mean) / sqrt(variance +
+/// kNormEpsilon) + shift. `gates` keeps the sums, and backward normalises them again. Where the
+/// variance is below epsilon, as when a layer reads only zeros, no gradient passes: it would be
+/// multiplied by a million.
+struct LayerNorms {
+  Tensor gain;   ///< [1, 5H]: the four gates, and then c'.
+  Tensor shift;  ///< Likewise.
+  float forget_bias = 0;
+  Tensor scratch;  ///< Fp32 [B, 10H].
+};
+
+struct LayerNormLstm {
+  LayerNorms norms;
+  Tensor hidden;  ///< Out [B, H]: h'.
+};
+
+/// Overwrites the gates with their gradient.
+struct LayerNormLstmBackward {
+  LayerNorms norms;
+  Tensor d_hidden;  ///< [B, H]
+  Tensor d_cell;    ///< As in LstmStepBackward.
+  Tensor
+      d_vectors;  ///< Fp32 [B, 10H]. Each sentence adds to the gain's gradient, then the shift's.
+};
+
+/// One of these at one position. Past a sentence's length, they act as the LSTM does, except that
+/// forward leaves the gates that it would have finished as they are.
+struct CellMath {
+  Cell cell;
+  std::variant<GruGates, GruState, GruStateBackward, GruGatesBackward, LayerNormLstm,
+               LayerNormLstmBackward>
+      work;
+};
+
 // ---- Attention ----------------------------------------------------------------------------------
 
 /// A query q scores a key k as the sum over units of w k q, or if additive of w tanh(k + q).
@@ -202,6 +268,12 @@ struct MemoryBackward {
   Tensor d_score_weights;  ///< Out, fp32 [B, H]: each sentence's share.
 };
 
+/// The mean of the alignments of several heads.
+struct MeanOfHeads {
+  Tensor alignments;  ///< Fp32 [R, heads x S].
+  Tensor mean;        ///< Out, fp32 [R, S].
+};
+
 /// w = gain direction, where an absent factor is 1. With both, w = gain direction / |direction|.
 struct ScoreWeights {
   Tensor direction;  ///< Optional [1, H].
@@ -237,6 +309,9 @@ struct CrossEntropy {
 /// CrossEntropy over a vocabulary that is split among shards takes three operations. They pass on
 /// three sums for each row: the largest logit m, the sum of exp(logit - m), and the label's logit.
 inline constexpr std::int64_t kRowSums = 3;
+/// With four sums, rows 2k and 2k + 1 are twins: two passes over one token, with one label. The
+/// fourth is the sum of exp(logit - m) (logit - the twin's logit), and each has half of the loss.
+inline constexpr std::int64_t kPairSums = 4;
 
 /// One shard's logits, which are those of the words `first_word` to `first_word + words`.
 struct LogitShard {
@@ -249,14 +324,14 @@ struct LogitShard {
 /// A label outside the shard counts as a logit of zero.
 struct ShardSums {
   LogitShard shard;
-  Tensor sums;  ///< Out, fp32 [N, 3].
+  Tensor sums;  ///< Out, fp32 [N, 3 or 4].
 };
 
 /// From each of K shards' sums to those of the whole vocabulary, and CrossEntropy's losses.
 struct JoinShards {
-  Tensor parts;   ///< Fp32 [N, 3 K].
+  Tensor parts;   ///< Fp32 [N, K x the columns of `sums`]. With one shard, it may be `sums`.
   Tensor labels;  ///< Int [1, N].
-  Tensor sums;    ///< Out, fp32 [N, 3].
+  Tensor sums;    ///< Out, fp32 [N, 3 or 4].
   Tensor losses;  ///< Out, fp32 [1, N].
 };
 
@@ -268,6 +343,13 @@ struct ShardGradient {
   const StepInputs* step = nullptr;
   const TrainState* state = nullptr;
   float label_smoothing = 0;
+};
+
+/// ShardGradient for twins with the distributions p and q, whose loss together is
+///   (CE(p) + CE(q) + weight (KL(p, q) + KL(q, p)) / 2) / 2.
+struct PairGradient {
+  ShardGradient plain;  ///< With four sums.
+  float weight = 0;
 };
 
 /// Calls `prepare_update` with the sum of `squares`.
@@ -437,11 +519,12 @@ struct Delay {
   double seconds = 0;
 };
 
-using Any = std::variant<Zero, Copy, Gemm, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
-                         LstmForward, LstmBackward, LstmWeightGradient, Attend, AttendBackward,
-                         MemoryBackward, ScoreWeights, ScoreWeightsBackward, CrossEntropy,
-                         PrepareUpdate, Update, Draw, TopWords, AdvanceBeams, Delay, MixWords,
-                         SteerWords, ShareBeams, ShardSums, JoinShards, ShardGradient>;
+using Any =
+    std::variant<Zero, Copy, Gemm, SumRows, SumGroups, Total, LstmStep, LstmStepBackward,
+                 LstmForward, LstmBackward, LstmWeightGradient, Attend, AttendBackward,
+                 MemoryBackward, ScoreWeights, ScoreWeightsBackward, CrossEntropy, PrepareUpdate,
+                 Update, Draw, TopWords, AdvanceBeams, Delay, MixWords, SteerWords, ShareBeams,
+                 ShardSums, JoinShards, ShardGradient, CellMath, MeanOfHeads, PairGradient>;
 
 /// Throws std::invalid_argument if shapes or types do not fit together.
 void check(const Any& operation);

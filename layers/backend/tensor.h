@@ -60,6 +60,7 @@ struct Tensor {
   /// Slices check their bounds. A slice of an absent tensor is absent.
   Tensor slice_rows(std::int64_t first, std::int64_t count) const;
   Tensor slice_cols(std::int64_t first, std::int64_t count) const;
+  Tensor last_cols(std::int64_t count) const { return slice_cols(cols - count, count); }
   /// The rows of time step `t` in a sequence of `batch` sentences.
   Tensor at_time(std::int64_t t, std::int64_t batch) const { return slice_rows(t * batch, batch); }
   /// The same contiguous elements in another shape.

@@ -6,22 +6,21 @@
 #include <utility>
 
 #include "layers/backend/fused.h"
+#include "layers/blocks/attention_heads.h"
 #include "layers/blocks/blocks.h"
 
 namespace baton::blocks {
 namespace {
 
-Tensor last_cols(const Tensor& tensor, std::int64_t count) {
-  return tensor.slice_cols(tensor.cols - count, count);
-}
-
 /// Whether the loop has the form of fused::Loop.
 bool has_fused_form(const AttentionDecoder& wiring) {
   return wiring.cells.size() == 2 && !wiring.cells[1].residual && wiring.state_weights != kNoId &&
-         wiring.query_weights == kNoId && wiring.direction == kNoId;
+         wiring.query_weights == kNoId && wiring.direction == kNoId && wiring.heads == 1 &&
+         std::ranges::all_of(wiring.cells, &RnnCell::is_plain_lstm);
 }
 
-struct LayerTensors {
+struct Layer {
+  std::unique_ptr<cells::Cell> cell;
   /// [time + 1, batch, cols]: all that the layer's weights multiply. That is the dropped
   /// [embedding, context before] or output below, and then its own h before.
   Tensor inputs;
@@ -48,10 +47,11 @@ class DecoderContext final : public Context {
                 .score_weights = pass.take_fp32(1, units_),
                 .additive = wiring.query_weights != kNoId},
         contexts_(pass.take(rows_ + batch_, width_)),
-        alignments_(pass.take_fp32(rows_, memory_.length())) {
+        alignments_(pass.take_fp32(rows_, wiring.heads * memory_.length())) {
     for (std::size_t l = 0; l < wiring.cells.size(); ++l) {
       const bool output_is_read = l + 1 == wiring.cells.size() || wiring.cells[l + 1].residual;
-      layers_.push_back({.inputs = pass.take(rows_ + batch_, weights(pass, l).cols),
+      layers_.push_back({.cell = cells::make(wiring.cells[l].unit),
+                         .inputs = pass.take(rows_ + batch_, weights(pass, l).cols),
                          .gates = pass.take(rows_, 4 * units_),
                          .cells = pass.take_fp32(rows_ + batch_, units_),
                          .outputs = output_is_read ? pass.take(rows_, units_) : Tensor{}});
@@ -65,7 +65,7 @@ class DecoderContext final : public Context {
     pass.set_value(wiring_.output, top());
     pass.set_value(wiring_.contexts, contexts_.slice_rows(wiring_.lagged ? 0 : batch_, rows_));
     if (pass.frame.training) return;
-    pass.set_value(wiring_.alignment, alignments_);
+    pass.set_value(wiring_.alignment, mean_alignments(pass));
     pass.set_value(wiring_.last_context, at(contexts_, time_));
     for (std::size_t l = 0; l < layers_.size(); ++l) {
       pass.set_value(wiring_.cells[l].last.hidden, pass.contiguous(hidden_before(l, time_)));
@@ -81,11 +81,8 @@ class DecoderContext final : public Context {
   }
 
   void backward_weights(const Pass& pass) const {
-    for (std::size_t l = 0; l < layers_.size(); ++l) {
-      const LayerTensors& layer = layers_[l];
-      pass.add_product_gradient(wiring_.cells[l].weights, layer.gates,
-                                layer.inputs.slice_rows(0, rows_));
-      pass.add_bias_gradient(wiring_.cells[l].bias, layer.gates);
+    for (const Layer& layer : layers_) {
+      layer.cell->add_weight_gradients(pass, layer.gates, layer.inputs.slice_rows(0, rows_));
     }
     if (mixes_state()) pass.add_product_gradient(wiring_.state_weights, d_contexts_, top());
     if (memory_.additive) pass.add_product_gradient(wiring_.query_weights, d_queries_, top());
@@ -110,15 +107,34 @@ class DecoderContext final : public Context {
   bool mixes_state() const { return wiring_.state_weights != kNoId; }
 
   Tensor weights(const Pass& pass, std::size_t l) const {
-    return pass.weights(wiring_.cells[l].weights);
+    return pass.weights(wiring_.cells[l].unit.parameters.front());
   }
 
   Dropout dropout(const Pass& pass, std::size_t l) const {
     return pass.dropout(wiring_.cells[l].dropout, wiring_.cells[l].dropout_site);
   }
 
+  /// For the context that the first layer reads beside the embedding at position t.
+  Dropout context_dropout(const Pass& pass, std::int64_t t) const {
+    return dropout(pass, 0).from(t, units_ - wiring_.cells[0].padding);
+  }
+
   Tensor hidden_before(std::size_t l, std::int64_t t) const {
-    return last_cols(at(layers_[l].inputs, t), units_);
+    return at(layers_[l].inputs, t).last_cols(units_);
+  }
+
+  /// The gradient of the h that layer `l` read at the latest position that it has been back to.
+  Tensor recurrent_gradient(const Pass& pass, std::size_t l) const {
+    const Tensor d_hidden = layers_[l].d_loop.last_cols(units_);
+    pass.drop(d_hidden, wiring_.cells[l].recurrent_mask(pass));
+    return d_hidden;
+  }
+
+  Tensor mean_alignments(const Pass& pass) const {
+    if (wiring_.heads == 1) return alignments_;
+    const Tensor mean = pass.take_fp32(rows_, memory_.length());
+    pass.stream.run(op::MeanOfHeads{alignments_, mean});
+    return mean;
   }
 
   Tensor fed_context(std::int64_t t) const {
@@ -126,7 +142,7 @@ class DecoderContext final : public Context {
   }
 
   op::Cell cell(const Pass& pass, std::size_t l, std::int64_t t) const {
-    const LayerTensors& layer = layers_[l];
+    const Layer& layer = layers_[l];
     const Tensor first = t == 0 ? pass.value(wiring_.cells[l].first.cell) : Tensor{};
     return {.gates = at(layer.gates, t),
             .before = first ? first : at(layer.cells, t),
@@ -145,14 +161,16 @@ class DecoderContext final : public Context {
     const Tensor outputs = pass.in_slice(top());
     const auto layer = [&](std::size_t l) {
       const Tensor inputs = layers_[l].inputs.slice_rows(first * batch_, outputs.rows + batch_);
-      return fused::LoopLayer{.inputs = last_cols(inputs, 2 * units_),
-                              .weights = last_cols(weights(pass, l), 2 * units_),
-                              .bias = pass.weights(wiring_.cells[l].bias),
-                              .forget_bias = wiring_.cells[l].forget_bias,
-                              .dropout = dropout(pass, l).from(first, l == 0 ? units_ : 0),
-                              .gates = pass.in_slice(layers_[l].gates),
-                              .first_cell = cell(pass, l, first).before,
-                              .cells = pass.in_slice(layers_[l].cells.slice_rows(batch_, rows_))};
+      const cells::Wiring& unit = wiring_.cells[l].unit;
+      return fused::LoopLayer{
+          .inputs = inputs.last_cols(2 * units_),
+          .weights = weights(pass, l).last_cols(2 * units_),
+          .bias = pass.weights(unit.parameters[cells::kLstmBias]),
+          .forget_bias = unit.forget_bias,
+          .dropout = l == 0 ? context_dropout(pass, first) : dropout(pass, l).from(first, 0),
+          .gates = pass.in_slice(layers_[l].gates),
+          .first_cell = cell(pass, l, first).before,
+          .cells = pass.in_slice(layers_[l].cells.slice_rows(batch_, rows_))};
     };
     return {.memory = memory_,
             .layers = {layer(0), layer(1)},
@@ -168,7 +186,7 @@ class DecoderContext final : public Context {
     if (const std::int64_t next = pass.slice.positions(time_).end; next < time_) {
       pass.stream.run(op::Copy{.from = at(contexts_, next),
                                .to = fed_context(next),
-                               .dropout = dropout(pass, 0).from(next, units_)});
+                               .dropout = context_dropout(pass, next)});
     }
     return true;
   }
@@ -178,8 +196,8 @@ class DecoderContext final : public Context {
             .d_outputs = pass.gradient(wiring_.output),
             .d_contexts = d_contexts_,
             .d_scores = d_scores_,
-            .d_first_hidden = {last_cols(layers_[0].d_loop, units_),
-                               last_cols(layers_[1].d_loop, units_)},
+            .d_first_hidden = {layers_[0].d_loop.last_cols(units_),
+                               layers_[1].d_loop.last_cols(units_)},
             .d_first_cell = {layers_[0].d_cell, layers_[1].d_cell}};
   }
 
@@ -193,7 +211,7 @@ class DecoderContext final : public Context {
 
   void step_backward(const Pass& pass) const {
     if (pass.slice.last()) {
-      for (const LayerTensors& layer : layers_) pass.stream.run(op::Zero{layer.d_cell});
+      for (const Layer& layer : layers_) pass.stream.run(op::Zero{layer.d_cell});
     }
     const Interval positions = pass.slice.positions(time_);
     for (std::int64_t t = positions.end - 1; t >= positions.begin; --t) {
@@ -221,23 +239,16 @@ class DecoderContext final : public Context {
       if (!pass.value(first.cell)) copies.emplace_back(op::Zero{at(layers_[l].cells, 0)});
     }
     pass.stream.run_together(copies);
-    if (embedding_is_hoisted()) {
-      pass.stream.run(op::Gemm{.a = embedding,
-                               .b = weights(pass, 0).slice_cols(0, units_),
-                               .c = layers_[0].gates,
-                               .transpose_b = true});
-    }
+    if (embedding_is_hoisted()) layers_[0].cell->project(pass, embedding, layers_[0].gates);
   }
 
   void step_layer(const Pass& pass, std::size_t l, std::int64_t t) const {
-    const LstmCell& wired = wiring_.cells[l];
-    const LayerTensors& layer = layers_[l];
+    const RnnCell& wired = wiring_.cells[l];
+    const Layer& layer = layers_[l];
     const bool hoisted = l == 0 && embedding_is_hoisted();
     const std::int64_t cols = layer.inputs.cols - (hoisted ? units_ : 0);
-    op::LstmStep step{.input = last_cols(at(layer.inputs, t), cols),
-                      .weights = last_cols(weights(pass, l), cols),
-                      .bias = pass.weights(wired.bias),
-                      .forget_bias = wired.forget_bias,
+    pass.drop(hidden_before(l, t), wired.recurrent_mask(pass));
+    op::LstmStep step{.input = at(layer.inputs, t).last_cols(cols),
                       .cell = cell(pass, l, t),
                       .add_gates = hoisted,
                       .hidden = hidden_before(l, t + 1),
@@ -247,7 +258,7 @@ class DecoderContext final : public Context {
       step.dropped = at(layers_[l + 1].inputs, t).slice_cols(0, units_);
       step.dropout = dropout(pass, l + 1).from(t, 0);
     }
-    pass.stream.run(step);
+    layer.cell->step(pass, step);
   }
 
   void attend(const Pass& pass, std::int64_t t) const {
@@ -258,13 +269,15 @@ class DecoderContext final : public Context {
     const Tensor context = at(contexts_, t + 1);
     if (memory_.additive) project(wiring_.query_weights, at(queries_, t));
     if (mixes_state()) project(wiring_.state_weights, context);
-    pass.stream.run(op::Attend{.memory = memory_,
-                               .query = at(queries_, t),
-                               .alignment = at(alignments_, t),
-                               .addend = mixes_state() ? context : Tensor{},
-                               .context = context,
-                               .dropped = t + 1 < time_ ? fed_context(t + 1) : Tensor{},
-                               .dropout = dropout(pass, 0).from(t + 1, units_)});
+    run_heads(pass.stream,
+              op::Attend{.memory = memory_,
+                         .query = at(queries_, t),
+                         .alignment = at(alignments_, t),
+                         .addend = mixes_state() ? context : Tensor{},
+                         .context = context,
+                         .dropped = t + 1 < time_ ? fed_context(t + 1) : Tensor{},
+                         .dropout = context_dropout(pass, t + 1)},
+              wiring_.heads);
   }
 
   void start_backward(const Pass& pass) {
@@ -272,7 +285,7 @@ class DecoderContext final : public Context {
       layers_[l].d_loop = pass.take(batch_, (l == 0 ? width_ : units_) + units_);
       layers_[l].d_cell = pass.take_fp32(batch_, units_);
     }
-    d_scores_ = pass.take_fp32(rows_, memory_.length());
+    d_scores_ = pass.take_fp32(rows_, alignments_.cols);
     d_output_ = pass.take(batch_, units_);
     product_ = pass.take(batch_, units_);
     if (memory_.additive) d_queries_ = pass.take(rows_, units_);
@@ -296,25 +309,26 @@ class DecoderContext final : public Context {
 
   /// The gradients of the context and the h that the first layer read at position t.
   void back_through_first_layer(const Pass& pass, std::int64_t t) const {
-    const LayerTensors& first = layers_[0];
-    pass.stream.run(
-        op::Gemm{at(first.gates, t), last_cols(weights(pass, 0), first.d_loop.cols), first.d_loop});
+    const Layer& first = layers_[0];
+    first.cell->back_to_input(pass, at(first.gates, t), first.d_loop);
   }
 
   /// Returns the ways in which the top layer's output gets its gradient.
   op::LstmStepBackward attend_back(const Pass& pass, std::int64_t t) const {
     const Tensor given = at(pass.gradient(wiring_.output), t);
     const Tensor d_query = memory_.additive ? at(d_queries_, t) : d_output_;
-    pass.stream.run(op::AttendBackward{
-        .memory = memory_,
-        .query = at(queries_, t),
-        .alignment = at(alignments_, t),
-        .d_context = at(d_contexts_, t),
-        .d_dropped = t + 1 < time_ ? layers_[0].d_loop.slice_cols(0, width_) : Tensor{},
-        .dropout = dropout(pass, 0).from(t + 1, units_),
-        .d_scores = at(d_scores_, t),
-        .addend = memory_.additive ? Tensor{} : given,
-        .d_query = d_query});
+    run_heads(pass.stream,
+              op::AttendBackward{
+                  .memory = memory_,
+                  .query = at(queries_, t),
+                  .alignment = at(alignments_, t),
+                  .d_context = at(d_contexts_, t),
+                  .d_dropped = t + 1 < time_ ? layers_[0].d_loop.slice_cols(0, width_) : Tensor{},
+                  .dropout = context_dropout(pass, t + 1),
+                  .d_scores = at(d_scores_, t),
+                  .addend = memory_.additive ? Tensor{} : given,
+                  .d_query = d_query},
+              wiring_.heads);
 
     const Tensor query_weights = pass.weights(wiring_.query_weights);
     if (!mixes_state()) {
@@ -336,20 +350,28 @@ class DecoderContext final : public Context {
 
   /// The ways in which the output below layer `l` gets its gradient.
   op::LstmStepBackward from_layer_above(const Pass& pass, std::size_t l, std::int64_t t) const {
-    return {.above = at(layers_[l].gates, t),
-            .weights = weights(pass, l),
-            .product = layers_[l].d_loop,
-            .dropout = dropout(pass, l).from(t, 0),
-            .d_output = wiring_.cells[l].residual ? d_output_ : Tensor{}};
+    const Layer& layer = layers_[l];
+    const op::LstmStepBackward step{.above = at(layer.gates, t),
+                                    .weights = layer.cell->matrix(pass),
+                                    .product = layer.d_loop,
+                                    .dropout = dropout(pass, l).from(t, 0),
+                                    .d_output = wiring_.cells[l].residual ? d_output_ : Tensor{}};
+    if (step.weights) return step;
+    layer.cell->back_to_input(pass, step.above, layer.d_loop);
+    pass.stream.run(op::Copy{.from = layer.d_loop.slice_cols(0, units_),
+                             .to = d_output_,
+                             .addend = step.d_output,
+                             .dropout = step.dropout});
+    return {.d_output = d_output_};
   }
 
   void step_layer_back(const Pass& pass, std::size_t l, std::int64_t t,
                        op::LstmStepBackward step) const {
     if (wiring_.cells[l].residual) step.d_residual = d_output_;
-    if (t + 1 < time_) step.d_recurrent = last_cols(layers_[l].d_loop, units_);
+    if (t + 1 < time_) step.d_recurrent = recurrent_gradient(pass, l);
     step.cell = cell(pass, l, t);
     step.d_cell = layers_[l].d_cell;
-    pass.stream.run(step);
+    layers_[l].cell->step_back(pass, step, hidden_before(l, t));
   }
 
   void finish_backward(const Pass& pass) {
@@ -361,7 +383,7 @@ class DecoderContext final : public Context {
                                     .d_keys = pass.take(memory_.keys.rows, units_),
                                     .d_values = pass.take(memory_.keys.rows, width_),
                                     .d_score_weights = pass.take_fp32(batch_, units_)};
-    pass.stream.run(memory);
+    run_heads(pass.stream, memory, wiring_.heads);
     d_score_weights_ = memory.d_score_weights;
     pass.give_gradient(wiring_.keys, memory.d_keys);
     pass.give_gradient(wiring_.values, memory.d_values);
@@ -369,13 +391,12 @@ class DecoderContext final : public Context {
     for (std::size_t l = 0; l < layers_.size(); ++l) {
       const State& first = wiring_.cells[l].first;
       if (!pass.value(first.cell)) continue;
-      pass.give_gradient(first.hidden, last_cols(layers_[l].d_loop, units_));
+      pass.give_gradient(first.hidden, recurrent_gradient(pass, l));
       pass.give_gradient(first.cell, layers_[l].d_cell);
     }
 
     const Tensor d_embedding = pass.take(rows_, units_);
-    pass.stream.run(
-        op::Gemm{layers_[0].gates, weights(pass, 0).slice_cols(0, units_), d_embedding});
+    layers_[0].cell->project_back(pass, layers_[0].gates, d_embedding);
     pass.add_gradient(wiring_.input, {.from = d_embedding, .dropout = dropout(pass, 0)});
   }
 
@@ -387,12 +408,12 @@ class DecoderContext final : public Context {
   std::int64_t width_;  // Of a context.
   op::Memory memory_;
   Tensor contexts_;    // [time + 1, batch, width]
-  Tensor alignments_;  // [time, batch, source length]
+  Tensor alignments_;  // [time, batch, heads, source length]
   Tensor queries_;     // [time, batch, units]
-  std::vector<LayerTensors> layers_;
+  std::vector<Layer> layers_;
 
   Tensor d_contexts_;       // [time, batch, width]
-  Tensor d_scores_;         // [time, batch, source length]
+  Tensor d_scores_;         // [time, batch, heads, source length]
   Tensor d_queries_;        // [time, batch, units], if the scores are additive
   Tensor d_score_weights_;  // [batch, units]
   Tensor d_output_;         // [batch, units]: on its way down the layers at one position
@@ -405,10 +426,11 @@ Block::Declaration declare(const AttentionDecoder& wiring) {
       {wiring.input, wiring.keys, wiring.values, wiring.first_context},
       {wiring.output, wiring.contexts, wiring.last_context, wiring.alignment},
       {wiring.query_weights, wiring.direction, wiring.gain, wiring.state_weights}};
-  for (const LstmCell& cell : wiring.cells) {
+  for (const RnnCell& cell : wiring.cells) {
     all.reads.insert(all.reads.end(), {cell.first.hidden, cell.first.cell});
     all.writes.insert(all.writes.end(), {cell.last.hidden, cell.last.cell});
-    all.parameters.insert(all.parameters.end(), {cell.weights, cell.bias});
+    all.parameters.insert(all.parameters.end(), cell.unit.parameters.begin(),
+                          cell.unit.parameters.end());
   }
   // fused::LoopBackward takes no gradient of the last state, so it needs all positions at once.
   all.slicing = has_fused_form(wiring) ? Block::Slicing::kForward : Block::Slicing::kBoth;

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "layers/block.h"
+#include "layers/cells/cell.h"
+#include "layers/losses/loss.h"
 
 /// The kinds of block, each described by the ids that it is wired to. An id that a comment calls
 /// optional may be kNoId.
@@ -18,31 +20,38 @@ struct Embedding {
   std::vector<ValueId> outputs;
 };
 
-/// An LSTM's (h, c).
+/// A cell's (h, c).
 struct State {
   ValueId hidden = kNoId;
   ValueId cell = kNoId;
 };
 
-/// What all LSTM layers have, whichever block runs them.
-struct LstmCell {
-  ParameterId weights = kNoId;
-  ParameterId bias = kNoId;
-  float forget_bias = 0;
+/// What all recurrent layers have, whichever block runs them.
+struct RnnCell {
+  cells::Wiring unit;
   float dropout = 0;  ///< On the input.
+  float recurrent_dropout = 0;
   std::uint32_t dropout_site = 0;
+  int padding = 0;        ///< Columns at the end of each input, which dropout masks do not count.
   bool residual = false;  ///< The (first) input is added to the output.
   State first;            ///< Optional. Zero if it has not been written.
   State last;             ///< Optional. A decoder writes it only when it is not training.
+
+  /// Whether a back end's own LSTM layers and loops compute it.
+  bool is_plain_lstm() const { return unit.type == UnitType::kLstm && recurrent_dropout == 0; }
+  /// For one position's h. Every position gets this same mask.
+  Dropout recurrent_mask(const Pass& pass) const {
+    return pass.dropout(recurrent_dropout, recurrent_dropout_site(dropout_site));
+  }
 };
 
-/// One LSTM layer over a whole sequence.
-struct LstmLayer {
+/// One recurrent layer over a whole sequence.
+struct RnnLayer {
   std::string name;
   Side side = Side::kSource;
   bool reverse = false;         ///< Reads each source sentence from its end.
   std::vector<ValueId> inputs;  ///< Side by side.
-  LstmCell cell;
+  RnnCell cell;
   ValueId output = kNoId;
 };
 
@@ -59,14 +68,14 @@ struct AttentionMemory {
   ValueId values = kNoId;  ///< Optional. Without `value_weights`, the memory itself.
 };
 
-/// LSTM layers that attend, and read the result at the next position. That loop makes them one
-/// block.
+/// Layers that attend, and read the result at the next position. That loop makes them one block.
 struct AttentionDecoder {
   std::string name;
   ValueId input = kNoId;
   ValueId keys = kNoId;
   ValueId values = kNoId;
-  std::vector<LstmCell> cells;
+  std::vector<RnnCell> cells;
+  int heads = 1;
 
   ParameterId query_weights = kNoId;  ///< Optional. It makes the scores additive.
   ParameterId direction = kNoId;      ///< Optional; see op::ScoreWeights.
@@ -78,7 +87,7 @@ struct AttentionDecoder {
   bool lagged = false;       ///< `contexts` holds those of the position before.
   ValueId first_context = kNoId;
   ValueId last_context = kNoId;  ///< Only when not training.
-  ValueId alignment = kNoId;     ///< Likewise.
+  ValueId alignment = kNoId;     ///< Likewise. It is the mean of the heads.
 };
 
 /// The output projection and the loss.
@@ -90,7 +99,7 @@ struct Softmax {
   ValueId prediction = kNoId;  ///< See ModelParts::prediction.
   float dropout = 0;           ///< On the input.
   std::uint32_t dropout_site = 0;
-  float label_smoothing = 0;
+  std::shared_ptr<const Loss> loss;
 };
 
 /// The projection onto some of the words. It writes their op::ShardSums. What comes back in place
@@ -129,7 +138,7 @@ std::unique_ptr<Block> make(ShardedLoss wiring);
 std::unique_ptr<Block> make(EmbeddingShard wiring);
 std::unique_ptr<Block> make(EmbeddingSum wiring);
 std::unique_ptr<Block> make(Embedding wiring);
-std::unique_ptr<Block> make(LstmLayer wiring);
+std::unique_ptr<Block> make(RnnLayer wiring);
 std::unique_ptr<Block> make(AttentionMemory wiring);
 std::unique_ptr<Block> make(AttentionDecoder wiring);
 std::unique_ptr<Block> make(const Softmax& wiring);

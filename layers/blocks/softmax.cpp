@@ -14,6 +14,7 @@ struct SoftmaxContext final : Context {
   Tensor input;                         // [tokens, units]
   Tensor logits;                        // [tokens, padded words]; the loss leaves their gradient
   Tensor summary;                       // What the loss makes of each row.
+  Tensor sums;                          // [tokens, row sums], if the loss needs scratch
   Tensor d_input;                       // [tokens, units]
   std::optional<fused::Softmax> fused;  // If that has run, in place of making `logits`.
 };
@@ -48,6 +49,7 @@ class Projection : public Block {
         wiring_(std::move(wiring)) {}
 
   const Softmax& wiring() const { return wiring_; }
+  const Loss& loss() const { return *wiring_.loss; }
   Tensor weights(const Pass& pass) const { return pass.weights(wiring_.weights); }
 
   std::unique_ptr<SoftmaxContext> lay_out(const Pass& pass, std::int64_t summary_rows,
@@ -120,7 +122,9 @@ class SoftmaxBlock final : public Projection {
                      project(pass, input, pass.take(input.rows, weights(pass).rows)));
       return std::make_unique<Context>();
     }
-    auto context = lay_out(pass, 1, pass.frame.batch.shape.tokens);
+    const BatchShape& shape = pass.frame.batch.shape;
+    auto context = lay_out(pass, 1, shape.tokens);
+    if (shape.passes > 1) context->sums = pass.take_fp32(shape.tokens, loss().row_sums());
     continue_forward(pass, *context);
     return context;
   }
@@ -129,14 +133,9 @@ class SoftmaxBlock final : public Projection {
     auto& saved = static_cast<SoftmaxContext&>(context);
     const Frame& frame = pass.frame;
     if (gather(pass, saved) && !run_fused(pass, saved)) {
-      pass.stream.run(op::CrossEntropy{
-          .logits = project(pass, rows_in(pass, saved.input), rows_in(pass, saved.logits)),
-          .vocabulary = wiring().vocabulary,
-          .labels = entries_in(pass, frame.batch.labels),
-          .losses = entries_in(pass, saved.summary),
-          .step = frame.training ? frame.batch.step : nullptr,
-          .state = frame.state,
-          .label_smoothing = wiring().label_smoothing});
+      const Tensor logits = project(pass, rows_in(pass, saved.input), rows_in(pass, saved.logits));
+      loss().compute(pass, {logits, 0, wiring().vocabulary, entries_in(pass, frame.batch.labels)},
+                     rows_in(pass, saved.sums), entries_in(pass, saved.summary));
     }
     if (pass.slice.last()) add_to_total(pass, saved.summary);
     if (!frame.training) pass.set_value(wiring().prediction, saved.summary);
@@ -149,7 +148,7 @@ class SoftmaxBlock final : public Projection {
  private:
   /// The fused kernels would read all the weights once more for each slice's weight gradient.
   bool run_fused(const Pass& pass, SoftmaxContext& saved) const {
-    if (!pass.frame.training || !pass.slice.whole() || wiring().label_smoothing != 0) return false;
+    if (!pass.frame.training || !pass.slice.whole() || !loss().can_fuse()) return false;
     const fused::Softmax softmax{.input = saved.input,
                                  .weights = weights(pass),
                                  .vocabulary = wiring().vocabulary,
@@ -164,7 +163,7 @@ class SoftmaxBlock final : public Projection {
   }
 };
 
-/// Its summary is the shard's sums, [tokens, 3].
+/// Its summary is the shard's sums, [tokens, row sums].
 class ShardBlock final : public Projection {
  public:
   explicit ShardBlock(SoftmaxShard wiring)
@@ -173,7 +172,7 @@ class ShardBlock final : public Projection {
         sums_(wiring.sums) {}
 
   std::unique_ptr<Context> forward(const Pass& pass) const override {
-    auto context = lay_out(pass, pass.frame.batch.shape.tokens, op::kRowSums);
+    auto context = lay_out(pass, pass.frame.batch.shape.tokens, loss().row_sums());
     pass.set_value(sums_, context->summary);
     continue_forward(pass, *context);
     return context;
@@ -183,18 +182,13 @@ class ShardBlock final : public Projection {
     const auto& saved = static_cast<SoftmaxContext&>(context);
     if (!gather(pass, saved)) return;
     project(pass, rows_in(pass, saved.input), rows_in(pass, saved.logits));
-    pass.stream.run(op::ShardSums{shard(pass, saved), rows_in(pass, saved.summary)});
+    loss().sum(pass, shard(pass, saved), rows_in(pass, saved.summary));
   }
 
   void backward_input(const Pass& pass, Context& context) const override {
     const auto& saved = static_cast<SoftmaxContext&>(context);
     if (rows_in(pass, saved.logits).rows > 0) {
-      pass.stream.run(op::ShardGradient{.shard = shard(pass, saved),
-                                        .sums = rows_in(pass, pass.gradient(sums_)),
-                                        .vocabulary = wiring().vocabulary,
-                                        .step = pass.frame.batch.step,
-                                        .state = pass.frame.state,
-                                        .label_smoothing = wiring().label_smoothing});
+      loss().differentiate(pass, shard(pass, saved), rows_in(pass, pass.gradient(sums_)));
     }
     project_back(pass, saved);
   }
@@ -210,7 +204,7 @@ class ShardBlock final : public Projection {
 };
 
 struct LossContext final : Context {
-  Tensor sums;  // [tokens, 3], of the whole vocabulary
+  Tensor sums;  // [tokens, row sums], of the whole vocabulary
 };
 
 /// It waits for all positions, which costs little: backward starts from the last of them anyway.
@@ -221,13 +215,14 @@ class LossBlock final : public Block {
 
   std::unique_ptr<Context> forward(const Pass& pass) const override {
     const std::int64_t tokens = pass.frame.batch.shape.tokens;
-    const op::JoinShards join{.parts = pass.take_fp32(tokens, op::kRowSums * std::ssize(reads())),
+    const std::int64_t width = pass.value(reads().front()).cols;
+    const op::JoinShards join{.parts = pass.take_fp32(tokens, width * std::ssize(reads())),
                               .labels = pass.frame.batch.labels,
-                              .sums = pass.take_fp32(tokens, op::kRowSums),
+                              .sums = pass.take_fp32(tokens, width),
                               .losses = pass.take_fp32(1, tokens)};
     std::vector<op::Any> copies;
     for (const ValueId id : reads()) {
-      const Tensor to = join.parts.slice_cols(op::kRowSums * std::ssize(copies), op::kRowSums);
+      const Tensor to = join.parts.slice_cols(width * std::ssize(copies), width);
       copies.emplace_back(op::Copy{pass.value(id), to});
     }
     pass.stream.run_together(copies);

@@ -63,9 +63,11 @@ void write_sentences(std::span<const SentencePair> batch, const std::vector<std:
         view.token_rows, view.row_tokens, view.labels},
        -1);
   int token = 0;
-  for (int sentence = 0; sentence < std::ssize(members); ++sentence) {
-    const SentencePair& pair = batch[members[sentence]];
-    ints(view.sentences)[sentence] = members[sentence];
+  const int passes = view.shape.passes;
+  for (int sentence = 0; sentence < passes * std::ssize(members); ++sentence) {
+    const std::int32_t place = members[sentence / passes];
+    const SentencePair& pair = batch[place];
+    ints(view.sentences)[sentence] = place_of_pass(place, sentence % passes);
     write_source(pair.source, sentence, view);
     write_target(pair.target, sentence, config, view, token);
   }
@@ -83,6 +85,7 @@ void write_slice_lengths(const BatchView& view, int slices) {
 }
 
 /// Puts the tokens in the order of their positions, each in the first slice that may take it.
+/// That also brings the passes over one token together.
 void order_tokens_by_slice(const BatchView& view, int slices) {
   const auto by_token = ints(view.labels);
   const std::vector labels(by_token.begin(), by_token.end());
@@ -131,6 +134,7 @@ BatchPacker::BatchPacker(const Model& model, int micro_batches, std::vector<int>
       few_shapes_(few_shapes),
       pad_lengths_(pad_lengths),
       time_slices_(time_slices),
+      passes_(model.parts().passes),
       dealt_(micro_batches) {
   for (const Side side : {Side::kSource, Side::kTarget}) {
     const ParameterId id =
@@ -150,6 +154,12 @@ BatchPacker::BatchPacker(const Model& model, int micro_batches, std::vector<int>
     tables_.back().sides.push_back(side);
     tables_.back().frozen = model.parameters()[tables_.back().id].frozen;
   }
+}
+
+BatchPacker BatchPacker::for_inference(const Model& model, bool few_shapes) {
+  BatchPacker packer(model, 1, {0}, few_shapes, true);
+  packer.passes_ = 1;
+  return packer;
 }
 
 BatchShape BatchPacker::largest_shape(const BatchLimits& limits) const {
@@ -176,10 +186,8 @@ BatchShape BatchPacker::pack(std::span<const SentencePair> batch, const StepInpu
   for (const int micro_batch : own_) {
     const BatchView view = take_view(shape, layout.step, layout.views);
     write_sentences(batch, dealt_.at(micro_batch), config_, view);
-    if (time_slices_ > 1) {
-      write_slice_lengths(view, time_slices_);
-      order_tokens_by_slice(view, time_slices_);
-    }
+    if (time_slices_ > 1) write_slice_lengths(view, time_slices_);
+    if (time_slices_ > 1 || passes_ > 1) order_tokens_by_slice(view, time_slices_);
     for (const Side side : {Side::kSource, Side::kTarget}) {
       if (config_.word_dropout > 0) drop_words(side, view);
       group_by_word(view.side(side), table_of(side));
@@ -218,7 +226,8 @@ std::int64_t BatchPacker::capacity(const Table& table, const BatchShape& shape) 
   for (const Side side : table.sides) {
     positions += side == Side::kSource ? shape.source_length : shape.target_length;
   }
-  return std::min(table.trainable_rows, positions * shape.sentences * std::ssize(dealt_));
+  return std::min(table.trainable_rows,
+                  positions * (shape.sentences / shape.passes) * std::ssize(dealt_));
 }
 
 std::size_t BatchPacker::index_of(ParameterId table) const {
@@ -227,10 +236,14 @@ std::size_t BatchPacker::index_of(ParameterId table) const {
   return found - tables_.begin();
 }
 
+/// From the size of one pass.
 BatchShape BatchPacker::rounded(BatchShape shape) const {
   for (int* size : {&shape.sentences, &shape.source_length, &shape.target_length, &shape.tokens}) {
     *size = std::max(*size, 1);
   }
+  shape.passes = passes_;
+  shape.sentences *= passes_;
+  shape.tokens *= passes_;
   if (few_shapes_) {
     if (pad_lengths_) {
       shape.source_length = padded_length(shape.source_length);

@@ -12,7 +12,8 @@ namespace baton {
 /// Cuts a global batch into micro-batches, and writes all that the device needs of them into one
 /// block of memory, which then moves in one copy.
 ///
-/// Sentences are dealt out by length, so micro-batches get about the same number of words.
+/// Sentences are dealt out by length, so micro-batches get about the same number of words. If the
+/// loss runs each sentence twice, the two passes stay side by side.
 class BatchPacker {
  public:
   /// Packs the micro-batches listed in `own`, out of `micro_batches`. With `few_shapes`, sizes are
@@ -20,6 +21,9 @@ class BatchPacker {
   /// `own` is ascending.
   BatchPacker(const Model& model, int micro_batches, std::vector<int> own, bool few_shapes,
               bool pad_lengths = false, int time_slices = 1);
+
+  /// For translating and scoring, which run each sentence once whatever the loss.
+  static BatchPacker for_inference(const Model& model, bool few_shapes);
 
   /// No batch within the limits has a larger shape, in any dimension.
   BatchShape largest_shape(const BatchLimits& limits) const;
@@ -68,6 +72,7 @@ class BatchPacker {
   bool few_shapes_;
   bool pad_lengths_;
   int time_slices_;
+  int passes_;
   std::vector<Table> tables_;
   std::vector<std::vector<std::int32_t>> dealt_;  // The sentences of each micro-batch.
   std::vector<std::int32_t> cursors_;

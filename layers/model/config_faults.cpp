@@ -8,8 +8,8 @@ std::optional<ConfigFault> find_fault(const ModelConfig& config) {
   using enum ConfigFault;
   if (config.units < 1) return kNoUnits;
   if (config.encoder_layers < 1 || config.decoder_layers < 1) return kNoLayers;
-  for (const float rate :
-       {config.dropout, config.output_dropout, config.word_dropout, config.label_smoothing}) {
+  for (const float rate : {config.dropout, config.output_dropout, config.word_dropout,
+                           config.recurrent_dropout, config.label_smoothing}) {
     if (!(rate >= 0 && rate < 1)) return kRateOutOfRange;
   }
   if (config.tie_embeddings &&
@@ -31,6 +31,18 @@ std::optional<ConfigFault> find_fault(const ModelConfig& config) {
   if (config.attention == AttentionType::kNone && config.encoder_layers != config.decoder_layers) {
     return kDepthsDifferWithoutAttention;
   }
+  if (config.attention_heads < 1 || config.units % config.attention_heads != 0) {
+    return kHeadsDoNotDivideUnits;
+  }
+  if (config.attention_heads > 1 && config.attention == AttentionType::kNone) {
+    return kHeadsWithoutAttention;
+  }
+  if (config.join_directions && (config.encoder != EncoderType::kBi || config.encoder_layers < 4)) {
+    return kNoDirectionsToJoin;
+  }
+  const float noise =
+      config.dropout + config.output_dropout + config.word_dropout + config.recurrent_dropout;
+  if (config.consistency_weight > 0 && noise == 0) return kNothingToBeConsistentUnder;
   return std::nullopt;
 }
 
@@ -57,6 +69,14 @@ const char* describe(ConfigFault fault) {
     case ConfigFault::kDepthsDifferWithoutAttention:
       return "without attention each decoder layer starts from an encoder layer, so both sides "
              "need the same number of layers";
+    case ConfigFault::kHeadsDoNotDivideUnits:
+      return "the number of attention heads must divide the units";
+    case ConfigFault::kHeadsWithoutAttention:
+      return "several attention heads need attention";
+    case ConfigFault::kNoDirectionsToJoin:
+      return "only a bidirectional encoder of at least four layers has directions to join";
+    case ConfigFault::kNothingToBeConsistentUnder:
+      return "a consistency loss needs dropout, without which both passes are the same";
   }
   return "the model is impossible";
 }

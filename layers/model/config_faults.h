@@ -19,6 +19,10 @@ enum class ConfigFault : std::uint8_t {
   kOddBidirectionalEncoder,
   kShallowGnmtEncoder,
   kDepthsDifferWithoutAttention,
+  kHeadsDoNotDivideUnits,
+  kHeadsWithoutAttention,
+  kNoDirectionsToJoin,
+  kNothingToBeConsistentUnder,
 };
 
 /// The first in that order, if there is any.

@@ -12,7 +12,7 @@
 namespace baton {
 namespace {
 
-const ModelConfig& validated(const ModelConfig& config, int softmax_shards) {
+ModelConfig validated(const ModelConfig& config, int softmax_shards) {
   if (const std::optional<ConfigFault> fault = find_fault(config)) {
     throw std::invalid_argument(describe(*fault));
   }
@@ -29,6 +29,7 @@ const ModelConfig& validated(const ModelConfig& config, int softmax_shards) {
 struct Model::Variants {
   std::mutex mutex;
   std::map<int, Model> by_shards;
+  std::map<int, Model> by_units;
 };
 
 Model::Model(const ModelConfig& config) : Model(config, 1) {}
@@ -45,6 +46,17 @@ const Model& Model::with_softmax_shards(int shards) const {
   std::map<int, Model>& known = variants_->by_shards;
   if (!known.contains(shards)) known.emplace(shards, Model(config_, shards));
   return known.at(shards);
+}
+
+const Model& Model::with_units(int units) const {
+  if (units == config_.units) return *this;
+  ModelConfig wider = config_;
+  wider.padding += units - config_.units;
+  wider.units = units;
+  const std::lock_guard lock(variants_->mutex);
+  std::map<int, Model>& known = variants_->by_units;
+  if (!known.contains(units)) known.emplace(units, Model(wider, softmax_shards_));
+  return known.at(units);
 }
 
 std::vector<ValueId> Model::live_values(int cut) const {

@@ -45,6 +45,7 @@ struct ModelParts {
   /// Only when not training: [T batch, padded vocabulary] if the batch has no labels, or else the
   /// fp32 losses [1, tokens].
   ValueId prediction = kNoId;
+  int passes = 1;  ///< Of each sentence, in training.
 };
 
 /// A chain of blocks from source words to the loss. It describes; it holds no weights.
@@ -56,6 +57,8 @@ class Model {
   /// The same model for training, with the softmax and any table that is tied to it split by
   /// vocabulary. It lives as long as this one. There must be a word for each shard.
   const Model& with_softmax_shards(int shards) const;
+  /// The same model padded to this width, likewise.
+  const Model& with_units(int units) const;
   int softmax_shards() const { return softmax_shards_; }
 
   const ModelConfig& config() const { return config_; }

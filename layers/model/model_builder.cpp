@@ -40,7 +40,8 @@ class Builder {
     const blocks::Softmax softmax{"softmax",         top,
                                   weights,           config_.target_vocabulary,
                                   parts_.prediction, config_.output_dropout,
-                                  next_site_,        config_.label_smoothing};
+                                  next_site_,        make_loss(config_)};
+    parts_.passes = softmax.loss->passes();
     if (shards_ > 1) {
       add_softmax_shards(softmax);
     } else {
@@ -71,15 +72,15 @@ class Builder {
 
   /// `share` is its part in the work of the block that it stands for without shards.
   template <typename Wiring>
-  void add(Wiring wiring, double share = 1) {
-    add_shard(std::move(wiring), share);
+  void add(Wiring&& wiring, double share = 1) {
+    add_shard(std::forward<Wiring>(wiring), share);
     ++unsharded_blocks_;
   }
 
   /// Shards come in front of the block that joins them.
   template <typename Wiring>
-  void add_shard(Wiring wiring, double share) {
-    parts_.blocks.push_back(blocks::make(std::move(wiring)));
+  void add_shard(Wiring&& wiring, double share) {
+    parts_.blocks.push_back(blocks::make(std::forward<Wiring>(wiring)));
     parts_.origins.push_back({unsharded_blocks_, share});
   }
 
@@ -109,7 +110,7 @@ class Builder {
       blocks::SoftmaxShard shard{whole, words_of(s)};
       shard.softmax.name = fmt::format("softmax/shard{}", s + 1);
       shard.softmax.weights = shard_of(whole.weights, s);
-      shard.sums = add_value(shard.softmax.name, Extent::kTokens, op::kRowSums, true);
+      shard.sums = add_value(shard.softmax.name, Extent::kTokens, whole.loss->row_sums(), true);
       loss.sums.push_back(shard.sums);
       add_shard(std::move(shard), 1.0 / shards_);
     }
@@ -180,24 +181,31 @@ class Builder {
     return id;
   }
 
-  blocks::LstmCell add_cell(const std::string& name, std::int64_t inputs, bool residual) {
-    return {.weights = add_matrix(name + "/weights", 4 * units_, inputs + units_),
-            .bias = add_constant(name + "/bias", 4 * units_, 0),
-            .forget_bias = config_.forget_bias,
+  blocks::RnnCell add_cell(const std::string& name, std::int64_t inputs, bool residual) {
+    cells::Wiring unit{.type = config_.unit_type, .forget_bias = config_.forget_bias};
+    for (const cells::ParameterShape& shape : cells::kind_of(unit.type).parameters) {
+      const std::string own = fmt::format("{}/{}", name, shape.name);
+      const std::int64_t outputs = shape.outputs * units_;
+      unit.parameters.push_back(shape.start ? add_constant(own, outputs, *shape.start)
+                                            : add_matrix(own, outputs, inputs + units_));
+    }
+    return {.unit = std::move(unit),
             .dropout = config_.dropout,
+            .recurrent_dropout = config_.recurrent_dropout,
             .dropout_site = next_site_++,
+            .padding = config_.padding,
             .residual = residual};
   }
 
   /// With `starts_decoder`, the layer's last state starts the next decoder layer that has none.
   ValueId add_encoder_layer(const std::string& name, const std::vector<ValueId>& inputs,
                             bool reverse, bool residual, bool starts_decoder) {
-    blocks::LstmCell cell = add_cell(name, cols_of(inputs), residual);
+    blocks::RnnCell cell = add_cell(name, cols_of(inputs), residual);
     if (starts_decoder && passes_state()) {
       cell.last = encoder_states_.emplace_back(add_state(name + " last"));
     }
     const ValueId output = add_value(name, Extent::kSource, units_);
-    add(blocks::LstmLayer{name, Side::kSource, reverse, inputs, cell, output});
+    add(blocks::RnnLayer{name, Side::kSource, reverse, inputs, cell, output});
     return output;
   }
 
@@ -216,9 +224,14 @@ class Builder {
     const int paired = bi ? layers / 2 : static_cast<int>(two_ways);
     for (int l = 1; l <= paired; ++l) {
       const bool residual = bi && l > paired - encoder_residuals() / 2;
+      // A layer's own direction comes first, which is what a residual connection adds.
+      const auto below = [&](int own) {
+        return config_.join_directions && l > 1 ? std::vector{tops[own], tops[1 - own]}
+                                                : std::vector{tops[own]};
+      };
       tops = {
-          add_encoder_layer(fmt::format("encoder/forward{}", l), {tops[0]}, false, residual, bi),
-          add_encoder_layer(fmt::format("encoder/backward{}", l), {tops[1]}, true, residual, true)};
+          add_encoder_layer(fmt::format("encoder/forward{}", l), below(0), false, residual, bi),
+          add_encoder_layer(fmt::format("encoder/backward{}", l), below(1), true, residual, true)};
     }
     if (bi) return tops;
     for (int l = paired + 1; l <= layers; ++l) {
@@ -241,10 +254,10 @@ class Builder {
 
   static std::string decoder_name(int layer) { return fmt::format("decoder/layer{}", layer); }
 
-  blocks::LstmCell add_decoder_cell(int layer, std::int64_t inputs) {
+  blocks::RnnCell add_decoder_cell(int layer, std::int64_t inputs) {
     const std::string name = decoder_name(layer);
     const bool residual = layer > config_.decoder_layers - decoder_residuals();
-    blocks::LstmCell cell = add_cell(name, inputs, residual);
+    blocks::RnnCell cell = add_cell(name, inputs, residual);
     cell.first = passes_state() ? encoder_states_.at(layer - 1) : add_state(name + " first");
     cell.last = add_state(name + " last");
     parts_.carries.push_back({cell.first.hidden, cell.last.hidden});
@@ -257,9 +270,9 @@ class Builder {
     for (int l = first; l <= config_.decoder_layers; ++l) {
       std::vector<ValueId> inputs{below};
       if (contexts != kNoId) inputs.push_back(contexts);
-      const blocks::LstmCell cell = add_decoder_cell(l, cols_of(inputs));
+      const blocks::RnnCell cell = add_decoder_cell(l, cols_of(inputs));
       below = add_value(decoder_name(l), Extent::kTarget, units_);
-      add(blocks::LstmLayer{decoder_name(l), Side::kTarget, false, inputs, cell, below});
+      add(blocks::RnnLayer{decoder_name(l), Side::kTarget, false, inputs, cell, below});
     }
     return below;
   }
@@ -301,7 +314,7 @@ class Builder {
   }
 
   ValueId add_attention_decoder(const std::vector<ValueId>& memory) {
-    blocks::AttentionDecoder decoder{.name = "decoder/attention"};
+    blocks::AttentionDecoder decoder{.name = "decoder/attention", .heads = config_.attention_heads};
     add_memory(memory, decoder);
     decoder.input = add_target_embedding();
     add_score_parameters(decoder);

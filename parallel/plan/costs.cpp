@@ -52,7 +52,8 @@ struct Operations {
   template <OneOf<op::Zero, op::Copy, op::SumRows, op::SumGroups, op::Total, op::ScoreWeights,
                   op::ScoreWeightsBackward, op::CrossEntropy, op::PrepareUpdate, op::Update,
                   op::Draw, op::TopWords, op::AdvanceBeams, op::Delay, op::MixWords, op::SteerWords,
-                  op::ShareBeams, op::ShardSums, op::JoinShards, op::ShardGradient>
+                  op::ShareBeams, op::ShardSums, op::JoinShards, op::ShardGradient, op::CellMath,
+                  op::MeanOfHeads, op::PairGradient>
                 Op>
   double operator()(const Op& /*operation*/) const {
     return 0;

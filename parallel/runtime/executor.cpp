@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "layers/model/padding.h"
 #include "parallel/comm/encoding.h"
 #include "parallel/metering/audit.h"
 #include "parallel/plan/checker.h"
@@ -53,6 +54,16 @@ float loss_weight(std::span<const SentencePair> batch, const TrainingOptions& op
 /// Early on the average forgets faster, as TensorFlow's does, or the first weights would linger.
 float average_weight(std::int64_t step, const TrainingOptions& options) {
   return static_cast<float>(std::max(1 - options.moving_average, 9 / (10.0 + step)));
+}
+
+Snapshot resized(const Snapshot& snapshot, const Model& from, const Model& to) {
+  return {baton::resized(snapshot.weights, from, to),
+          baton::resized(snapshot.first_moments, from, to),
+          baton::resized(snapshot.second_moments, from, to),
+          snapshot.updates,
+          snapshot.loss_scale,
+          snapshot.updates_at_scale,
+          baton::resized(snapshot.averages, from, to)};
 }
 
 std::vector<Arena> take_slots(Arena& memory, const MemoryNeed& need) {
@@ -126,29 +137,41 @@ struct Worker {
 
 }  // namespace
 
+const Model& TrainingOptions::on_device(const Model& model) const {
+  return pad_units ? padded_for(model, precision) : model;
+}
+
 class Executor::Impl {
  public:
   Impl(Rank& rank, const Model& model, const Plan& plan, const TrainingOptions& options)
       : rank_(rank),
         plan_(plan),
         options_(options),
-        program_(checked_program(rank, model, plan, options)),
-        model_(model.with_softmax_shards(plan.softmax_shards)) {
+        given_(model),
+        whole_(options.on_device(model)),
+        program_(checked_program(rank, whole_, plan, options)),
+        model_(whole_.with_softmax_shards(plan.softmax_shards)) {
     rank.device.bind();
     stream_ = rank.device.make_stream(Priority::kHigh);
     // Connecting takes device memory too. It goes first, so that a shortage gets our own message.
     connect(rank.communicator, program_);
     if (rank.index < plan.ranks())
       worker_.emplace(rank, *stream_, model_, plan, program_, options_);
+    if (worker_ && padded()) load({initial_weights(given_, options.seed)});
   }
 
   void load(const Snapshot& snapshot) {
-    const SnapshotMover mover = make_mover();
-    mover.validate(snapshot.weights);
-    mover.validate(snapshot.first_moments);
-    mover.validate(snapshot.second_moments);
-    mover.validate(snapshot.averages);
+    for (const auto* list : {&snapshot.weights, &snapshot.first_moments, &snapshot.second_moments,
+                             &snapshot.averages}) {
+      validate(*list, given_);
+    }
     if (!worker_) return;
+    if (padded()) return take_over(resized(snapshot, given_, whole_));
+    take_over(snapshot);
+  }
+
+  void take_over(const Snapshot& snapshot) {
+    const SnapshotMover mover = make_mover();
     TrainState state = read_state();
     for (const auto& [which, list] : lists(true)) mover.load(which, snapshot.*list);
     if (averages() && snapshot.averages.empty()) mover.load(Kept::kAverage, snapshot.weights);
@@ -193,6 +216,7 @@ class Executor::Impl {
     Snapshot snapshot = read_counters();
     const SnapshotMover mover = make_mover();
     for (const auto& [which, list] : lists(with_optimizer)) snapshot.*list = mover.gather(which);
+    if (padded()) return resized(snapshot, whole_, given_);
     return snapshot;
   }
 
@@ -203,13 +227,14 @@ class Executor::Impl {
       parts.push_back({list, make_mover().resident(which)});
     }
     if (SnapshotStage::takes(parts) && worker_->asynchronous) {
-      return worker_->stage.start(read_counters(), std::move(parts));
+      return without_padding(worker_->stage.start(read_counters(), std::move(parts)));
     }
     return {std::make_shared<const Snapshot>(snapshot(true))};
   }
 
   std::vector<Tensor> resident_weights() {
     stream_->synchronize();
+    if (padded()) return {};
     return make_mover().resident(averages() ? Kept::kAverage : Kept::kMaster);
   }
 
@@ -231,6 +256,16 @@ class Executor::Impl {
  private:
   bool averages() const { return options_.moving_average > 0; }
   bool scales_loss() const { return options_.precision == DType::kF16; }
+
+  bool padded() const { return &whole_ != &given_; }
+
+  PendingSnapshot without_padding(const PendingSnapshot& wide) const {
+    if (!padded()) return wide;
+    const auto narrow = std::make_shared<Snapshot>();
+    return {narrow, std::async(std::launch::async, [narrow, wide, &from = whole_, &to = given_] {
+              *narrow = resized(wide.get(), from, to);
+            })};
+  }
 
   /// A snapshot without its tensors.
   Snapshot read_counters() {
@@ -288,6 +323,8 @@ class Executor::Impl {
   Rank& rank_;
   Plan plan_;
   TrainingOptions options_;
+  const Model& given_;
+  const Model& whole_;  // With any padding.
   Program program_;
   const Model& model_;  // With the plan's shards.
   std::unique_ptr<Stream> stream_;

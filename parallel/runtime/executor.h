@@ -27,9 +27,13 @@ struct TrainingOptions {
   float weight_decay = 0;       ///< Apart from the gradient, as in AdamW.
   double moving_average = 0;    ///< The decay of an average of the weights. Zero keeps none.
   bool loss_per_token = false;  ///< Otherwise the loss is divided by the sentences.
+  bool pad_units = true;        ///< See layers/model/padding.h.
+
+  /// The model as the device holds it.
+  const Model& on_device(const Model& model) const;
 };
 
-/// All that training has learnt, in host memory. It knows nothing of the plan.
+/// All that training has learnt, in host memory. It knows nothing of the plan or of padding.
 struct Snapshot {
   std::vector<HostTensor> weights;         ///< fp32 masters, in the model's order.
   std::vector<HostTensor> first_moments;   ///< Adam's, under the same names. Empty for SGD.
@@ -92,7 +96,8 @@ class Executor {
   /// The same as `snapshot(true)`, but training can go on before it is complete.
   PendingSnapshot start_snapshot();
   /// A snapshot's `usable_weights` where they lie on the device, by ParameterId, until the next
-  /// step. None unless this is rank 0 and it has them all. It waits for the queued updates.
+  /// step. None unless this is rank 0 and it has them all, unpadded. It waits for the queued
+  /// updates.
   std::vector<Tensor> resident_weights();
 
   /// Says what the host does until the next step, in case the device runs out of work meanwhile.

@@ -82,9 +82,9 @@ std::vector<Tensor> SnapshotMover::resident(Kept which) const {
   return tensors;
 }
 
-void SnapshotMover::validate(const std::vector<HostTensor>& tensors) const {
+void validate(const std::vector<HostTensor>& tensors, const Model& model) {
   for (const HostTensor& tensor : tensors) {
-    const ParameterSpec* spec = find_named(model_.with_softmax_shards(1).parameters(), tensor.name);
+    const ParameterSpec* spec = find_named(model.with_softmax_shards(1).parameters(), tensor.name);
     if (spec == nullptr) {
       throw std::invalid_argument(fmt::format("the model has no parameter {}", tensor.name));
     }

@@ -6,6 +6,9 @@
 
 namespace baton::parallel {
 
+/// Throws std::invalid_argument unless each tensor has a parameter's name and shape.
+void validate(const std::vector<HostTensor>& tensors, const Model& model);
+
 /// Moves parameters and optimiser state between the ranks' devices and whole tensors on a host.
 class SnapshotMover {
  public:
@@ -22,8 +25,6 @@ class SnapshotMover {
   /// other ranks, or if rank 0 lacks a piece.
   std::vector<Tensor> resident(Kept which) const;
 
-  /// Throws std::invalid_argument unless each tensor has a parameter's name and shape.
-  void validate(const std::vector<HostTensor>& tensors) const;
   /// Takes this rank's pieces of valid tensors.
   void load(Kept which, const std::vector<HostTensor>& tensors) const;
 

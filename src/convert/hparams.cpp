@@ -9,7 +9,6 @@
 
 #include "data/base/input_error.h"
 #include "src/base/console.h"
-#include "src/convert/variables.h"
 #include "src/settings/options.h"
 
 namespace baton::convert {
@@ -41,11 +40,8 @@ bool is_acceptable(const Option& option, const store::Value& value, const std::s
 }  // namespace
 
 Hparams::Hparams(std::string path) : path_(std::move(path)), record_(store::Record::read(path_)) {
-  if (!can_import_cell(unit_type())) {
-    throw data::InputError(
-        fmt::format("{} has unit_type {:.80}, and Baton has LSTM cells only, without layer "
-                    "normalisation: this model cannot be imported",
-                    path_, unit_type()));
+  if (text("unit_type") == "nas") {
+    throw data::InputError(fmt::format("{} has unit_type nas, a cell that Baton lacks", path_));
   }
   for (const auto& [key, reason] : kRefusedSwitches) {
     const bool* on = record_.find<bool>(key);
@@ -57,10 +53,6 @@ Hparams::Hparams(std::string path) : path_(std::move(path)), record_(store::Reco
 std::string Hparams::text(std::string_view key) const {
   const auto* value = record_.find<std::string>(key);
   return value != nullptr ? *value : "";
-}
-
-std::string Hparams::unit_type() const {
-  return text("unit_type").empty() ? "lstm" : text("unit_type");
 }
 
 store::Record Hparams::as_saved_settings() const {

@@ -15,7 +15,6 @@ class Hparams {
   const std::string& path() const { return path_; }
   /// Empty if the key is absent or null.
   std::string text(std::string_view key) const;
-  std::string unit_type() const;
 
   /// What a model folder would have saved. A value that Baton does not know is left out with a
   /// notice, unless it decides the model's shape.

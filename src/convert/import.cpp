@@ -145,7 +145,7 @@ void import_model(const settings::Request& request) {
       saved.pretrained_tgt ? files.find(Side::kTarget, "embed", flags.embed_prefix) : ""};
 
   const Model model(settings::model_config(saved, words.source, words.target));
-  parallel::Snapshot state = read_variables(bundle, model, hparams.unit_type(), words, embeddings);
+  parallel::Snapshot state = read_variables(bundle, model, words, embeddings);
   const store::Progress progress{.step = read_step(bundle), .vocabularies = words.fingerprint()};
   state.updates = progress.step;
 

@@ -31,23 +31,43 @@ enum Layout : std::uint8_t {
   kStateRows = 16,    ///< The parameter is the first rows of the attention layer's kernel,
   kContextRows = 32,  ///< or the last.
   kPretrained = 64,   ///< It holds only the rows that are trained.
+  kNorms = 128,  ///< The parameter is five variables, which have each of kNormScopes in place of *.
 };
+
+constexpr std::string_view kNormScopes[] = {"input", "forget", "transform", "output", "state"};
 
 struct Variable {
   std::string name;  ///< Without the outermost scope, which --scope may have changed.
   unsigned layout = 0;
+
+  std::vector<std::string> names() const {
+    if ((layout & kNorms) == 0) return {name};
+    std::vector<std::string> all;
+    for (const std::string_view scope : kNormScopes) {
+      all.push_back(std::string(name).replace(name.find('*'), 1, scope));
+    }
+    return all;
+  }
 };
 
 struct CellVariable {
-  std::string_view unit_type;
+  UnitType unit_type;
   std::string_view parameter;
   std::string_view variable;
   unsigned layout = 0;
 };
 
 constexpr CellVariable kCellVariables[] = {
-    {"lstm", "weights", "basic_lstm_cell/kernel", kKernel | kLstmGates},
-    {"lstm", "bias", "basic_lstm_cell/bias", kVector | kLstmGates},
+    {UnitType::kLstm, "weights", "basic_lstm_cell/kernel", kKernel | kLstmGates},
+    {UnitType::kLstm, "bias", "basic_lstm_cell/bias", kVector | kLstmGates},
+    {UnitType::kGru, "gate_weights", "gru_cell/gates/kernel", kKernel},
+    {UnitType::kGru, "gate_bias", "gru_cell/gates/bias", kVector},
+    {UnitType::kGru, "candidate_weights", "gru_cell/candidate/kernel", kKernel},
+    {UnitType::kGru, "candidate_bias", "gru_cell/candidate/bias", kVector},
+    {UnitType::kLayerNormLstm, "weights", "layer_norm_basic_lstm_cell/kernel",
+     kKernel | kLstmGates},
+    {UnitType::kLayerNormLstm, "gain", "layer_norm_basic_lstm_cell/*/gamma", kNorms},
+    {UnitType::kLayerNormLstm, "shift", "layer_norm_basic_lstm_cell/*/beta", kNorms},
 };
 
 using Mapping = std::map<std::string, Variable>;
@@ -95,7 +115,7 @@ Variable embedding(std::string_view scope, std::string_view name, bool pretraine
   return {fmt::format("{}pretrain_embeddings/emb_mat_var", scope), kPretrained};
 }
 
-Mapping mapping_for(const ModelConfig& config, std::string_view unit_type) {
+Mapping mapping_for(const ModelConfig& config) {
   const std::string attention = attention_scope(config);
   const std::string score =
       attention + (config.attention == AttentionType::kScaledLuong ? "/luong_attention"
@@ -115,7 +135,7 @@ Mapping mapping_for(const ModelConfig& config, std::string_view unit_type) {
   };
   for (const auto& [layer, scope] : cell_scopes(config)) {
     for (const CellVariable& row : kCellVariables) {
-      if (row.unit_type != unit_type) continue;
+      if (row.unit_type != config.unit_type) continue;
       mapping[fmt::format("{}/{}", layer, row.parameter)] = {
           fmt::format("{}/{}", scope, row.variable), row.layout};
     }
@@ -126,6 +146,7 @@ Mapping mapping_for(const ModelConfig& config, std::string_view unit_type) {
 Shape shape_for(const ParameterSpec& spec, unsigned layout, const ModelConfig& config) {
   if ((layout & kScalar) != 0) return {};
   if ((layout & kVector) != 0) return {spec.cols};
+  if ((layout & kNorms) != 0) return {config.units};
   if ((layout & (kStateRows | kContextRows)) != 0) {
     const std::int64_t memory = config.encoder == EncoderType::kBi ? 2 * spec.rows : spec.rows;
     return {spec.rows + memory, spec.rows};
@@ -155,8 +176,8 @@ std::vector<float> rearrange(std::vector<float> values, const ParameterSpec& spe
 
 class Importer {
  public:
-  Importer(const TensorBundle& bundle, const Model& model, std::string_view unit_type)
-      : bundle_(bundle), model_(model), mapping_(mapping_for(model.config(), unit_type)) {
+  Importer(const TensorBundle& bundle, const Model& model)
+      : bundle_(bundle), model_(model), mapping_(mapping_for(model.config())) {
     for (const std::string& name : bundle.names()) {
       // The step and Adam's powers have no scope.
       const std::size_t slash = name.find('/');
@@ -167,7 +188,8 @@ class Importer {
   bool has_all(const std::string& slot) const {
     return std::ranges::all_of(model_.parameters(), [&](const ParameterSpec& spec) {
       const Variable& variable = mapping_.at(spec.name);
-      return variable.layout != kPretrained && full_names_.contains(variable.name + slot);
+      return variable.layout != kPretrained &&
+             full_names_.contains(variable.names().front() + slot);
     });
   }
 
@@ -176,9 +198,13 @@ class Importer {
     std::vector<HostTensor> tensors;
     for (const ParameterSpec& spec : model_.parameters()) {
       const Variable& variable = mapping_.at(spec.name);
+      std::vector<float> values;
+      for (const std::string& name : variable.names()) {
+        const std::vector<float> part = read(spec, name + slot, variable.layout);
+        values.insert(values.end(), part.begin(), part.end());
+      }
       tensors.push_back(
-          {spec.name, spec.rows, spec.cols,
-           rearrange(read(spec, variable.name + slot, variable.layout), spec, variable.layout)});
+          {spec.name, spec.rows, spec.cols, rearrange(std::move(values), spec, variable.layout)});
     }
     return tensors;
   }
@@ -186,8 +212,9 @@ class Importer {
   void refuse_leftovers() const {
     std::set<std::string> used;
     for (const ParameterSpec& spec : model_.parameters()) {
-      const std::string& name = mapping_.at(spec.name).name;
-      used.insert({name, name + "/Adam", name + "/Adam_1"});
+      for (const std::string& name : mapping_.at(spec.name).names()) {
+        used.insert({name, name + "/Adam", name + "/Adam_1"});
+      }
     }
     for (const auto& [name, full_name] : full_names_) {
       if (!used.contains(name)) refuse(fmt::format("they have no place for {}", full_name));
@@ -251,15 +278,10 @@ void add_frozen_rows(HostTensor& table, const std::filesystem::path& file,
 
 }  // namespace
 
-bool can_import_cell(std::string_view unit_type) {
-  return std::ranges::count(kCellVariables, unit_type, &CellVariable::unit_type) > 0;
-}
-
 parallel::Snapshot read_variables(const TensorBundle& bundle, const Model& model,
-                                  std::string_view unit_type,
                                   const store::Vocabularies& vocabularies,
                                   const EmbeddingFiles& embeddings) {
-  const Importer importer(bundle, model, unit_type);
+  const Importer importer(bundle, model);
   parallel::Snapshot state;
   state.weights = importer.read_all("");
   importer.refuse_leftovers();

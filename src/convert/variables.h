@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string_view>
+#include <filesystem>
 
 #include "layers/model/model.h"
 #include "parallel/runtime/executor.h"
@@ -8,9 +8,6 @@
 #include "src/store/model_folder.h"
 
 namespace baton::convert {
-
-/// Whether Baton has the cell that tensorflow/nmt's --unit_type names.
-bool can_import_cell(std::string_view unit_type);
 
 /// The frozen vectors of pretrained embeddings are not in a checkpoint, but in these files.
 struct EmbeddingFiles {
@@ -21,7 +18,6 @@ struct EmbeddingFiles {
 /// The variables of a tensorflow/nmt checkpoint as the parameters of `model`, with Adam's moments
 /// if they are all there. Throws data::InputError unless the two match one to one.
 parallel::Snapshot read_variables(const TensorBundle& bundle, const Model& model,
-                                  std::string_view unit_type,
                                   const store::Vocabularies& vocabularies,
                                   const EmbeddingFiles& embeddings);
 

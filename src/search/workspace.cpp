@@ -26,7 +26,7 @@ Workspace::Workspace(const Model& model, Device& device, DType work)
     : device_(device),
       work_(work),
       stream_(device.make_stream(Priority::kHigh)),
-      packer_(model, 1, {0}, device.info().asynchronous, true),
+      packer_(BatchPacker::for_inference(model, device.info().asynchronous)),
       memory_(device, *stream_, GrowingBuffer::Place::kDevice),
       packed_(device, *stream_, GrowingBuffer::Place::kHost),
       sent_(device.make_event(false)) {}

@@ -29,6 +29,17 @@ std::string in_flags(ConfigFault fault, const ModelConfig& config) {
           "without --attention each decoder layer starts from an encoder layer, so "
           "--num_encoder_layers ({}) must equal --num_decoder_layers ({})",
           config.encoder_layers, config.decoder_layers);
+    case ConfigFault::kHeadsDoNotDivideUnits:
+      return fmt::format("--attention_heads ({}) must divide --num_units ({})",
+                         config.attention_heads, config.units);
+    case ConfigFault::kHeadsWithoutAttention:
+      return "--attention_heads needs a score, such as --attention=scaled_luong";
+    case ConfigFault::kNoDirectionsToJoin:
+      return "--join_directions needs --encoder_type=bi with at least four encoder layers, since "
+             "the directions are joined between one pair of layers and the next";
+    case ConfigFault::kNothingToBeConsistentUnder:
+      return "--consistency_weight compares two passes under different dropout, but every kind of "
+             "dropout is 0";
     default:  // The ranges of single flags and the vocabularies rule these out.
       return describe(fault);
   }

@@ -62,6 +62,11 @@ ModelConfig model_config(const Settings& settings, int source_vocabulary, int ta
       .word_dropout = static_cast<float>(settings.word_dropout),
       .label_smoothing = static_cast<float>(settings.label_smoothing),
       .tie_embeddings = settings.tie_embeddings,
+      .unit_type = choice<UnitType>("unit_type", settings.unit_type),
+      .attention_heads = settings.attention_heads,
+      .join_directions = settings.join_directions,
+      .recurrent_dropout = static_cast<float>(settings.recurrent_dropout),
+      .consistency_weight = static_cast<float>(settings.consistency_weight),
       .initializer = choice<Initializer>("init_op", settings.init_op),
       .init_weight = static_cast<float>(settings.init_weight),
   });

@@ -27,6 +27,7 @@ parallel::TrainingOptions update_rule(const Settings& settings) {
       .weight_decay = static_cast<float>(decay),
       .moving_average = settings.moving_average,
       .loss_per_token = settings.loss_per == "token",
+      .pad_units = settings.pad_units,
   };
 }
 

@@ -20,6 +20,27 @@ constexpr std::string_view kCheckpointPrefix = "translate.ckpt-";
 constexpr std::string_view kCheckpointSuffix = ".safetensors";
 constexpr const char* kVersionKey = "format_version";
 
+/// Settings that format version 1 lacks, with the values that it implies. Any other value needs
+/// version 2, because a Baton that passed over it would run another model.
+const Record& implied_by_version_1() {
+  static const Record implied{{"unit_type", std::string("lstm")},
+                              {"attention_heads", std::int64_t{1}},
+                              {"join_directions", false},
+                              {"recurrent_dropout", 0.0},
+                              {"consistency_weight", 0.0}};
+  return implied;
+}
+
+bool fits_version_1(const Record& settings) {
+  const auto* tags = settings.find<std::vector<std::string>>("known_tags");
+  if (tags != nullptr && !tags->empty()) return false;
+  return std::ranges::all_of(settings.entries(), [](const Record::Entry& entry) {
+    const auto& implied = implied_by_version_1().entries();
+    const auto found = std::ranges::find(implied, entry.first, &Record::Entry::first);
+    return found == implied.end() || found->second == entry.second;
+  });
+}
+
 /// The names in a folder that start as those of checkpoints do.
 std::vector<std::string> checkpoint_names(const fs::path& folder) {
   std::error_code failure;
@@ -165,6 +186,9 @@ Record ModelFolder::read_settings() const {
     throw data::InputError(fmt::format("{} has no {}", settings_path().string(), kVersionKey));
   }
   require_known_version(*version, settings_path());
+  for (const auto& [key, value] : implied_by_version_1().entries()) {
+    if (std::ranges::count(file.entries(), key, &Record::Entry::first) == 0) file.set(key, value);
+  }
   return file;
 }
 
@@ -206,10 +230,7 @@ void ModelFolder::write_description(const Record& settings,
 }
 
 void ModelFolder::write_settings(const Record& settings) const {
-  // A Baton that knows no tags would translate without them.
-  const auto* tags = settings.find<std::vector<std::string>>("known_tags");
-  const bool tagged = tags != nullptr && !tags->empty();
-  Record file{{kVersionKey, tagged ? kNewestFormatVersion : kFormatVersion}};
+  Record file{{kVersionKey, fits_version_1(settings) ? kFormatVersion : kNewestFormatVersion}};
   for (const Record::Entry& entry : settings.entries()) file.set(entry.first, entry.second);
   replace_file(settings_path(), file.pretty());
 }

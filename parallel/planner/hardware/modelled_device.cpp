@@ -117,6 +117,9 @@ class ModelledStream final : public Stream {
   void charge(const op::ShardGradient& o) {
     sweep({o.shard.logits, o.shard.logits}, kFunctionFlops * o.shard.logits.size());
   }
+  void charge(const op::PairGradient& o) { charge(o.plain); }
+  void charge(const op::MeanOfHeads& o) { sweep({o.alignments, o.mean}); }
+  void charge(const op::CellMath& o) { charge_cell(o.cell); }
   void charge(const op::Gemm& o) {
     state_.record.note(gpu::choose(card_.limits(), o));
     add(card_.gemm(o.c.rows, o.c.cols, o.transpose_a ? o.a.rows : o.a.cols, o.a.type,

@@ -81,15 +81,18 @@ std::vector<SampleBatch> typical_batches(std::vector<SampleBatch> sample, int co
 
 std::string Workload::subject() const {
   std::int64_t weights = 0;
-  for (const ParameterSpec& parameter : model.parameters()) weights += parameter.size();
-  const ModelConfig& config = model.config();
+  for (const ParameterSpec& parameter : unpadded.parameters()) weights += parameter.size();
+  const ModelConfig& config = unpadded.config();
   return fmt::format(
-      "{} + {} layers of {} units in {} blocks, {} + {} words, {} weights, {}, {}{}{}",
+      "{} + {} layers of {} units in {} blocks, {} + {} words, {} weights, {}, {}{}{}{}{}{}",
       config.encoder_layers, config.decoder_layers, config.units, model.block_count(),
       config.source_vocabulary, config.target_vocabulary, weights, name_of(options.precision),
       options.optimizer == Optimizer::kAdam ? "adam" : "sgd",
       options.weight_decay != 0 ? ", weight decay" : "",
-      options.moving_average > 0 ? ", moving average" : "");
+      options.moving_average > 0 ? ", moving average" : "",
+      config.attention_heads > 1 ? fmt::format(", {} heads", config.attention_heads) : "",
+      config.recurrent_dropout > 0 ? ", recurrent dropout" : "",
+      config.consistency_weight > 0 ? ", consistency loss" : "");
 }
 
 double Workload::sentences() const {

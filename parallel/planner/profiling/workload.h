@@ -36,7 +36,12 @@ std::vector<SampleBatch> typical_batches(std::vector<SampleBatch> sample, int co
 
 /// What a plan is wanted for.
 struct Workload {
-  const Model& model;
+  Workload(const Model& given, const TrainingOptions& training,
+           std::span<const SampleBatch> sample = {})
+      : unpadded(given), model(training.on_device(given)), options(training), batches(sample) {}
+
+  const Model& unpadded;
+  const Model& model;  ///< As the device holds it.
   TrainingOptions options;
   std::span<const SampleBatch> batches;  ///< They stand, with equal weight, for all of training.
 

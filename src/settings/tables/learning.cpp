@@ -20,17 +20,26 @@ void add_presets(Table& table) {
 void add_network(Table& table) {
   table.add("Network", kUpdateCommands, Role::kLocal, {
     {"num_layers", &S::num_layers, "2", "The depth of both sides.", kLayers},
+    {"pad_units", &S::pad_units, "true",
+     "In bf16 and fp16, train a width such as 500 inside the next multiple of 64, which has faster "
+     "kernels. The model is the same."},
   });
   table.add("Network", kUpdateCommands, Role::kShape, {
     {"num_encoder_layers", &S::num_encoder_layers, "", "The depth of the encoder alone.", kLayers},
     {"num_decoder_layers", &S::num_decoder_layers, "", "The depth of the decoder alone.", kLayers},
     {"num_units", &S::num_units, "32", "The width of embeddings, cells and attention.", {1, 16384}},
+    {"unit_type", &S::unit_type, "lstm", "The recurrent cell.", {},
+     {"lstm", "gru", "layer_norm_lstm"}},
     {"encoder_type", &S::encoder_type, "uni",
      "Forward layers, a stack for each direction, or one bidirectional layer below forward ones.",
      {}, {"uni", "bi", "gnmt"}},
+    {"join_directions", &S::join_directions, "false",
+     "With --encoder_type=bi: each layer reads both directions of the one below."},
     {"residual", &S::residual, "false", "Add skip connections around the upper layers."},
     {"attention", &S::attention, "", "The attention score. By default there is no attention.", {},
      {"", "luong", "scaled_luong", "bahdanau", "normed_bahdanau"}},
+    {"attention_heads", &S::attention_heads, "1",
+     "Attention splits its units among this many heads.", {1, 64}},
     {"attention_architecture", &S::attention_architecture, "standard",
      "Input feeding, or GNMT's attention on the bottom layer.", {},
      {"standard", "gnmt", "gnmt_v2"}},
@@ -45,7 +54,9 @@ void add_network(Table& table) {
     {"forget_bias", &S::forget_bias, "1.0", "A constant added to the forget gate.", {-100, 100}},
   });
   table.add("Network", kUpdateCommands, Role::kSaved, {
-    {"dropout", &S::dropout, "0.2", "The drop probability at each LSTM layer's input.", {0, 0.999}},
+    {"dropout", &S::dropout, "0.2", "The drop probability at each layer's input.", {0, 0.999}},
+    {"recurrent_dropout", &S::recurrent_dropout, "0",
+     "The same for the state that a layer reads back, with one mask for each sentence.", {0, 0.999}},
     {"output_dropout", &S::output_dropout, "0", "The drop probability at the softmax's input.",
      {0, 0.999}},
     {"word_dropout", &S::word_dropout, "0",
@@ -72,6 +83,9 @@ void add_training(Table& table) {
      {"sentence", "token"}},
     {"label_smoothing", &S::label_smoothing, "0",
      "The share of each label that is spread over the whole vocabulary.", {0, 0.999}},
+    {"consistency_weight", &S::consistency_weight, "0",
+     "Run each sentence twice, and penalise the divergence between the passes (R-Drop). Try 5.",
+     {0, 1000}},
     {"moving_average", &S::moving_average, "0",
      "Evaluate and translate with an average of the weights that has this decay, such as 0.999.",
      {0, 0.999999}},

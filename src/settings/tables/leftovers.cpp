@@ -18,7 +18,6 @@ void add_leftovers(Table& table) {
     {"num_intra_threads", &S::num_intra_threads, "0"},
   });
   table.add("Accepted from tensorflow/nmt, only at the default", kTrain, Role::kUnsupported, {
-    {"unit_type", &S::unit_type, "lstm", "Baton has LSTM cells only."},
     {"use_char_encode", &S::use_char_encode, "false", "Baton reads tokens, not bytes."},
     {"language_model", &S::language_model, "false", "Baton trains translation models only."},
     {"num_sampled_softmax", &S::num_sampled_softmax, "0", "Baton computes the full softmax."},

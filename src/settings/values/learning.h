@@ -11,12 +11,13 @@ namespace baton::settings {
 struct LearningSettings {
   // The network. The depths of both sides are always filled in.
   std::string preset, hparams_path;
-  int num_units{}, num_layers{};
+  int num_units{}, num_layers{}, attention_heads{};
   std::optional<int> num_encoder_layers, num_decoder_layers;
-  std::string encoder_type, attention, attention_architecture, init_op;
+  std::string unit_type, encoder_type, attention, attention_architecture, init_op;
   bool share_vocab{}, residual{}, output_attention{}, pass_hidden_state{};
-  bool tie_embeddings{};
-  double dropout{}, output_dropout{}, word_dropout{}, forget_bias{}, init_weight{};
+  bool tie_embeddings{}, join_directions{}, pad_units{};
+  double dropout{}, output_dropout{}, word_dropout{}, recurrent_dropout{}, forget_bias{},
+      init_weight{};
 
   // Training. The rate is always filled in.
   std::string optimizer, decay_scheme, warmup_scheme;
@@ -27,7 +28,8 @@ struct LearningSettings {
   std::string loss_per, dev_metric, init_from;
   bool init_weights_only{};
   std::optional<double> weight_decay;
-  double label_smoothing{}, adam_beta1{}, adam_beta2{}, adam_epsilon{}, moving_average{};
+  double label_smoothing{}, consistency_weight{};
+  double adam_beta1{}, adam_beta2{}, adam_epsilon{}, moving_average{};
   double min_learning_rate{}, plateau_factor{};
   int plateau_patience{}, early_stopping{};
 

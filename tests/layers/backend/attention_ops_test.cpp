@@ -174,5 +174,14 @@ TEST_P(AttentionOps, ScoreWeightsAndTheirGradient) {
   }
 }
 
+TEST_P(AttentionOps, MeanOfHeads) {
+  for (const std::int64_t length : {1, 7, 300}) {
+    check(fmt::format("MeanOfHeads S={}", length), 1, [&](OpCase& c) {
+      c.run(op::MeanOfHeads{c.given("alignments", c.fp32(5, 3 * length)),
+                            c.output("mean", c.fp32(5, length))});
+    });
+  }
+}
+
 }  // namespace
 }  // namespace baton::testing

@@ -76,5 +76,28 @@ TEST_P(ShardOps, ShardGradient) {
   }
 }
 
+TEST_P(ShardOps, SumsAndGradientOfTwins) {
+  for (const Size& one : kSizes) {
+    const Size s{2 * one.rows, one.words, one.padded};
+    check(fmt::format("twins words={}", s.words), 2, [&](OpCase& c) {
+      const Tensor logits = c.given("logits", c.work(s.rows, s.padded),
+                                    [&](std::int64_t row, std::int64_t col, double noise) {
+                                      return col >= s.words ? 500.0 : 3 * (row % 3 + noise);
+                                    });
+      const Tensor labels = c.given("labels", c.ints(1, s.rows), [&](auto, std::int64_t row, auto) {
+        return row / 2 == 1 ? -1 : below(s.words, noise_at(1, row / 2, 0));
+      });
+      const op::LogitShard shard{logits, 0, s.words, labels};
+      const Tensor sums = c.output("sums", c.fp32(s.rows, op::kPairSums));
+      c.run(op::ShardSums{shard, sums});
+      c.run(op::JoinShards{sums, labels, sums, c.output("losses", c.fp32(1, s.rows))});
+      c.run(op::PairGradient{
+          {shard, sums, s.words, c.object("step", StepInputs{.loss_weight = 1.0F / 24}),
+           c.object("state", TrainState{.loss_scale = 1024}), c.option("smoothing") ? 0.25F : 0},
+          5});
+    });
+  }
+}
+
 }  // namespace
 }  // namespace baton::testing

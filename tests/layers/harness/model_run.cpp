@@ -32,7 +32,9 @@ Parameters random_parameters(const Model& model, DType type) {
   for (const ParameterSpec& spec : model.parameters()) {
     const auto cols = static_cast<double>(spec.cols);
     const double scale = spec.table || spec.rows == 1 ? 0.6 : 2.5 / std::sqrt(cols);
-    const double centre = spec.name == "attention/gain" ? 1.5 : 0;
+    const double centre = spec.name == "attention/gain"  ? 1.5
+                          : spec.name.ends_with("/gain") ? 1
+                                                         : 0;
     Matrix& values = parameters.emplace_back(spec.rows, spec.cols);
     for (std::int64_t r = 0; r < spec.rows; ++r) {
       for (std::int64_t c = 0; c < spec.cols; ++c) {
@@ -61,13 +63,18 @@ std::string describe(const ModelConfig& config) {
   constexpr std::array kEncoders{"uni", "bi", "gnmt"};
   constexpr std::array kAttentions{"none", "luong", "scaled_luong", "bahdanau", "normed_bahdanau"};
   constexpr std::array kArchitectures{"standard", "gnmt", "gnmt_v2"};
+  constexpr std::array kCells{"lstm", "gru", "layer_norm_lstm"};
   const auto flag = [](bool on, const char* name) { return on ? fmt::format(" {}", name) : ""; };
   return fmt::format("encoder={} attention={} architecture={} layers={}+{} units={} dropout={}",
                      kEncoders.at(static_cast<int>(config.encoder)),
                      kAttentions.at(static_cast<int>(config.attention)),
                      kArchitectures.at(static_cast<int>(config.architecture)),
                      config.encoder_layers, config.decoder_layers, config.units, config.dropout) +
-         flag(config.residual, "residual") + flag(config.share_vocabulary, "share_vocabulary") +
+         fmt::format(" {} heads={} recurrent_dropout={} consistency_weight={}",
+                     kCells.at(static_cast<int>(config.unit_type)), config.attention_heads,
+                     config.recurrent_dropout, config.consistency_weight) +
+         flag(config.join_directions, "join_directions") + flag(config.residual, "residual") +
+         flag(config.share_vocabulary, "share_vocabulary") +
          flag(config.pretrained_source, "pretrained_source") +
          flag(config.pretrained_target, "pretrained_target") +
          flag(!config.output_attention, "no_output_attention") +

@@ -201,7 +201,7 @@ bool OpCase::multiplies() const {
 double OpCase::tolerance_for(const Slot& slot) const {
   // These may round what they pass between their stages to the working type.
   const bool staged = any_is<op::LstmStep, op::LstmStepBackward, op::LstmForward, op::Attend,
-                             op::AttendBackward, op::MemoryBackward>(operations_);
+                             op::AttendBackward, op::MemoryBackward, op::CellMath>(operations_);
   return tolerance_of(staged && slot.stored != DType::kI32 ? scenario_.work : slot.stored);
 }
 

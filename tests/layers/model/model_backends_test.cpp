@@ -109,6 +109,19 @@ TEST_P(Models, MatchTheReferenceWithoutTraining) {
   for (const ModelConfig& config : families(32)) compare(config, 5, {.training = false});
 }
 
+TEST_P(Models, MatchTheReferenceWithOtherCellsHeadsAndLosses) {
+  for (const int units : {14, 64}) {
+    std::vector<ModelConfig> list = families(units);
+    list[0].unit_type = list[1].unit_type = UnitType::kGru;
+    list[1].attention_heads = list[2].attention_heads = 2;
+    list[2].unit_type = list[3].unit_type = UnitType::kLayerNormLstm;
+    list[1].recurrent_dropout = list[4].recurrent_dropout = 0.25F;
+    list[1].consistency_weight = list[4].consistency_weight = 5;
+    for (const ModelConfig& config : list) compare(config, 5, {.few_shapes = units == 64});
+    compare(list[1], 5, {.training = false});
+  }
+}
+
 // The rest take the sizes at which a GPU may fuse the input-feeding loop or the softmax.
 
 ModelConfig feeding(int units) {

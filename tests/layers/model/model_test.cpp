@@ -58,9 +58,26 @@ std::vector<ModelConfig> variations(const ModelConfig& family) {
   return list;
 }
 
+/// The other cells, heads, joined directions and recurrent dropout, dealt out over the variations
+/// so that each variation meets each cell in some family.
+std::vector<ModelConfig> with_other_parts(const std::vector<ModelConfig>& plain, int family) {
+  std::vector<ModelConfig> list;
+  for (int i = family % 2; i < std::ssize(plain); i += 2) {
+    ModelConfig& config = list.emplace_back(plain[i]);
+    config.unit_type = static_cast<UnitType>((i + family / 2) % 3);
+    config.units = 6;
+    if (config.attention != AttentionType::kNone)
+      config.attention_heads = 1 + (i / 2 + family / 3) % 3;
+    config.join_directions = config.encoder == EncoderType::kBi && config.encoder_layers == 4;
+    if (config.unit_type == UnitType::kLstm || family % 4 < 2) config.recurrent_dropout = 0.3F;
+  }
+  return list;
+}
+
 std::vector<ModelConfig> all_models() {
   using enum AttentionType;
   std::vector<ModelConfig> list;
+  int families = 0;
   for (const auto encoder : {EncoderType::kUni, EncoderType::kBi, EncoderType::kGnmt}) {
     for (const auto attention : {kNone, kLuong, kScaledLuong, kBahdanau, kNormedBahdanau}) {
       for (const auto kind :
@@ -72,7 +89,9 @@ std::vector<ModelConfig> all_models() {
                                       .encoder = encoder,
                                       .attention = attention,
                                       .architecture = kind});
+        const auto others = with_other_parts(more, families++);
         list.insert(list.end(), more.begin(), more.end());
+        list.insert(list.end(), others.begin(), others.end());
       }
     }
   }
@@ -108,23 +127,29 @@ void check_gradients(const Subject& subject, const RunOptions& options, bool all
   const Outcome outcome = run.run(subject.batch.pairs());
   for (ParameterId id = 0; id < std::ssize(subject.parameters); ++id) {
     const ParameterSpec& spec = subject.model.parameters()[id];
-    Matrix ahead = subject.parameters[id];
-    Matrix behind = ahead;
+    const auto direction = [&](std::int64_t r, std::int64_t c) { return noise_at(~id, r, c); };
     double slope = 0;
     for (std::int64_t r = 0; r < spec.rows; ++r) {
-      const bool frozen = spec.table && r >= spec.trainable_rows;
-      for (std::int64_t c = 0; c < spec.cols; ++c) {
-        // A frozen row stays put, so any gradient that it has shows as an error.
-        const double direction = noise_at(~id, r, c);
-        ahead(r, c) += frozen ? 0 : kStep * direction;
-        behind(r, c) -= frozen ? 0 : kStep * direction;
-        slope += outcome.gradients[id](r, c) * direction;
-      }
+      for (std::int64_t c = 0; c < spec.cols; ++c)
+        slope += outcome.gradients[id](r, c) * direction(r, c);
     }
-    run.set_parameter(id, ahead);
-    const double higher = run.loss();
-    run.set_parameter(id, behind);
-    const double measured = (higher - run.loss()) / (2 * kStep);
+    const auto loss_at = [&](double step) {
+      // A frozen row stays put, so any gradient that it has shows as an error.
+      Matrix moved = subject.parameters[id];
+      for (std::int64_t r = 0; r < (spec.table ? spec.trainable_rows : spec.rows); ++r) {
+        for (std::int64_t c = 0; c < spec.cols; ++c) moved(r, c) += step * direction(r, c);
+      }
+      run.set_parameter(id, moved);
+      return run.loss();
+    };
+    const auto difference = [&](double step) {
+      return (loss_at(step) - loss_at(-step)) / (2 * step);
+    };
+    double measured = difference(kStep);
+    // Normalising a few units curves the loss so much that the error of second order would show.
+    if (subject.model.config().unit_type == UnitType::kLayerNormLstm) {
+      measured = (4 * measured - difference(2 * kStep)) / 3;
+    }
     run.set_parameter(id, subject.parameters[id]);
     EXPECT_NEAR(slope, measured, 1e-8 + 1e-6 * std::abs(measured)) << spec.name;
     EXPECT_TRUE(!all_matter || measured != 0) << spec.name;
@@ -166,29 +191,45 @@ TEST(Wiring, GivesTheLossOfTheNaiveModel) {
   }
 }
 
-TEST(LabelSmoothing, GivesTheGradientOfTheSmoothedLossAndReportsThePlainOne) {
+/// The gradient is that of the whole loss, and the plain cross-entropy is what is reported.
+void expect_gradient_of_whole_loss(const ModelConfig& config, const RunOptions& options = {}) {
+  SCOPED_TRACE(describe(config));
   constexpr double kStep = 1e-5;
-  const Subject subject(
-      {.source_vocabulary = 7, .target_vocabulary = 9, .units = 3, .label_smoothing = 0.25F},
-      kUnequal);
+  const Subject subject(config, kUnequal);
   expect_naive_loss(subject, true);
   const StepInputs step{ModelRun::kDropoutKey};
   const auto pairs = subject.batch.pairs();
-  const Outcome outcome = subject.run({});
+  const Outcome outcome = subject.run(options);
   for (ParameterId id = 0; id < std::ssize(subject.parameters); ++id) {
-    const auto smoothed_loss = [&](double shift) {
+    const auto whole_loss = [&](double shift) {
       Parameters moved = subject.parameters;
       moved[id](0, 1) += shift;
       double sum = 0;
       for (int i = 0; i < std::ssize(pairs); ++i) {
-        sum += reference::naive_loss(subject.model, moved, pairs[i], i, &step, 0.25);
+        sum += reference::naive_loss(subject.model, moved, pairs[i], i, &step, true);
       }
       return sum * (1 / static_cast<float>(pairs.size()));
     };
-    EXPECT_NEAR(outcome.gradients[id](0, 1),
-                (smoothed_loss(kStep) - smoothed_loss(-kStep)) / (2 * kStep), 1e-7)
+    EXPECT_NEAR(outcome.gradients[id](0, 1), (whole_loss(kStep) - whole_loss(-kStep)) / (2 * kStep),
+                1e-7)
         << subject.model.parameters()[id].name;
   }
+}
+
+TEST(Losses, LabelSmoothingChangesOnlyTheGradient) {
+  expect_gradient_of_whole_loss(
+      {.source_vocabulary = 7, .target_vocabulary = 9, .units = 3, .label_smoothing = 0.25F});
+}
+
+TEST(Losses, ConsistencyAddsTheDivergenceOfTwoPassesToTheGradient) {
+  ModelConfig config{
+      .source_vocabulary = 7, .target_vocabulary = 9, .units = 4, .consistency_weight = 5};
+  expect_gradient_of_whole_loss(config);
+  config.attention = AttentionType::kLuong;
+  config.tie_embeddings = true;
+  config.label_smoothing = config.word_dropout = config.output_dropout = 0.25F;
+  expect_gradient_of_whole_loss(config, {.micro_batches = 3, .few_shapes = true});
+  expect_gradient_of_whole_loss(config, {.micro_batches = 7, .loss_scale = 64});
 }
 
 TEST(MicroBatches, AddUpToTheWholeBatchWithDropoutOn) {
@@ -225,6 +266,11 @@ TEST(Model, RefusesImpossibleSettings) {
   refuses("one unit", {.units = 0});
   refuses("dropout", {.dropout = 1});
   refuses("dropout", {.word_dropout = 1});
+  refuses("dropout", {.recurrent_dropout = 1});
+  refuses("divide the units", {.attention = AttentionType::kLuong, .attention_heads = 3});
+  refuses("need attention", {.attention_heads = 2});
+  refuses("directions to join", {.encoder = EncoderType::kBi, .join_directions = true});
+  refuses("needs dropout", {.dropout = 0, .consistency_weight = 1});
   refuses("tied", {.pretrained_target = true, .tie_embeddings = true});
   refuses("end words", {.end_word = 9});
   refuses("shared vocabulary", {.share_vocabulary = true});

@@ -124,6 +124,17 @@ void run(const op::MemoryBackward& backward) {
   d_weights.store(backward.d_score_weights);
 }
 
+void run(const op::MeanOfHeads& heads) {
+  Matrix mean(heads.mean.rows, heads.mean.cols);
+  const double share = 1.0 * mean.cols / heads.alignments.cols;
+  for (std::int64_t r = 0; r < mean.rows; ++r) {
+    for (std::int64_t c = 0; c < heads.alignments.cols; ++c) {
+      mean(r, c % mean.cols) += share * get(heads.alignments, r, c);
+    }
+  }
+  mean.store(heads.mean);
+}
+
 void run(const op::ScoreWeights& score) {
   const double norm = norm_of(score.direction, score.gain);
   for (std::int64_t u = 0; u < score.weights.cols; ++u) {

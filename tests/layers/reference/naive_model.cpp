@@ -50,6 +50,12 @@ double sigmoid(double x) {
   return 1 / (1 + std::exp(-x));
 }
 
+/// Part `index` of `count` equal ones.
+Vector part(const Vector& whole, int index, int count) {
+  const std::int64_t size = std::ssize(whole) / count;
+  return {whole.begin() + index * size, whole.begin() + (index + 1) * size};
+}
+
 struct State {
   Vector c;
   Vector h;
@@ -63,33 +69,33 @@ class NaiveModel {
     for (std::size_t id = 0; id < parameters.size(); ++id) {
       const std::string& name = model.parameters()[id].name;
       parameters_[name] = &parameters[id];
-      // Dropout sites count the LSTM layers in the order of their parameters, then the softmax.
-      if (name.ends_with("/weights") && name != "softmax/weights") sites_.emplace(name, layers_++);
+      // Dropout sites count the layers in the order of their parameters, then the softmax.
+      if (name.starts_with("encoder/") || name.starts_with("decoder/")) {
+        sites_.emplace(name.substr(0, name.rfind('/')), sites_.size());
+      }
     }
   }
 
-  double loss(const SentencePair& pair, double smoothing) {
+  /// The distribution of each target word.
+  Sequence predict(const SentencePair& pair) {
     Sequence source;
     for (int s = 0; s < std::ssize(pair.source); ++s) {
       source.push_back(embed(Side::kSource, pair.source[s], s));
     }
     encode(source);
     start_decoder();
-    double sum = 0;
+    Sequence distributions;
     for (int t = 0; t <= std::ssize(pair.target); ++t) {
       const Vector input =
           embed(Side::kTarget, t == 0 ? config_.start_word : pair.target[t - 1], t);
       const bool gnmt = attends() && config_.architecture != Architecture::kStandard;
       const Vector output = gnmt ? gnmt_step(input, t) : standard_step(input, t);
-      const int label = t < std::ssize(pair.target) ? pair.target[t] : config_.end_word;
       const Matrix& weights =
           config_.tie_embeddings ? table(Side::kTarget) : matrix("softmax/weights");
-      const Vector kept = dropped(output, config_.output_dropout, layers_, t);
-      const Vector probabilities = softmax(times(weights, kept));
-      sum -= (1 - smoothing) * std::log(probabilities.at(label));
-      for (const double p : probabilities) sum -= smoothing * std::log(p) / probabilities.size();
+      const Vector kept = dropped(output, config_.output_dropout, sites_.size(), t);
+      distributions.push_back(softmax(times(weights, kept)));
     }
-    return sum;
+    return distributions;
   }
 
  private:
@@ -113,16 +119,55 @@ class NaiveModel {
     return lost ? zeros_ : row(table(side), word);
   }
 
+  void gru(const std::string& name, const Vector& x, Vector h, State& state) const {
+    const auto layer = [&](const std::string& which) {
+      return add(times(matrix(name + which + "_weights"), join(x, h)),
+                 matrix(name + which + "_bias").values);
+    };
+    const Vector gates = layer("/gate");
+    for (int u = 0; u < config_.units; ++u) h[u] *= sigmoid(gates[u]);
+    const Vector candidate = layer("/candidate");
+    for (int u = 0; u < config_.units; ++u) {
+      const double update = sigmoid(gates[config_.units + u]);
+      state.h[u] = update * state.h[u] + (1 - update) * std::tanh(candidate[u]);
+    }
+  }
+
+  Vector normalised(const std::string& name, int index, Vector x) const {
+    const double mean = std::accumulate(x.begin(), x.end(), 0.0) / x.size();
+    for (double& value : x) value -= mean;
+    const double deviation = std::sqrt(dot(x, x) / x.size() + 1e-12F);
+    const Vector gain = part(matrix(name + "/gain").values, index, 5);
+    for (std::size_t u = 0; u < x.size(); ++u) x[u] *= gain[u] / deviation;
+    return add(x, part(matrix(name + "/shift").values, index, 5));
+  }
+
+  void lstm(const std::string& name, const Vector& x, const Vector& h, State& state) const {
+    const bool normed = config_.unit_type == UnitType::kLayerNormLstm;
+    const Vector sums = times(matrix(name + "/weights"), join(x, h));
+    Sequence gates;
+    for (int k = 0; k < 4; ++k) {
+      gates.push_back(normed ? normalised(name, k, part(sums, k, 4))
+                             : part(add(sums, matrix(name + "/bias").values), k, 4));
+    }
+    for (int u = 0; u < config_.units; ++u) {
+      state.c[u] = sigmoid(gates[1][u] + config_.forget_bias) * state.c[u] +
+                   sigmoid(gates[0][u]) * std::tanh(gates[2][u]);
+    }
+    if (normed) state.c = normalised(name, 4, state.c);
+    for (int u = 0; u < config_.units; ++u)
+      state.h[u] = sigmoid(gates[3][u]) * std::tanh(state.c[u]);
+  }
+
   Vector cell(const std::string& name, const Vector& input, int position, bool residual,
               State& state) const {
-    const Vector kept = dropped(input, config_.dropout, sites_.at(name + "/weights"), position);
-    const Vector gates =
-        add(times(matrix(name + "/weights"), join(kept, state.h)), matrix(name + "/bias").values);
-    const int units = config_.units;
-    for (int u = 0; u < units; ++u) {
-      state.c[u] = sigmoid(gates[units + u] + config_.forget_bias) * state.c[u] +
-                   sigmoid(gates[u]) * std::tanh(gates[2 * units + u]);
-      state.h[u] = sigmoid(gates[3 * units + u]) * std::tanh(state.c[u]);
+    const std::uint32_t site = sites_.at(name);
+    const Vector x = dropped(input, config_.dropout, site, position);
+    const Vector h = dropped(state.h, config_.recurrent_dropout, recurrent_dropout_site(site), 0);
+    if (config_.unit_type == UnitType::kGru) {
+      gru(name, x, h, state);
+    } else {
+      lstm(name, x, h, state);
     }
     return residual ? add(state.h, input) : state.h;
   }
@@ -138,11 +183,16 @@ class NaiveModel {
     return words;
   }
 
-  /// Two stacks, which meet only at the top.
+  /// Two stacks, which meet only at the top unless they are joined.
   Sequence both_ways(const Sequence& source, int depth, int residual_layers) {
     Sequence forward = source;
     Sequence backward = source;
     for (int l = 1; l <= depth; ++l) {
+      for (std::size_t s = 0; s < source.size() && l > 1 && config_.join_directions; ++s) {
+        const Vector ahead = forward[s];
+        forward[s] = join(ahead, backward[s]);
+        backward[s] = join(backward[s], ahead);
+      }
       forward = encoder_layer("forward", l, forward, l > depth - residual_layers);
       backward = encoder_layer("backward", l, backward, l > depth - residual_layers);
     }
@@ -180,7 +230,11 @@ class NaiveModel {
                 config_.residual && layer >= first_residual, states_.at(layer - 1));
   }
 
-  double score(const Vector& query, const Vector& key) const {
+  double score(const Vector& query, const Vector& key, int head) const {
+    const auto dot = [&](const Vector& a, const Vector& b) {
+      const int heads = config_.attention_heads;
+      return reference::dot(part(a, head, heads), part(b, head, heads));
+    };
     const AttentionType type = config_.attention;
     if (type == AttentionType::kLuong) return dot(query, key);
     if (type == AttentionType::kScaledLuong)
@@ -190,13 +244,15 @@ class NaiveModel {
     if (normed) sum = add(sum, matrix("attention/bias").values);
     for (double& value : sum) value = std::tanh(value);
     const Vector& v = matrix("attention/direction").values;
-    return dot(v, sum) * (normed ? matrix("attention/gain")(0, 0) / std::sqrt(dot(v, v)) : 1);
+    return dot(v, sum) *
+           (normed ? matrix("attention/gain")(0, 0) / std::sqrt(reference::dot(v, v)) : 1);
   }
 
-  Vector context_for(const Vector& query) const {
+  /// The memory under one head's alignment.
+  Vector context_for(const Vector& query, int head) const {
     Vector scores;
     for (const Vector& word : memory_) {
-      scores.push_back(score(query, times(matrix("attention/keys"), word)));
+      scores.push_back(score(query, times(matrix("attention/keys"), word), head));
     }
     const Vector alignment = softmax(scores);
     Vector context(memory_[0].size());
@@ -206,19 +262,30 @@ class NaiveModel {
     return context;
   }
 
+  /// Each head gives its own part of the context, or of what `mix` makes of that.
+  Vector attend(const Vector& query, const Matrix* mix) const {
+    Vector joined;
+    for (int head = 0; head < config_.attention_heads; ++head) {
+      const Vector context = context_for(query, head);
+      joined = join(joined, part(mix != nullptr ? times(*mix, context) : context, head,
+                                 config_.attention_heads));
+    }
+    return joined;
+  }
+
   Vector standard_step(const Vector& embedding, int t) {
     Vector output = join(embedding, fed_);
     for (int l = 1; l <= config_.decoder_layers; ++l) output = decoder_layer(l, output, t);
     if (!attends()) return output;
     fed_ = add(times(matrix("attention/mix_state"), output),
-               times(matrix("attention/mix_context"), context_for(output)));
+               attend(output, &matrix("attention/mix_context")));
     return config_.output_attention ? fed_ : output;
   }
 
   Vector gnmt_step(const Vector& embedding, int t) {
     const Vector previous = fed_;
     Vector output = decoder_layer(1, join(embedding, previous), t);
-    fed_ = context_for(output);
+    fed_ = attend(output, nullptr);
     const Vector& context = config_.architecture == Architecture::kGnmt ? previous : fed_;
     for (int l = 2; l <= config_.decoder_layers; ++l) {
       output = decoder_layer(l, join(output, context), t);
@@ -232,7 +299,6 @@ class NaiveModel {
   const StepInputs* step_;
   std::map<std::string, const Matrix*> parameters_;
   std::map<std::string, std::uint32_t> sites_;
-  std::uint32_t layers_ = 0;
   Sequence memory_;
   std::vector<State> states_;  // The encoder's final ones, and then the decoder's.
   Vector fed_;                 // What the next position reads beside its word.
@@ -242,8 +308,30 @@ class NaiveModel {
 
 double naive_loss(const Model& model, const std::vector<Matrix>& parameters,
                   const SentencePair& pair, std::int32_t sentence, const StepInputs* step,
-                  double smoothing) {
-  return NaiveModel(model, parameters, sentence, step).loss(pair, smoothing);
+                  bool whole) {
+  const ModelConfig& config = model.config();
+  const double smoothing = whole ? config.label_smoothing : 0;
+  const int count = config.consistency_weight > 0 ? 2 : 1;
+  std::vector<Sequence> passes;
+  passes.reserve(count);
+  for (int pass = 0; pass < count; ++pass) {
+    passes.push_back(
+        NaiveModel(model, parameters, place_of_pass(sentence, pass), step).predict(pair));
+  }
+  double sum = 0;
+  for (int pass = 0; pass < count; ++pass) {
+    for (int t = 0; t <= std::ssize(pair.target); ++t) {
+      const Vector& p = passes[pass][t];
+      const Vector& q = passes[count - 1 - pass][t];
+      const int label = t < std::ssize(pair.target) ? pair.target[t] : config.end_word;
+      sum -= (1 - smoothing) * std::log(p.at(label));
+      for (std::size_t w = 0; w < p.size() && whole; ++w) {
+        sum -= smoothing * std::log(p[w]) / p.size();
+        sum += config.consistency_weight * p[w] * std::log(p[w] / q[w]) / 2;
+      }
+    }
+  }
+  return sum / count;
 }
 
 }  // namespace baton::reference

@@ -20,7 +20,11 @@ void run(const op::LstmBackward& backward);
 void run(const op::LstmWeightGradient& gradient);
 std::size_t reserve_bytes(const LstmShape& shape);
 
+// cells.cpp
+void run(const op::CellMath& math);
+
 // attention.cpp
+void run(const op::MeanOfHeads& heads);
 void run(const op::Attend& attend);
 void run(const op::AttendBackward& backward);
 void run(const op::MemoryBackward& backward);
@@ -31,6 +35,7 @@ void run(const op::ScoreWeightsBackward& backward);
 void run(const op::ShardSums& sums);
 void run(const op::JoinShards& join);
 void run(const op::ShardGradient& gradient);
+void run(const op::PairGradient& pair);
 
 // words.cpp
 void run(const op::CrossEntropy& loss);

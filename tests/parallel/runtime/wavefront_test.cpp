@@ -35,6 +35,18 @@ ModelConfig family(const std::string& name) {
   } else if (name == "plain_bi") {
     config.attention = AttentionType::kNone;
     config.residual = true;
+  } else if (name.ends_with("gru")) {
+    config.unit_type = UnitType::kGru;
+    config.attention_heads = 4;
+    config.recurrent_dropout = gnmt ? 0.2F : 0;
+  } else if (name == "joined_layer_norm") {
+    config.unit_type = UnitType::kLayerNormLstm;
+    config.encoder_layers = 4;
+    config.join_directions = true;
+    config.attention_heads = 2;
+  } else if (name == "consistent") {
+    config.recurrent_dropout = 0.2F;
+    config.consistency_weight = 5;
   }
   return config;
 }
@@ -75,8 +87,20 @@ TEST_P(WavefrontTest, GivesTheResultOfOneDevice) {
 
 INSTANTIATE_TEST_SUITE_P(Families, WavefrontTest,
                          ::testing::Values("tutorial", "iwslt15", "gnmt", "gnmt_lagged", "deep_bi",
-                                           "uneven_depths", "plain_bi"),
+                                           "uneven_depths", "plain_bi", "gru", "gnmt_gru",
+                                           "joined_layer_norm", "consistent"),
                          [](const auto& name) { return name.param; });
+
+TEST(OtherCellsAndLosses, GiveTheResultOfOneDeviceUnderDataAndPipelinePlans) {
+  for (const char* name : {"gnmt_gru", "joined_layer_norm", "consistent"}) {
+    SCOPED_TRACE(name);
+    const Model model(regularised(family(name), false));
+    expect_like_one_device(model,
+                           {balanced(model, Strategy::kData, 3),
+                            balanced(model, Strategy::kPipeline, 3), hybrid(model, 3, 2)},
+                           {.steps = 5});
+  }
+}
 
 /// Adam's first updates magnify rounding, so plans are compared from a state with some history.
 Snapshot warm_up(const Model& model, const TrainingOptions& options) {
@@ -164,6 +188,10 @@ void expect_graphs_like_the_cpu(const JobOptions& job) {
   expect_like_one_device(gnmt, {dealt_plan(gnmt, 4, 3, 3)}, recipe);
   const Model tied(regularised(family("iwslt15"), true));
   expect_like_one_device(tied, {hybrid(tied, kManySlices, 2)}, recipe);
+  ModelConfig config = family("gru");
+  config.consistency_weight = 5;
+  const Model twice(config);
+  expect_like_one_device(twice, {dealt_plan(twice, 2, 3, 2)}, recipe);
 }
 
 TEST(Wavefront, RunsOnMockGpusWithGraphs) {

@@ -331,7 +331,7 @@ TEST_F(Importing, GivesAModelThatResumesAndFineTunes) {
 
 TEST_F(Importing, RefusesModelsThatBatonLacks) {
   for (const auto& [key, value] : std::map<std::string, std::string>{
-           {"unit_type", R"("gru")"}, {"source_reverse", "true"}, {"language_model", "true"}}) {
+           {"unit_type", R"("nas")"}, {"source_reverse", "true"}, {"language_model", "true"}}) {
     hparams_[key] = value;
     save();
     expect_refusal({key, "hparams"});
@@ -421,7 +421,7 @@ TEST_P(RealCheckpoints, GiveThePerplexityAndGreedyOutputOfTensorflow) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Importing, RealCheckpoints,
-                         ::testing::Values("plain", "bi-luong", "gnmt"));
+                         ::testing::Values("plain", "bi-luong", "gnmt", "gru", "layer-norm"));
 
 }  // namespace
 }  // namespace baton::testing

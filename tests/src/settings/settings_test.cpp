@@ -151,7 +151,7 @@ TEST(Flags, ThatBatonLacksAreNotedOrRefused) {
   EXPECT_THAT(notices(resolve({"--unit_type=lstm", "--num_workers=1"})), IsEmpty());
   EXPECT_THAT(notices(resolve({"--time_major=false"})),
               ::testing::ElementsAre(HasSubstr("--time_major has no effect")));
-  expect_refusal({"--unit_type=gru"}, {"--unit_type", "gru"});
+  expect_refusal({"--unit_type=nas"}, {"--unit_type", "nas"});
   expect_refusal({"--num_sampled_softmax=512"}, {"--num_sampled_softmax"});
   expect_refusal({"--language_model"}, {"--language_model"});
   expect_refusal({"--num_workers=4"}, {"--num_workers"});

@@ -219,6 +219,19 @@ void run(const op::MemoryBackward& backward) {
                [&](std::int64_t sentence) { sentence_backward(backward, sentence); });
 }
 
+void run(const op::MeanOfHeads& heads) {
+  const std::int64_t length = heads.mean.cols;
+  const std::int64_t count = heads.alignments.cols / length;
+  for (std::int64_t row = 0; row < heads.mean.rows; ++row) {
+    const float* all = row_of(heads.alignments, row);
+    float* mean = row_of(heads.mean, row);
+    for (std::int64_t head = 0; head < count; ++head) {
+      combine(mean, length, head > 0 ? mean : nullptr, all + head * length);
+    }
+    scale(mean, length, 1 / static_cast<float>(count));
+  }
+}
+
 void run(const op::ScoreWeights& score) {
   const ScoreFactors factors(score.direction, score.gain);
   for (std::int64_t j = 0; j < score.weights.cols; ++j) {

@@ -24,7 +24,11 @@ op::Gemm product_of(const op::LstmStep& step);
 void finish(const op::LstmStep& step);
 void run(const op::LstmStepBackward& step);
 
+// cells.cpp
+void run(const op::CellMath& math);
+
 // attention.cpp
+void run(const op::MeanOfHeads& heads);
 void run(const op::Attend& attend);
 void run(const op::AttendBackward& backward);
 void run(const op::MemoryBackward& backward);
@@ -40,6 +44,7 @@ void run(const op::TopWords& top);
 void run(const op::ShardSums& sums);
 void run(const op::JoinShards& join);
 void run(const op::ShardGradient& gradient);
+void run(const op::PairGradient& pair);
 
 // update.cpp
 void run(const op::PrepareUpdate& prepare);

@@ -211,6 +211,18 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+/// A block for each row.
+__global__ void __launch_bounds__(kThreads) mean_of_heads(const op::MeanOfHeads op) {
+  const int length = op.mean.cols;
+  const int heads = op.alignments.cols / length;
+  await_inputs();
+  for (int s = threadIdx.x; s < length; s += kThreads) {
+    float sum = 0;
+    for (int h = 0; h < heads; ++h) sum += *at<float>(op.alignments, blockIdx.x, h * length + s);
+    *at<float>(op.mean, blockIdx.x, s) = sum / heads;
+  }
+}
+
 struct LaunchShape {
   int padded_length;
   bool staged;
@@ -230,6 +242,10 @@ LaunchShape launch_shape(const Queue& queue, const op::Memory& memory, std::int6
 }
 
 }  // namespace
+
+void launch(const Queue& queue, const op::MeanOfHeads& op) {
+  start(queue, mean_of_heads, {static_cast<unsigned>(op.mean.rows), kThreads}, op);
+}
 
 void launch(const Queue& queue, const op::Attend& op) {
   const op::Memory& memory = op.memory;

@@ -25,6 +25,8 @@ int compiled_architecture();
 
 void launch(const Queue& queue, const op::SumRows& op);
 void launch(const Queue& queue, const op::SumGroups& op);
+void launch(const Queue& queue, const op::CellMath& math);
+void launch(const Queue& queue, const op::MeanOfHeads& op);
 void launch(const Queue& queue, const op::Attend& op);
 void launch(const Queue& queue, const op::AttendBackward& op);
 void launch(const Queue& queue, const op::MemoryBackward& op);
@@ -34,6 +36,7 @@ void launch(const Queue& queue, const op::CrossEntropy& op);
 void launch(const Queue& queue, const op::ShardSums& op);
 void launch(const Queue& queue, const op::JoinShards& op);
 void launch(const Queue& queue, const op::ShardGradient& op);
+void launch(const Queue& queue, const op::PairGradient& op);
 void launch(const Queue& queue, const op::PrepareUpdate& op);
 void launch(const Queue& queue, const op::Draw& op);
 void launch(const Queue& queue, const op::MixWords& op);
