@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
@@ -25,16 +26,25 @@ constexpr std::size_t kLongestName = 80;
 constexpr std::string_view kSourceWords[] = {"source", "src", "original", "input", "nguồn", "gốc"};
 constexpr std::string_view kTargetWords[] = {
     "target", "tgt", "trg", "translation", "translated", "output", "reference", "dịch", "đích"};
-constexpr std::string_view kTextWords[] = {"text",    "sentence", "sentences", "sent",
-                                           "segment", "seg",      "phrase",    "string",
-                                           "content", "câu",      "bản",       "văn"};
+constexpr std::string_view kTextWords[] = {"text",   "sentence", "sent", "segment", "seg", "phrase",
+                                           "string", "content",  "câu",  "bản",     "văn"};
 constexpr std::string_view kLanguageWords[] = {"lang", "language", "ngôn", "ngữ"};
 
 /// Spellings in common use that ICU does not have.
 constexpr std::pair<const char*, const char*> kOtherSpellings[] = {
-    {"vn", "vi"},  {"viet", "vi"}, {"việt", "vi"}, {"tieng viet", "vi"}, {"tieng anh", "en"},
-    {"jp", "ja"},  {"cn", "zh"},   {"chi", "zh"},  {"cmn", "zh"},        {"kr", "ko"},
-    {"ger", "de"}, {"fre", "fr"},  {"dut", "nl"},  {"cz", "cs"}};
+    {"vn", "vi"},        {"viet", "vi"}, {"việt", "vi"},    {"tieng viet", "vi"},
+    {"tieng anh", "en"}, {"jp", "ja"},   {"cn", "zh"},      {"chi", "zh"},
+    {"cmn", "zh"},       {"kr", "ko"},   {"ger", "de"},     {"fre", "fr"},
+    {"dut", "nl"},       {"cz", "cs"},   {"vietnam", "vi"}, {"anh", "en"}};
+
+/// Besides the corpus's own, the languages in which a header may name a language.
+constexpr const char* kHeaderLanguages[] = {"en", "de", "es", "fr", "ja",
+                                            "ko", "pt", "ru", "vi", "zh"};
+
+/// A shorter spelling, such as "de", "it" or "anh", is also an everyday word.
+constexpr std::size_t kLongestCode = 3;
+/// More words than this are a sentence, and not a title.
+constexpr std::size_t kMostWords = 8;
 
 struct Word {
   std::string text;        ///< In lower case.
@@ -74,7 +84,9 @@ std::string joined(std::span<const Word> words) {
 }
 
 bool among(const Word& word, std::span<const std::string_view> list) {
-  return std::ranges::find(list, word.text) != list.end();
+  std::string_view singular = word.text;
+  if (singular.ends_with('s')) singular.remove_suffix(1);
+  return std::ranges::find(list, singular) != list.end();
 }
 
 bool is_heading_word(const Word& word) {
@@ -108,7 +120,6 @@ struct LanguageMatch {
 
 /// "English" scores 3, "English text" 2, and "en-US" or "English (UK)" 1.
 LanguageMatch match_language(const Words& words, const Spellings& spellings) {
-  constexpr std::size_t kMostWords = 8;
   LanguageMatch best;
   if (words.size() > kMostWords) return best;
   for (auto begin = words.begin(); begin != words.end(); ++begin) {
@@ -124,6 +135,53 @@ LanguageMatch match_language(const Words& words, const Spellings& spellings) {
     if (!is_heading_word(*begin)) break;
   }
   return best;
+}
+
+/// A language that is named among other words, as in "raw_en" and "Text in English".
+struct Mention {
+  std::size_t column = 0;
+  bool by_name = false;  ///< And not by a code.
+  std::string frame;     ///< The other words.
+};
+
+std::optional<Mention> find_mention(const Words& words, const Spellings& spellings) {
+  if (words.size() > kMostWords) return std::nullopt;
+  for (auto begin = words.begin(); begin != words.end(); ++begin) {
+    for (auto end = words.end(); end != begin; --end) {
+      const std::string spelling = joined({begin, end});
+      if (!spellings.contains(spelling)) continue;
+      return Mention{.by_name = spelling.size() > kLongestCode,
+                     .frame = joined({words.begin(), begin}) + '/' + joined({end, words.end()})};
+    }
+  }
+  return std::nullopt;
+}
+
+/// A sentence and its translation speak of the same language, so cells that each speak of another
+/// are titles. Codes may be chance words, and count only if all else in the titles is the same.
+ColumnNames::Match match_mentions(std::span<const std::string> names,
+                                  const std::array<Spellings, 2>& spellings) {
+  std::array<std::vector<Mention>, 2> mentions;
+  for (std::size_t column = 0; column < names.size(); ++column) {
+    const Words words = words_of(names[column]);
+    const std::array found = {find_mention(words, spellings[0]), find_mention(words, spellings[1])};
+    if (found[0].has_value() == found[1].has_value()) continue;
+    const std::size_t side = found[0] ? 0 : 1;
+    mentions[side].emplace_back(found[side].value()).column = column;
+  }
+  if (mentions[0].empty() || mentions[1].empty()) return {};
+  const Mention& source = mentions[0].front();
+  const Mention& target = mentions[1].front();
+  if (source.frame != target.frame && !(source.by_name && target.by_name)) return {};
+  const bool alone = mentions[0].size() + mentions[1].size() == 2;
+  return {alone ? ColumnNames::Match::kByLanguage : ColumnNames::Match::kAmbiguous,
+          {source.column, target.column}};
+}
+
+/// A language other than the two wanted. "id" and "no" are far more often titles of row numbers.
+bool is_other_language(const Words& words) {
+  const LanguageMatch match = match_language(words, all_languages());
+  return match.score > 1 && words.front().text != "id" && words.front().text != "no";
 }
 
 /// 2 for a name such as "Source text". "source_lang" may hold a code and not the text, so it has 1.
@@ -154,7 +212,7 @@ struct Best {
   void offer(int other_score, std::size_t other_column) {
     if (other_score > score) {
       *this = {other_score, other_column, false};
-    } else if (other_score == score && score > 0) {
+    } else if (other_score == score && score > 0 && other_column != column) {
       tied = true;
     }
   }
@@ -164,8 +222,7 @@ struct Best {
 
 ColumnNames::ColumnNames(const FormatOptions& options) : given_(options.names) {
   const std::array locales = {icu::Locale::createCanonical(options.languages[0].c_str()),
-                              icu::Locale::createCanonical(options.languages[1].c_str()),
-                              icu::Locale::getEnglish()};
+                              icu::Locale::createCanonical(options.languages[1].c_str())};
   for (std::size_t side = 0; side < 2; ++side) {
     tags_[side] = joined(words_of(options.languages[side]));
     std::string code = locales[side].getLanguage();
@@ -176,6 +233,7 @@ ColumnNames::ColumnNames(const FormatOptions& options) : given_(options.names) {
     Spellings& spellings = spellings_[side];
     spellings[tags_[side]] = spellings[code] = spellings[language.getISO3Language()] = code;
     for (const icu::Locale& reader : locales) spellings[name_in(language, reader)] = code;
+    for (const char* reader : kHeaderLanguages) spellings[name_in(language, reader)] = code;
     for (const auto& [spelling, meaning] : kOtherSpellings) {
       if (code == meaning) spellings[spelling] = code;
     }
@@ -203,15 +261,28 @@ int ColumnNames::score(std::string_view name, std::size_t side) const {
 ColumnNames::Match ColumnNames::find(std::span<const std::string> names) const {
   std::array<Best, 2> languages;
   std::array<Best, 2> roles;
+  bool other_language = false;
   for (std::size_t column = 0; column < names.size(); ++column) {
     const std::array scores = {score(names[column], 0), score(names[column], 1)};
     for (std::size_t side = 0; side < 2; ++side) {
       languages[side].offer(scores[side], column);
       if (scores[0] + scores[1] > 0 || !given_[0].empty()) continue;
-      roles[side].offer(std::max(match_role(words_of(names[column]), side),
-                                 match_role(words_of(last_key(names[column])), side)),
-                        column);
+      for (const std::string_view part :
+           {std::string_view(names[column]), last_key(names[column])}) {
+        const Words words = words_of(part);
+        roles[side].offer(match_role(words, side), column);
+        other_language = other_language || is_other_language(words);
+      }
     }
+  }
+  // Beside "source" and "target", a lone "en_score" is no text. With "vi_score" too, those might
+  // as well be tags like "en-US".
+  if (std::max(languages[0].score, languages[1].score) == 1 && roles[0].score > 1 &&
+      roles[1].score > 1) {
+    if (languages[0].score == languages[1].score) {
+      return {Match::kAmbiguous, {roles[0].column, roles[1].column}};
+    }
+    languages = {};
   }
   const bool by_language = languages[0].score + languages[1].score > 0;
   std::array<Best, 2> chosen = languages;
@@ -219,35 +290,47 @@ ColumnNames::Match ColumnNames::find(std::span<const std::string> names) const {
     // Beside "Vietnamese", the column "Translation" is the other language in either direction.
     if (chosen[side].score == 0) chosen[side] = roles[side];
     if (chosen[side].score == 0 && by_language) chosen[side] = roles[1 - side];
-    if (chosen[side].score == 0) return {};
+    if (chosen[side].score == 0)
+      return given_[0].empty() ? match_mentions(names, spellings_) : Match{};
   }
   const Columns columns = {chosen[0].column, chosen[1].column};
-  if (chosen[0].tied || chosen[1].tied) return {Match::kAmbiguous, columns};
+  // Beside "de" and "en", "source" says where a pair comes from, and is no third language.
+  const bool lacks_language =
+      by_language && other_language && languages[0].score * languages[1].score == 0;
+  if (chosen[0].tied || chosen[1].tied || lacks_language) return {Match::kAmbiguous, columns};
   if (columns[0] == columns[1]) return {};
   return {by_language ? Match::kByLanguage : Match::kByRole, columns};
 }
 
-bool ColumnNames::has_two_languages(std::span<const std::string> names) const {
+bool ColumnNames::names_languages(std::span<const std::string> names) const {
   std::set<std::string> codes;
   bool telling = false;
+  int titles = 0;
+  int mentions = 0;
   for (const std::string& name : names) {
     const Words words = words_of(name);
     LanguageMatch match = match_language(words, spellings_[0]);
     if (match.score == 0) match = match_language(words, spellings_[1]);
     const bool wanted = match.score > 0;
+    const bool by_name = joined(words).size() > kLongestCode;
+    titles += match.score > 1 && by_name ? 1 : 0;
+    mentions += find_mention(words, spellings_[0]) || find_mention(words, spellings_[1]) ? 1 : 0;
     if (!wanted) match = match_language(words, all_languages());
     if (match.score == 0) continue;
     codes.insert(match.code);
     // Many short words are some language's code: "de" and "to" are a pair from a glossary.
-    telling = telling || wanted || words.front().text.size() > 2;
+    const std::string& first = words.front().text;
+    telling = telling || (wanted ? first != "anh" : first.size() > 2);
   }
-  return codes.size() > 1 && telling;
+  // "English" beside "Meaning" is a title, but beside "Tiếng Anh" it is a translation.
+  return (codes.size() > 1 && telling) || (titles == 1 && mentions == 1);
 }
 
-bool contradicts(const ColumnNames::Match& header, const ColumnNames::Match& first_row) {
-  return header.kind == ColumnNames::Match::kByRole &&
-         first_row.kind == ColumnNames::Match::kByLanguage &&
-         (header.columns[0] < header.columns[1]) != (first_row.columns[0] < first_row.columns[1]);
+bool ColumnNames::contradicts(const Match& header, std::span<const std::string> row) const {
+  if (header.kind != Match::kByRole) return false;
+  const Match codes = find(row);
+  return codes.kind == Match::kByLanguage &&
+         (header.columns[0] < header.columns[1]) != (codes.columns[0] < codes.columns[1]);
 }
 
 bool are_row_numbers(std::span<const std::string_view> values) {
@@ -260,8 +343,8 @@ bool are_row_numbers(std::span<const std::string_view> values) {
 }
 
 bool is_placeholder(std::string_view name) {
-  constexpr std::string_view kStems[] = {"v",     "x",    "col",      "column",
-                                         "field", "text", "sentence", "cột"};
+  constexpr std::string_view kStems[] = {"v",    "x",        "col", "column", "field",
+                                         "text", "sentence", "cột", "unnamed"};
   std::string text = joined(words_of(name));
   const std::size_t stem = text.find_last_not_of("0123456789 ") + 1;
   if (stem == text.size()) return false;

@@ -36,18 +36,19 @@ class ColumnNames {
   /// How well `name` stands for the language of `side`: 0 is not at all, and more is better.
   int score(std::string_view name, std::size_t side) const;
 
-  /// Whether two of `names` are different languages, and so a header though `find` finds nothing.
-  bool has_two_languages(std::span<const std::string> names) const;
+  /// Whether `names` are a header though `find` finds nothing: two are different languages, or just
+  /// one is a language's name.
+  bool names_languages(std::span<const std::string> names) const;
+
+  /// Whether a header's roles disagree with language codes in a row below it, as "source" and
+  /// "target" do with "en" and "vi" under --src=vi.
+  bool contradicts(const Match& header, std::span<const std::string> row) const;
 
  private:
   std::array<std::string, 2> given_;
   std::array<std::string, 2> tags_;                              ///< --src and --tgt, as words.
   std::array<std::map<std::string, std::string>, 2> spellings_;  ///< Each with its language's code.
 };
-
-/// Whether a header's roles disagree with language codes in the first row below it, as "source" and
-/// "target" do with "en" and "vi" under --src=vi.
-bool contradicts(const ColumnNames::Match& header, const ColumnNames::Match& first_row);
 
 /// Whether `values` count up by one. A column "id" or "no" is then no Indonesian or Norwegian.
 bool are_row_numbers(std::span<const std::string_view> values);

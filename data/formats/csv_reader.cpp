@@ -51,6 +51,11 @@ void split(std::string_view line, char delimiter, std::vector<std::string>& cell
   cells.resize(count);
 }
 
+bool has_single_mark(std::string line) {
+  replace_all(line, "\"\"", "");
+  return line.find('"') != kNone;
+}
+
 }  // namespace
 
 std::size_t filled_width(const Row& row) {
@@ -131,7 +136,7 @@ bool CsvReader::read_row(Row& row) {
   const std::string* const line = line_ahead(0);
   if (line == nullptr) return false;
   row.line = reader_.line_number() - static_cast<std::int64_t>(ahead_.size() - used_) + 1;
-  row.unquoted = row.stray_quotes = false;
+  row.unquoted = row.stray_quotes = row.undoubled = false;
   std::size_t lines = 0;
   if (quotes_ != Quotes::kKeep && line->find('"') != kNone) {
     lines = parse(row, false);
@@ -139,11 +144,17 @@ bool CsvReader::read_row(Row& row) {
     if (lines > 0 && !all_quotes_ && lines_are_whole_rows(row, lines)) lines = 0;
     row.stray_quotes = lines == 0;
     seen_stray_ = seen_stray_ || row.stray_quotes;
+    seen_single_ = seen_single_ || has_single_mark(*line);
+    // readr's write_tsv quotes no cell, and doubles every mark all the same.
+    row.undoubled = row.stray_quotes && !all_quotes_ && !seen_single_;
   }
   if (lines > 0) {
     restore_needless_quotes(row);
   } else {
     split(*line, delimiter_, row.cells);
+    if (row.undoubled) {
+      for (std::string& cell : row.cells) replace_all(cell, "\"\"", "\"");
+    }
   }
   used_ += std::max<std::size_t>(lines, 1);
   return true;
@@ -185,6 +196,7 @@ bool CsvReader::lines_are_whole_rows(const Row& row, std::size_t lines) {
   for (std::size_t i = 0; i < lines; ++i) {
     const auto cells = static_cast<std::size_t>(std::ranges::count(*line_ahead(i), delimiter_)) + 1;
     if (lines == 1 && cells == row.cells.size()) return false;
+    if (line_ahead(i)->empty()) continue;
     if (cells != (width_ > 0 ? width_ : 2)) return false;
   }
   return true;

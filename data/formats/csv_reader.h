@@ -22,6 +22,7 @@ struct Row {
   std::int64_t line = 0;      ///< Where it starts.
   bool unquoted = false;      ///< Quotation marks were removed.
   bool stray_quotes = false;  ///< It has marks that no CSV writer would put there, which stay.
+  bool undoubled = false;     ///< Doubled marks outside any quoting were made single.
 };
 
 /// Streams the rows of delimited text. libcsv reads the quoting.
@@ -58,9 +59,10 @@ class CsvReader {
   std::vector<bool> quoted_;       ///< For each cell of the row that was parsed last.
 
   char delimiter_ = '\t';
-  std::size_t width_ = 0;    ///< The cells in the first rows that have no quotes. 0 is unknown.
-  bool all_quotes_ = false;  ///< Marks around a cell are never text.
-  bool seen_stray_ = false;  ///< The file was not written by a CSV writer.
+  std::size_t width_ = 0;     ///< The cells in the first rows that have no quotes. 0 is unknown.
+  bool all_quotes_ = false;   ///< Marks around a cell are never text.
+  bool seen_stray_ = false;   ///< The file was not written by a CSV writer.
+  bool seen_single_ = false;  ///< Some quotation mark was not doubled.
   bool quotes_all_text_ = false;
   std::int64_t quoted_cells_ = 0;
   std::int64_t bare_cells_ = 0;  ///< Those with text, in the rows read so far.

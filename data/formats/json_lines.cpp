@@ -19,6 +19,9 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr const char* kIsAnArray =
+    "is a JSON array of records; jq -c '.[]' turns it into JSON Lines";
+
 /// The plain values of one line. The key of a nested one is a path, such as "translation.en", and
 /// the items of an array have the keys 1, 2 and so on.
 struct Record {
@@ -56,7 +59,7 @@ class Flattener final : public Json::json_sax_t {
                    const Json::exception& /*error*/) override {
     return stop(fmt::format(
         "is not valid JSON at byte {}, near {}; JSON Lines has one whole object on each line, and "
-        "jq -c '.[]' makes it from a JSON array",
+        "jq -c . writes it so",
         byte, quote(token)));
   }
 
@@ -93,7 +96,7 @@ class Flattener final : public Json::json_sax_t {
 
   bool open(bool array) {
     if (levels_.size() == 1 && levels_.front().array) {
-      return stop("is a JSON array of records; jq -c '.[]' turns it into JSON Lines");
+      return stop(kIsAnArray);
     }
     if (levels_.size() == kMaxNesting) {
       return stop(fmt::format("is nested past the limit of {} levels", kMaxNesting));
@@ -118,6 +121,13 @@ class JsonLines final : public PairSource {
  public:
   JsonLines(LineReader reader, const FormatOptions& options, Notes& notes)
       : reader_(std::move(reader)), notes_(notes) {
+    // An array may be one line that is past the limit, or have its first record on the next line.
+    constexpr std::string_view kSpace = " \t\r\n";
+    const std::string_view start = reader_.peek();
+    const std::size_t second = start.find_first_not_of(kSpace, 1);
+    if (start.starts_with('[') && second < start.size() && start[second] == '{') {
+      throw InputError(reader_.name(), 1, kIsAnArray);
+    }
     find_keys(options);
   }
 
@@ -172,7 +182,9 @@ class JsonLines final : public PairSource {
     const ColumnNames names(options);
     const ColumnNames::Match match = names.find(keys);
     Columns columns = match.columns;
-    bool found = match.found() && !contradicts(match, names.find(sample_.front().values));
+    bool found = match.found() && std::ranges::none_of(sample_, [&](const Record& record) {
+                   return names.contradicts(match, record.values);
+                 });
     if (found && options.names[0].empty()) {
       found = !numbers_records(keys[columns[0]]) && !numbers_records(keys[columns[1]]);
     }

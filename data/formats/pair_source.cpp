@@ -1,5 +1,7 @@
 #include "data/formats/pair_source.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 #include <utility>
@@ -55,6 +57,21 @@ std::string format_suffix(const std::filesystem::path& path) {
   return lower.extension().string();
 }
 
+/// As in Excel's "CSV (Macintosh)". It has LF only inside quoted cells, unless an editor has added
+/// a last one.
+bool rows_end_in_cr(std::string_view start) {
+  const std::string_view inner = start.substr(0, start.find_last_not_of("\r\n") + 1);
+  const bool has_lf = inner.find('\n') != std::string_view::npos;
+  bool quoted = false;
+  bool has_cr = false;
+  for (const char c : inner) {
+    quoted = has_lf && quoted != (c == '"');
+    if (c == '\n' && !quoted) return false;
+    has_cr = has_cr || (c == '\r' && !quoted);
+  }
+  return has_cr && std::ranges::count(start, '\r') > 1;
+}
+
 }  // namespace
 
 std::unique_ptr<PairSource> open_paired_files(const std::filesystem::path& source,
@@ -66,13 +83,15 @@ std::unique_ptr<PairSource> open_pairs(const std::filesystem::path& path,
                                        const FormatOptions& options, Notes& notes) {
   LineReader reader(path);
   const std::string suffix = format_suffix(path);
-  std::string_view start = reader.peek();
-  // Excel's "CSV (Macintosh)" ends its rows with CR. An editor may have added a last LF.
-  const std::string_view inner = start.substr(0, start.find_last_not_of("\r\n") + 1);
-  if (inner.find('\n') == std::string_view::npos && inner.find('\r') != std::string_view::npos &&
-      std::ranges::count(start, '\r') > 1) {
-    reader.end_lines_at_cr();
+  constexpr std::string_view kBinary[] = {".parquet", ".arrow", ".feather", ".xlsx",
+                                          ".xls",     ".ods",   ".rds",     ".pkl"};
+  if (std::ranges::count(kBinary, suffix) > 0) {
+    throw InputError(
+        fmt::format("{}: {} files are not read; save it as CSV in UTF-8, or as JSON Lines",
+                    reader.name(), suffix));
   }
+  std::string_view start = reader.peek();
+  if (rows_end_in_cr(start)) reader.end_lines_at_cr();
   const std::string_view word = take_token(start);
   const bool table = suffix == ".tsv" || suffix == ".csv";
   const auto starts = [&](std::string_view text) { return !table && word.starts_with(text); };

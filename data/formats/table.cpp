@@ -58,12 +58,19 @@ bool has_row_numbers(Rows rows, Columns columns) {
   });
 }
 
+/// What R, pandas, databases and spreadsheets write in place of text that they lack or have lost.
+bool marks_missing_value(std::string_view cell) {
+  constexpr std::string_view kMarks[] = {"NA",   "<NA>",   "NaN",   "nan",     "NULL",   "\\N",
+                                         "#N/A", "#NAME?", "#REF!", "#VALUE!", "#ERROR!"};
+  return std::ranges::find(kMarks, cell) != std::end(kMarks);
+}
+
 /// The names that pandas and R give to columns that have none.
 bool has_only_placeholders(const Row& row) {
   std::size_t index = 0;
   for (const std::string& cell : row.cells) {
     if (is_blank(cell)) continue;
-    if (cell != std::to_string(index++) && !is_placeholder(cell)) return false;
+    if (!is_placeholder(cell) && cell != std::to_string(index++)) return false;
   }
   return true;
 }
@@ -86,8 +93,14 @@ class Table final : public PairSource {
       if (row_.stray_quotes && delimiter_ != '\t') {
         notes_.warn(place, "a row's quotation marks are not as CSV has them, and are kept as text");
       }
+      if (row_.undoubled)
+        notes_.add(place, "a row's doubled quotation marks are read as single ones");
       source.swap(row_.cells[columns_[0]]);
       target.swap(row_.cells[columns_[1]]);
+      if (source != target && (marks_missing_value(source) || marks_missing_value(target))) {
+        notes_.warn(place,
+                    "a cell such as NA or #NAME?, which may stand for lost text, is read as text");
+      }
       join_lines(source, place, notes_);
       join_lines(target, place, notes_);
       return true;
@@ -173,8 +186,8 @@ class Table final : public PairSource {
         return true;
     }
     if (has_only_placeholders(first)) return true;
-    return names_.has_two_languages(first.cells) &&
-           (rows.size() == 1 || !names_.has_two_languages(rows[1].cells));
+    return names_.names_languages(first.cells) &&
+           (rows.size() == 1 || !names_.names_languages(rows[1].cells));
   }
 
   void find_layout(Rows rows) {
@@ -201,10 +214,7 @@ class Table final : public PairSource {
       width_ = usual_filled_width(rows);
       if (options_.numbers[0] == 0) {
         columns_ = text_columns(rows[first_full], rows.subspan(titles));
-        if (has_row_numbers(rows.subspan(first_full + 1), columns_)) {
-          notes_.warn({csv_.name(), first_line_},
-                      "row numbers are read as sentences; is a language missing?");
-        }
+        check_first_pair(rows.subspan(titles));
       }
     }
     if (options_.numbers[0] > 0) {
@@ -224,6 +234,32 @@ class Table final : public PairSource {
     notes_.add({csv_.name(), at ? header_.line : first_line_},
                fmt::format("{}-separated, {}; {} and {}", kind(),
                            at ? "with this header" : "with no header", describe(0), describe(1)));
+  }
+
+  /// `rows` have no header that is known, but their first may be one all the same.
+  void check_first_pair(Rows rows) {
+    const Place place = {csv_.name(), first_line_};
+    const Row& first = rows.front();
+    if (has_row_numbers(rows.subspan(1), columns_)) {
+      if (!has_row_numbers(rows, columns_)) {
+        fail(first,
+             "has row numbers and one column of text, but each language needs a column of its own; "
+             "to translate the numbers, give --tsv_columns=1,2");
+      }
+      notes_.warn(place, "row numbers are read as sentences; is a language missing?");
+    }
+    const auto has_single_words = [&](const Row& row) {
+      return std::ranges::all_of(columns_, [&](std::size_t column) {
+        return split_tokens(cell_of(row, column)).size() == 1;
+      });
+    };
+    constexpr std::size_t kEnoughToJudge = 20;
+    if (rows.size() >= kEnoughToJudge && has_single_words(first) &&
+        std::ranges::none_of(rows.first(kEnoughToJudge).subspan(1), has_single_words)) {
+      notes_.warn(place,
+                  "the first row is read as a pair; if it is a header, give the source's and "
+                  "the target's title with --tsv_columns");
+    }
   }
 
   /// `rows` starts at the header.
@@ -249,7 +285,9 @@ class Table final : public PairSource {
     width_ = header_.cells.size();
     if (options_.numbers[0] > 0) return;
     if (const Match match = names_.find(header_.cells);
-        match.found() && !contradicts(match, lower) &&
+        match.found() &&
+        std::ranges::none_of(
+            data, [&](const Row& row) { return names_.contradicts(match, row.cells); }) &&
         (!options_.names[0].empty() || !has_row_numbers(data, match.columns))) {
       columns_ = match.columns;
     } else if (has_only_placeholders(header_)) {

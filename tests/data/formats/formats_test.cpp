@@ -104,6 +104,9 @@ const testing::NamedFiles kSaved = {
     {"write_table.tsv",
      "\"en\"\t\"vi\"\n\"1\"\t\"Yes, I am well.\"\t\"Vâng, tôi khỏe.\"\n"
      "\"2\"\t\"Say \\\"no\\\"; go\"\t\"Nói \\\"không\\\"; đi\"\n\"3\"\t\"Hello\"\t\"Chào\"\n"},
+    {"readr.tsv",
+     "en\tvi\nYes, I am well.\tVâng, tôi khỏe.\nSay \"\"no\"\"; go\tNói \"\"không\"\"; "
+     "đi\nHello\tChào\n"},
     {"hugging_face.jsonl",
      R"({"id":"0","translation":{"en":"Yes, I am well.","vi":"V\u00e2ng, tôi khỏe."}}
 {"id":"1","translation":{"vi":"Nói \"không\"; đi","en":"Say \"no\"; go"}}
@@ -143,16 +146,42 @@ TEST_F(Formats, APipeIsKnownByItsContent) {
 }
 
 TEST_F(Formats, AHeaderIsUnderstoodInItsUsualSpellings) {
-  for (const char* header :
-       {"en-US\tvi-VN", "EN_us\tVI", "eng\tvie", "eng_Latn\tvie_Latn", " English \tVietnamese:",
-        "English (United States)\tVietnamese (Vietnam)", "Tiếng Anh\tTIẾNG VIỆT", "en\tvn",
-        "text_en\ttext_vi", "EnglishSentence\tVietnameseSentence", "translation.en\ttranslation.vi",
-        "Source (en)\tTarget (vi)", "Target text\tSource text", "tgt\tsrc", "Translation\tOriginal",
-        "English\tTranslation", "Bản dịch\tCâu gốc", "# en\tvi", "Source\tTarget\nen\tvi"}) {
+  for (const char* header : {"en-US\tvi-VN",
+                             "EN_us\tVI",
+                             "eng\tvie",
+                             "eng_Latn\tvie_Latn",
+                             " English \tVietnamese:",
+                             "English (United States)\tVietnamese (Vietnam)",
+                             "Tiếng Anh\tTIẾNG VIỆT",
+                             "en\tvn",
+                             "text_en\ttext_vi",
+                             "EnglishSentence\tVietnameseSentence",
+                             "translation.en\ttranslation.vi",
+                             "Source (en)\tTarget (vi)",
+                             "Target text\tSource text",
+                             "tgt\tsrc",
+                             "Translation\tOriginal",
+                             "English\tTranslation",
+                             "Bản dịch\tCâu gốc",
+                             "# en\tvi",
+                             "raw_en\traw_vi",
+                             "Text in English\tText in Vietnamese",
+                             "English words/sentences\tVietnamese meaning",
+                             "Anh\tViệt",
+                             "english\tvietnam",
+                             "Englisch\tVietnamesisch",
+                             "英语\t越南语",
+                             "targets\tinputs",
+                             "Source\tTarget\nen\tvi"}) {
     EXPECT_THAT(tsv(std::string(header) + "\nyes\tvâng\n"), ElementsAre("vâng>yes")) << header;
   }
   expect_note("line 2: tab-separated, with this header; vi is column 2 'vi' and en is column 1");
-  EXPECT_THAT(csv("source,en_id,en,vi\nweb,7,yes,vâng\n"), ElementsAre("vâng>yes"));
+  for (const char* header : {"source,en_id,en,vi", "url,en_score,target,source",
+                             "id,de,title_en,title_vi", ",Unnamed: 0,en,vi"}) {
+    EXPECT_THAT(csv(std::string(header) + "\nweb,7,yes,vâng\n"), ElementsAre("vâng>yes")) << header;
+  }
+  EXPECT_THAT(csv(",Unnamed: 0,0,1\n0,0,vâng,yes\n"), ElementsAre("vâng>yes"));
+  EXPECT_THAT(jsonl(R"({"caption_en": "yes", "caption_vi": "vâng"})"), ElementsAre("vâng>yes"));
   EXPECT_THAT(csv("src_lang,tgt_lang,src,tgt\nvi,en,vâng,yes\nvi,en,a,b\n"),
               ElementsAre("vâng>yes", "a>b"));
   options_.languages = {"pt-BR", "pt-PT"};
@@ -162,9 +191,14 @@ TEST_F(Formats, AHeaderIsUnderstoodInItsUsualSpellings) {
 }
 
 TEST_F(Formats, APairIsNotTakenForAHeader) {
-  for (const std::string first : {"Tiếng Anh\tEnglish", "de\tto", "nguồn\tsource", "1\tone"}) {
+  for (const std::string first : {"Tiếng Anh\tEnglish", "de\tto", "nguồn\tsource", "1\tone",
+                                  "Anh\tHe", "Anh nói tiếng Việt\tYou speak Vietnamese",
+                                  "Tiếng Anh và tiếng Việt\tEnglish and Vietnamese"}) {
     EXPECT_EQ(tsv(first + "\na\tb\n").size(), 2) << first;
   }
+  options_.languages = {"es", "de"};
+  EXPECT_THAT(tsv("de nada\tes ist nichts\n"), ElementsAre("de nada>es ist nichts"));
+  options_.languages = {"vi", "en"};
   options_.numbers = {4, 3};
   EXPECT_THAT(tsv("eng\tvie\ta\tb\neng\tvie\tc\td\n"), ElementsAre("b>a", "d>c"));
 }
@@ -174,6 +208,10 @@ TEST_F(Formats, AmbiguousColumnsAreShownWithTheFlag) {
                  {"line 1", "1 = 'x', 2 = 'y', 3 = 'z'", "--tsv_columns"});
   expect_refused("a.csv", "id,left,right\n1,a,b\n", {"line 1", "3 = 'right'", "--tsv_columns"});
   expect_refused("a.tsv", "en\tde\na\tb\n", {"line 1", "which column is vi", "2 = 'de'"});
+  expect_refused("a.csv", "English,Meaning\na,b\n", {"line 1", "2 = 'Meaning'", "--tsv_columns"});
+  expect_refused("a.csv", "source,de,en\nted,a,b\n", {"which column is vi", "2 = 'de'"});
+  expect_refused("a.csv", "src,tgt,vi_len,en_len\na,b,1,1\n", {"4 = 'en_len'", "--tsv_columns"});
+  expect_refused("a.csv", "q_en,q_vi,a_en,a_vi\na,b,c,d\n", {"4 = 'a_vi'", "--tsv_columns"});
   expect_refused("a.csv", "vi,en-US,en-GB\na,b,c\n", {"3 = 'en-GB'", "--tsv_columns"});
   expect_refused("a.jsonl", R"({"q": "a", "r": "b"})", {"line 1", "2 = 'r'", "--tsv_columns"});
   options_.numbers = {3, 2};
@@ -191,7 +229,11 @@ TEST_F(Formats, AHeaderThatTheRowsContradictIsAmbiguous) {
                  {"4 = 'tgt'", "--tsv_columns"});
   expect_refused("a.jsonl", R"({"from": "en", "to": "vi", "source": "yes", "target": "vâng"})",
                  {"4 = 'target'", "--tsv_columns"});
-  csv("id,translation\n0,a\n1,b\n2,c\n");
+  expect_refused("a.csv", "src_lang,tgt_lang,src,tgt\nvi,en,a,b\nen,vi,c,d\n", {"--tsv_columns"});
+  for (const std::string header : {"id,translation", ",0"}) {
+    expect_refused("a.csv", header + "\n0,a\n1,b\n2,c\n", {"line 1", "one column of text"});
+  }
+  csv("0,a\n1,b\n2,c\n3,d\n");
   expect_note("line 1: row numbers are read as sentences");
   options_.languages = {"id", "en"};
   expect_refused("a.csv", "id,source,target\n1,a,b\n2,c,d\n3,e,f\n",
@@ -205,18 +247,37 @@ TEST_F(Formats, AHeaderThatTheRowsContradictIsAmbiguous) {
   EXPECT_THAT(csv("id,en\nya,yes\n"), ElementsAre("ya>yes"));
 }
 
+TEST_F(Formats, WhatMayBeNoSentenceGetsAWarning) {
+  std::string rows;
+  for (int i = 0; i < 20; ++i) rows += "xin chào\thello\n";
+  tsv(rows);
+  EXPECT_THAT(notes_, ElementsAre());
+  EXPECT_EQ(tsv("question\tanswer\n" + rows + "không\t#NAME?\nNA\tno\nNA\tNA\n").size(), 24);
+  EXPECT_THAT(notes_,
+              ElementsAre(HasSubstr("line 1: the first row is read as a pair"),
+                          ::testing::ContainsRegex("line 22: a cell such as NA.*2 in all")));
+}
+
+TEST_F(Formats, ABinaryTableIsRefusedByName) {
+  expect_refused("train.parquet", "PAR1\x15\x90", {".parquet files are not read", "JSON Lines"});
+}
+
 TEST_F(Formats, AQuotedCellWithALineBreakOrATabIsOnePair) {
   EXPECT_THAT(tsv("\"a\r\nb\"\t\"c\n\nd\"\r\n\"e\tf\"\tg\nh\t\"i\nj\"\nk\tl\n"),
               ElementsAre("a b>c  d", "e\tf>g", "h>i j", "k>l"));
   EXPECT_THAT(lines_, ElementsAre(1, 5, 6, 8));
   expect_note("line 1: a text with line breaks is read as one line (3 in all)");
   EXPECT_THAT(csv("\"a\tb\",c\n\"d,e\nf\", \"g\"\n"), ElementsAre("a\tb>c", "d,e f>g"));
+  EXPECT_THAT(csv("vi,en\r\"a\nb\",c\rd,e\r"), ElementsAre("a b>c", "d>e"));
 }
 
 TEST_F(Formats, QuotationMarksOfAFileThatQuotesNothingAreText) {
   EXPECT_THAT(tsv("\"a.\tb.\nc.\"\td.\ne\tf\n"), ElementsAre("\"a.>b.", "c.\">d.", "e>f"));
   EXPECT_THAT(tsv("\"a\tb\"\n\"c\" d\te\n\"f, g\"\t\"h\"\n\"i\tj\n"),
               ElementsAre("\"a>b\"", "\"c\" d>e", "\"f, g\">\"h\"", "\"i>j"));
+  EXPECT_THAT(tsv("a\t\"b\n\nc\td\"\n"), ElementsAre("a>\"b", "c>d\""));
+  EXPECT_THAT(tsv("a \"b\"\tc\nx = \"\"\ty\n"), ElementsAre("a \"b\">c", "x = \"\">y"));
+  EXPECT_THAT(tsv("\"a\tb\rc\td\r"), ElementsAre("\"a>b", "c>d"));
   options_.quotes = Quotes::kKeep;
   EXPECT_THAT(tsv("\"a, b\"\tc\n"), ElementsAre("\"a, b\">c"));
   options_.quotes = Quotes::kRemove;
@@ -272,7 +333,7 @@ TEST_F(Formats, JsonLinesNamesWhatIsMissingOrWrong) {
   expect_refused("a.jsonl", good + "{\"vi\": \"a", {"line 2", "not valid JSON"});
   expect_refused("a.jsonl", good + R"({"vi": "a", "vi": "b"})", {"line 2", "'vi' twice"});
   expect_refused("a.jsonl", good + R"({"vi": "\u0000"})", {"line 2", "not text"});
-  expect_refused("a.json", "[" + good + "]", {"line 1", "array", "jq -c"});
+  expect_refused("a.json", "[\n " + good + "]", {"line 1", "is a JSON array", "jq -c"});
   expect_refused("a.jsonl", good + "{\"a\":" + std::string(40, '['), {"line 2", "32 levels"});
 }
 
