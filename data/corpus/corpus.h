@@ -61,6 +61,9 @@ struct FilePair {
 /// its partner.
 std::vector<FilePair> find_file_pairs(const CorpusOptions& options);
 
+/// PREFIX.LANGUAGE, or a compressed file of that name if there is only such a one.
+std::filesystem::path language_file(const std::string& prefix, const std::string& language);
+
 /// The split that holds out `pairs` pairs, none of them empty or very long. It reads the corpus,
 /// and throws `std::invalid_argument` if they would be more than half of it.
 Split find_split(const CorpusOptions& options, int pairs);

@@ -125,6 +125,10 @@ std::set<std::string> find_tables(const std::string& prefix) {
 
 }  // namespace
 
+std::filesystem::path language_file(const std::string& prefix, const std::string& language) {
+  return find_file(prefix, language).value_or(prefix + "." + language);
+}
+
 std::vector<FilePair> find_file_pairs(const CorpusOptions& options) {
   if (options.prefix.empty() || options.src.empty() || options.tgt.empty()) {
     throw std::invalid_argument("a corpus needs a prefix, --src and --tgt");

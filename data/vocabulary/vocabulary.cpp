@@ -64,9 +64,22 @@ bool counts_come_first(const std::vector<std::string>& entries) {
   return other_order_fails;
 }
 
+/// Such as "the,120". Read as tokens, these would leave every word unknown.
+bool is_csv_row(std::string_view entry) {
+  const std::size_t last = entry.find_last_of(",;");
+  return last != std::string_view::npos && last > 0 && is_number(entry.substr(last + 1)) &&
+         !is_number(entry);
+}
+
 /// Leaves each entry as its one token, and drops blank entries from the end.
 void trim_entries(std::vector<std::string>& entries, std::string_view name, Notes& notes) {
   while (!entries.empty() && is_blank(entries.back())) entries.pop_back();
+  if (2 * std::ranges::count_if(entries, is_csv_row) > std::ssize(entries)) {
+    const auto first = std::ranges::find_if(entries, is_csv_row);
+    throw InputError(
+        name, first - entries.begin() + 1,
+        quote(*first) + " is a row of CSV; put a space or a tab between a token and its count");
+  }
   const bool counts_first = counts_come_first(entries);
   std::int64_t line = 0;
   std::int64_t counted = 0;

@@ -59,7 +59,7 @@ std::optional<store::ModelFolder> earlier_model(const Settings& settings) {
 bool reads_vocabulary_files(const Settings& settings) {
   if (settings.vocab_prefix.empty()) return false;
   const auto has = [&](const std::string& language) {
-    return fs::exists(settings.vocab_prefix + "." + language);
+    return fs::exists(data::language_file(settings.vocab_prefix, language));
   };
   return (has(settings.src) && (settings.share_vocab || has(settings.tgt))) || !resumes(settings);
 }
@@ -128,7 +128,7 @@ store::Vocabularies find_vocabularies(const Settings& settings,
   if (reads_vocabulary_files(settings)) {
     return both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
       const std::string& language = side == Side::kSource ? settings.src : settings.tgt;
-      return data::Vocabulary::load(settings.vocab_prefix + "." + language, options);
+      return data::Vocabulary::load(data::language_file(settings.vocab_prefix, language), options);
     });
   }
   if (!settings.vocab_prefix.empty()) {

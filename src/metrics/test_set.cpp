@@ -34,12 +34,14 @@ struct File {
     return true;
   }
 
-  /// Reads the rest without keeping it. False if it gave up before the end.
-  bool count_rest() const {
+  /// Reads the rest without keeping it, and clears `blank` if it has text. False if it gave up
+  /// before the end.
+  bool count_rest(bool& blank) const {
     const std::int64_t last = reader->line_number() + kSurplusLines;
     std::size_t surplus = 0;
     for (std::string line; reader->next(line);) {
       surplus += line.size();
+      blank = blank && data::is_blank(line);
       if (reader->line_number() > last || surplus > kSurplusBytes) return false;
     }
     return true;
@@ -47,23 +49,25 @@ struct File {
 };
 
 /// Leaves `longer`, which has given one line more than all of `shorter`, with as many, or throws.
-void drop_last_blank_line(File& longer, const File& shorter, bool longer_first) {
+void drop_last_blank_lines(File& longer, const File& shorter, bool longer_first) {
   const std::string& name = longer.reader->name();
   const std::string& other = shorter.reader->name();
   const std::int64_t wanted = std::ssize(shorter.lines);
-  if (!longer.count_rest()) {
+  bool blank = data::is_blank(longer.lines.back());
+  if (!longer.count_rest(blank)) {
     throw data::InputError(
         fmt::format("{} has more than {} lines, but {} has {}; they must pair line by line", name,
                     longer.reader->line_number() - 1, other, wanted));
   }
   const std::int64_t count = longer.reader->line_number();
-  if (count > wanted + 1 || !data::split_tokens(longer.lines.back()).empty()) {
+  if (!blank) {
     if (longer_first) data::require_equal_lines(name, count, other, wanted);
     data::require_equal_lines(other, wanted, name, count);
   }
   longer.lines.pop_back();
-  report::notice(fmt::format("{}, line {}: left out the blank line at the end, which {} lacks",
-                             name, count, other));
+  report::notice(fmt::format(
+      "{}, line {}: left out the blank line{} at the end, which {} lacks", name, wanted + 1,
+      count > wanted + 1 ? fmt::format("s ({} in all)", count - wanted) : "", other));
 }
 
 }  // namespace
@@ -99,7 +103,7 @@ TestSet read_test_set(data::LineReader& hypotheses,
   }
   for (File& file : files) {
     if (file.lines.size() == shortest->lines.size()) continue;
-    drop_last_blank_line(file, *shortest, file.reader == &hypotheses);
+    drop_last_blank_lines(file, *shortest, file.reader == &hypotheses);
   }
   if (shortest->lines.empty()) {
     throw data::InputError(shortest->reader->name() + ": has no lines to score");

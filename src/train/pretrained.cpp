@@ -19,7 +19,8 @@ namespace {
 using settings::Settings;
 
 std::string file_of(const Settings& settings, Side side) {
-  return settings.embed_prefix + "." + (side == Side::kSource ? settings.src : settings.tgt);
+  return data::language_file(settings.embed_prefix,
+                             side == Side::kSource ? settings.src : settings.tgt);
 }
 
 /// Nothing if every word has a vector.
@@ -45,8 +46,7 @@ HostTensor read_table(const Inputs& inputs, Side side) {
       (source ? settings.pretrained_src_rows : settings.pretrained_tgt_rows)) {
     throw std::invalid_argument(
         fmt::format("{} has vectors for only {} of the subwords that this run has learnt: give the "
-                    "vectors' own "
-                    "tokens with --vocab_prefix or --sentencepiece_model",
+                    "vectors' own tokens with --vocab_prefix or --sentencepiece_model",
                     file, covered));
   }
   report_notes(vectors.notes);

@@ -68,8 +68,9 @@ class Process {
                           [this, resolved = std::move(settings), shared = std::move(vocabularies)] {
                             inputs_.emplace(resolved, shared);
                             if (!folder_) return;
-                            held_out_.emplace(*inputs_);
+                            // With the wrong vocabularies, the dev set would be blamed first.
                             start_ = folder_->read_start(*inputs_);
+                            held_out_.emplace(*inputs_);
                           });
   }
 

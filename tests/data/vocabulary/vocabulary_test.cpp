@@ -214,6 +214,9 @@ TEST(Vocabulary, ReadsCountsAndScoresBesideTokens) {
     EXPECT_EQ(vocabulary.serialize(), kSpecials + "the\n7\n:\n") << text;
     EXPECT_THAT(vocabulary.notes().all().at(0).text(), ::testing::EndsWith("left out (3 in all)"));
   }
+  expect_error([] { load("word,count\nthe,120\n7,80\nof,3\na,2\n"); },
+               {"line 2", "'the,120' is a row of CSV"});
+  EXPECT_EQ(load("1,5\n2,5\n3,5\n").size(), 6);
 }
 
 TEST(Vocabulary, ReadsOtherToolkitsSpecialTokens) {

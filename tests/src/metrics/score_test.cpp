@@ -135,7 +135,8 @@ TEST_F(ScoreTest, ReadsOneMoreBlankLineAtTheEndOfAnyFile) {
   add_reference(lines);
   request_.baseline = dir_.write("baseline", lines + "\n");
   EXPECT_EQ(json(lines + "\n")["sentences"], 3);
-  expect_error([&] { text(lines + "\n\n"); }, {"hyp has 5 lines", "ref1 has 3"});
+  EXPECT_EQ(json(lines + "\n\n")["sentences"], 3);
+  expect_error([&] { text(lines + "\nx\n"); }, {"hyp has 5 lines", "ref1 has 3"});
   expect_error([&] { text("\n" + lines); }, {"hyp has 4 lines", "ref1 has 3"});
 }
 

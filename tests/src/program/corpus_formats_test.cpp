@@ -92,9 +92,10 @@ TEST_F(CorpusFormats, AVocabularyWithCountsAndIcelandicEthChangeNothing) {
   task_.files().write("train.vi", text + "\n");
   text = task_.read("vocab.vi");
   data::replace_all(text, "\n", " 12\n");
-  task_.files().write("vocab.vi", text);
+  std::filesystem::remove(task_.path("vocab.vi"));
+  task_.files().write("vocab.vi.gz", pack(".gz", text));
   EXPECT_EQ(weights({}), expected);
-  EXPECT_THAT(log_, HasSubstr("vocab.vi, line 1: the count or score"));
+  EXPECT_THAT(log_, HasSubstr("vocab.vi.gz, line 1: the count or score"));
   EXPECT_NE(weights({"--fold_vietnamese_eth=false"}), expected);
 }
 
@@ -102,13 +103,13 @@ TEST_F(CorpusFormats, WordsWithoutAVectorAreTrainedAndTheOthersStayFrozen) {
   const std::vector<std::string> words = split_lines(task_.read("vocab.vi"));
   std::string vectors = "broken 1\n";
   for (std::size_t id = 4; id < words.size(); id += 2) vectors += words[id] + " 0.5 -2\n";
-  const std::filesystem::path file = task_.files().write("glove.vi", vectors);
+  const std::filesystem::path file = task_.files().write("glove.vi.xz", pack(".xz", vectors));
   const Arguments command =
       train({"--embed_prefix=" + task_.path("glove"), "--num_units=2", "--optimizer=adamw",
              "--weight_decay=0.1", "--learning_rate=0.01"});
   const auto table = [&] { return latest_checkpoint(task_.path(model_)).state.weights[0].values; };
   const std::string log = succeed(command).err;
-  EXPECT_THAT(log, HasSubstr("glove.vi, line 1: a line that is not a word and its vector"));
+  EXPECT_THAT(log, HasSubstr("glove.vi.xz, line 1: a line that is not a word and its vector"));
   EXPECT_THAT(log, HasSubstr("Vectors for vi: 5 tokens"));
   EXPECT_THAT(log, HasSubstr("Vectors for en: none"));
   const std::vector<float> early = table();
