@@ -38,7 +38,7 @@ char32_t base_letter(char32_t letter) {
   icu::UnicodeString parts;
   if (nfd == nullptr || nfd->getDecomposition(static_cast<UChar32>(letter), parts) == 0)
     return letter;
-  return parts[0] < 0x80 && u_isalpha(parts[0]) != 0 ? parts[0] : letter;
+  return parts[0] < 0x80 && u_isalpha(parts[0]) != 0 ? static_cast<char32_t>(parts[0]) : letter;
 }
 
 }  // namespace

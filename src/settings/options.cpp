@@ -8,8 +8,9 @@
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
-#include <numeric>
 #include <stdexcept>
+
+#include "data/text/edit_distance.h"
 
 namespace baton::settings {
 namespace {
@@ -120,20 +121,6 @@ struct ToText {
   std::string operator()(const auto& value) const { return fmt::format("{}", value); }
 };
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replace = diagonal + (c == to[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replace, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
 }  // namespace
 
 std::string Option::placeholder() const {
@@ -198,7 +185,7 @@ std::string_view nearest(std::string_view word, std::span<const std::string_view
   const std::size_t farthest = (word.size() + 1) / 3;
   std::size_t best_distance = farthest + 1;
   for (const std::string_view candidate : candidates) {
-    std::size_t distance = edit_distance(word, candidate);
+    std::size_t distance = data::edit_distance(word, candidate);
     // A good part of a name, such as "beam", counts as a near miss. So does one that lacks its
     // middle word, such as "num_steps", or whose last word is off, such as "beam_size".
     const bool part = word.size() >= 4 && 3 * word.size() >= candidate.size() &&

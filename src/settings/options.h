@@ -22,10 +22,10 @@ enum Command : std::uint16_t {
   kCompare = 32,
   kReport = 64,
   kAverage = 128,
-  kServe = 2048,
-  kDoctor = 1 << 14,
-  kImport = 4096,
-  kExport = 8192,
+  kServe = 256,
+  kDoctor = 512,
+  kImport = 1024,
+  kExport = 2048,
 };
 
 /// The commands that study plans. They also accept every flag of training, without listing it.

@@ -319,7 +319,7 @@ class Search {
     const Plan plan = with_fixed_settings(wish);
     if (std::ranges::count(seen_, plan) > 0) return std::nullopt;
     seen_.push_back(plan);
-    const Candidate candidate{plan, predictor_.predict(plan)};
+    Candidate candidate{plan, predictor_.predict(plan)};
     spent_ += candidate.prediction.actions;
     if (progress_) progress_();
     const std::size_t bytes = candidate.prediction.memory.total();
