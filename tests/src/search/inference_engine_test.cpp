@@ -1,113 +1,22 @@
-#include "src/search/inference_engine.h"
-
-#include <gtest/gtest.h>
+// What searching and scoring find, on each device.
 
 #include <algorithm>
 #include <cmath>
 #include <deque>
 #include <map>
 #include <numeric>
-#include <random>
-#include <set>
 
 #include "layers/backend/devices.h"
 #include "src/search/retries.h"
-#include "tests/parallel/mock_gpu.h"
+#include "tests/src/search/subject.h"
 
 namespace baton::decode {
 namespace {
 
-using parallel::fixtures::MockGpu;
-using Words = std::vector<std::int32_t>;
-using Results = std::vector<std::vector<Hypothesis>>;
+using namespace fixtures;
+using InferenceEngineTest = OnEachDevice;
 
 constexpr int kEnd = 2;
-
-/// One model of each way of carrying state from step to step.
-std::vector<ModelConfig> families(int vocabulary, int units) {
-  const ModelConfig base{.source_vocabulary = 20,
-                         .target_vocabulary = vocabulary,
-                         .units = units,
-                         .init_weight = 0.6F};
-  std::vector<ModelConfig> all(5, base);
-  all[1].encoder = EncoderType::kBi;
-  all[1].attention = AttentionType::kScaledLuong;
-  all[2].encoder = EncoderType::kGnmt;
-  all[2].attention = AttentionType::kNormedBahdanau;
-  all[2].architecture = Architecture::kGnmtV2;
-  all[2].residual = true;
-  all[2].encoder_layers = all[2].decoder_layers = 3;
-  all[3].encoder = EncoderType::kBi;
-  all[3].attention = AttentionType::kLuong;
-  all[3].architecture = Architecture::kGnmt;
-  all[4].attention = AttentionType::kBahdanau;
-  all[4].residual = true;
-  all[4].output_attention = false;
-  all[4].decoder_layers = 3;
-  return all;
-}
-
-std::vector<Words> random_sources(const std::vector<int>& lengths) {
-  std::mt19937 generator(7);
-  std::vector<Words> sources;
-  for (const int length : lengths) {
-    Words& words = sources.emplace_back(length);
-    for (std::int32_t& word : words) word = static_cast<std::int32_t>(3 + generator() % 17);
-  }
-  return sources;
-}
-
-std::vector<HostTensor> initial_weights(const Model& model) {
-  std::vector<HostTensor> weights;
-  for (const ParameterSpec& spec : model.parameters()) {
-    const op::Draw draw = spec.initial_values(3, {});
-    HostTensor& tensor = weights.emplace_back(HostTensor{spec.name, spec.rows, spec.cols});
-    for (std::int64_t i = 0; i < spec.size(); ++i) {
-      tensor.values.push_back(draw.scale * random::draw(draw.distribution, draw.key, i));
-    }
-  }
-  return weights;
-}
-
-/// A translator with the model's initial weights.
-struct Subject {
-  Model model;
-  InferenceEngine translator;
-
-  Subject(const ModelConfig& config, Device& device, DType type = DType::kF32)
-      : model(config), translator(model, device, type) {
-    translator.load(initial_weights(model));
-  }
-
-  Judgement judge(const Words& source, const Words& target) {
-    const SentencePair pair{source, target};
-    return translator.judge({&pair, 1}, 1, true)[0];
-  }
-
-  Results translate(const std::vector<Words>& sources, const SearchOptions& options,
-                    std::int64_t first_index = 0) {
-    const std::vector<std::span<const std::int32_t>> spans(sources.begin(), sources.end());
-    return translator.translate(spans, options, first_index);
-  }
-
-  /// Of the target and its </s>, from one pass over the whole sentence.
-  double log_prob(const Words& source, const Words& target) {
-    const SentencePair pair{source, target};
-    return -translator.losses({&pair, 1}, 1)[0];
-  }
-};
-
-class InferenceEngineTest : public testing::TestWithParam<std::string> {
- protected:
-  void SetUp() override {
-    if (GetParam() == "cuda" && find_gpus().count == 0) GTEST_SKIP() << find_gpus().why_none;
-    device_ = GetParam() == "cuda" ? make_gpu_device({}) : make_cpu_device(1);
-    if (GetParam() == "mock") device_ = std::make_unique<MockGpu>(std::move(device_));
-    device_->bind();
-  }
-
-  std::unique_ptr<Device> device_;
-};
 
 TEST_P(InferenceEngineTest, ScoresEqualThoseOfWholeSentences) {
   const auto sources = random_sources({5, 1, 9, 3});
@@ -197,42 +106,6 @@ TEST_P(InferenceEngineTest, ASentenceInheritsNothingWithItsSlot) {
       }
     }
   }
-}
-
-TEST(TranslatorWithLittleMemory, TakesFewerSentencesAtATime) {
-  const auto sources = random_sources(std::vector(32, 40));
-  const SearchOptions options{.beam_width = 3, .max_length = 4};
-  const auto cpu = make_cpu_device(1);
-  Subject subject(families(30, 12)[1], *cpu);
-  const std::size_t weights = cpu->allocated_bytes();
-  const Results expected = Subject(families(30, 12)[1], *cpu).translate(sources, options);
-  const std::size_t work = cpu->peak_bytes() - 2 * weights;
-
-  cpu->limit_memory(weights + work / 10);
-  EXPECT_THROW(subject.translate(sources, options), OutOfMemory);
-  EXPECT_EQ(cpu->allocated_bytes(), weights);
-  cpu->limit_memory(weights + work / 3);
-  const Results found = subject.translate(sources, options);
-  for (std::size_t i = 0; i < sources.size(); ++i) {
-    EXPECT_EQ(found[i][0].words, expected[i][0].words);
-  }
-}
-
-TEST(TranslatorOnAGpu, ShortSentencesPassBesideALongOne) {
-  MockGpu gpu(make_cpu_device(1));
-  Subject subject(families(300, 12)[1], gpu);  // It seldom chooses </s>, so it runs to the cap.
-  const auto launches_for = [&](const std::vector<int>& lengths) {
-    const int before = gpu.launches;
-    const Results results = subject.translate(random_sources(lengths), {.batch_size = 8});
-    EXPECT_EQ(results[0][0].words.size(), 2 * lengths[0]);
-    return gpu.launches - before;
-  };
-  std::vector<int> lengths(29, 10);
-  lengths[0] = 60;
-  launches_for(lengths);
-  const int alone = launches_for({60});
-  // One batch after another would take 30 more for steps. These are for encoders and admissions.
-  EXPECT_LT(launches_for(lengths), alone + 15);
 }
 
 TEST_P(InferenceEngineTest, SamplesFollowTheModel) {
@@ -369,142 +242,6 @@ TEST_P(InferenceEngineTest, AttentionIsWhatTheSearchAttendedTo) {
   }
 }
 
-TEST(TranslatorOnAGpu, AKnownShapeCostsOnlyLaunchesAndOneWait) {
-  MockGpu gpu(make_cpu_device(1));
-  Subject subject(families(30, 12)[1], gpu);
-  const SearchOptions options{.beam_width = 3, .batch_size = 8};
-  subject.translator.warm_up(options);
-  const int allocations = gpu.allocations;
-  const Results first = subject.translate(random_sources({25}), options);
-  subject.translate(random_sources({26, 4}), options);
-  const auto counts = [&] {
-    return std::array<int, 3>{gpu.captures, gpu.direct_operations, gpu.stream_synchronizations};
-  };
-  auto expected = counts();
-  ++expected.back();
-  EXPECT_EQ(subject.translate(random_sources({25}), options)[0][0].words, first[0][0].words);
-  EXPECT_EQ(counts(), expected);
-  EXPECT_EQ(gpu.allocations, allocations);
-}
-
-bool holds(const Words& words, const Words& phrase) {
-  return std::search(words.begin(), words.end(), phrase.begin(), phrase.end()) != words.end();
-}
-
-TEST_P(InferenceEngineTest, ControlThatForbidsNothingChangesNothing) {
-  const auto sources = random_sources({5, 1, 9});
-  Subject subject(families(9, 8)[1], *device_);
-  for (SearchOptions options : {SearchOptions{.beam_width = 3, .results = 3},
-                                SearchOptions{.temperature = 0.8F, .results = 2}}) {
-    const Results plain = subject.translate(sources, options);
-    options.no_repeat_ngram = 100;
-    const Results steered = subject.translate(sources, options);
-    for (std::size_t i = 0; i < sources.size(); ++i) {
-      for (int n = 0; n < options.results; ++n) {
-        EXPECT_EQ(steered[i][n].words, plain[i][n].words);
-        EXPECT_NEAR(steered[i][n].score, plain[i][n].score, 1e-3);
-      }
-    }
-  }
-}
-
-TEST_P(InferenceEngineTest, KeepsToALeastLengthAndRepeatsNoNgram) {
-  const auto sources = random_sources({1, 4, 9, 2, 6});
-  Subject subject(families(7, 8)[1], *device_);
-  for (SearchOptions options : {SearchOptions{}, SearchOptions{.beam_width = 3, .results = 3},
-                                SearchOptions{.temperature = 1, .results = 3}}) {
-    options.min_length = 6;
-    options.no_repeat_ngram = 2;
-    options.batch_size = 2;
-    const Results results = subject.translate(sources, options);
-    for (std::size_t i = 0; i < sources.size(); ++i) {
-      for (const Hypothesis& found : results[i]) {
-        ASSERT_GE(found.words.size(), 6);
-        std::set<std::pair<int, int>> pairs;
-        for (std::size_t t = 1; t < found.words.size(); ++t) {
-          EXPECT_TRUE(pairs.emplace(found.words[t - 1], found.words[t]).second);
-        }
-        if (found.cut) continue;
-        EXPECT_NEAR(found.log_prob, subject.log_prob(sources[i], found.words), 1e-3);
-      }
-    }
-  }
-}
-
-TEST_P(InferenceEngineTest, MeetsEveryRequirementWhateverTheNeighbours) {
-  const auto words = random_sources({3, 6, 1, 4, 2, 5});
-  const std::vector<Requirements> required{{.prefix = {7, 7, 0}},
-                                           {.terms = {{5}}},
-                                           {.terms = {{4, 4, 6}, {6, 3}}},
-                                           {.prefix = {3}, .terms = {{8, 9}, {3}}},
-                                           {.terms = {{9}}}};
-  std::vector<Source> sources(words.size());
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    sources[i] = {words[i], 0, i < required.size() ? &required[i] : nullptr};
-  }
-  ModelConfig config = families(10, 8)[1];
-  config.init_weight = 0.3F;
-  Subject subject(config, *device_);
-  for (const SearchOptions& options :
-       {SearchOptions{.batch_size = 2}, SearchOptions{.max_length = 2},
-        SearchOptions{.beam_width = 2, .results = 2, .length_penalty = 1}}) {
-    const Results results = subject.translator.translate(sources, options);
-    EXPECT_EQ(results.back()[0].words, subject.translate({words.back()}, options)[0][0].words);
-    for (std::size_t i = 0; i < required.size(); ++i) {
-      const auto alone = subject.translator.translate(std::span(sources).subspan(i, 1), options);
-      EXPECT_EQ(alone[0][0].words, results[i][0].words);
-      for (const Hypothesis& found : results[i]) {
-        const Words& prefix = required[i].prefix;
-        ASSERT_GE(found.words.size(), prefix.size());
-        EXPECT_TRUE(std::equal(prefix.begin(), prefix.end(), found.words.begin()));
-        for (const Words& term : required[i].terms) EXPECT_TRUE(holds(found.words, term)) << i;
-        if (found.cut) continue;
-        EXPECT_NEAR(found.log_prob, subject.log_prob(words[i], found.words), 1e-3);
-      }
-    }
-  }
-}
-
-TEST_P(InferenceEngineTest, ATermGoesWhereItIsLikeliest) {
-  Subject subject(families(4, 8)[1], *device_);
-  for (const Words& words : random_sources({3, 5})) {
-    // This beam holds every sentence of up to four words.
-    const auto all =
-        subject.translate({words}, {.beam_width = 121, .results = 121, .max_length = 4})[0];
-    for (const Words& term : {Words{3}, Words{0, 1}}) {
-      const Requirements required{.terms = {term}};
-      const Source source{words, 0, &required};
-      const auto best = std::ranges::find_if(
-          all, [&](const Hypothesis& found) { return holds(found.words, term); });
-      EXPECT_EQ(subject.translator.translate({&source, 1}, {.max_length = 4})[0][0].words,
-                best->words);
-    }
-  }
-}
-
-TEST_P(InferenceEngineTest, SamplesComeFromTheTop) {
-  const auto sources = random_sources({3});
-  Subject subject(families(8, 8)[1], *device_);
-  const auto exact =
-      subject.translate(sources, {.beam_width = 8, .results = 8, .max_length = 1})[0];
-  const auto expect_top = [&](int top_k, double top_p, int count) {
-    const SearchOptions options{.temperature = 1,
-                                .results = 120,
-                                .max_length = 1,
-                                .batch_size = 120,
-                                .top_k = top_k,
-                                .top_p = static_cast<float>(top_p)};
-    const Results samples = subject.translate(sources, options);
-    for (int rank = 0; rank < 8; ++rank) {
-      EXPECT_EQ(std::ranges::count(samples[0], exact[rank].words, &Hypothesis::words) > 0,
-                rank < count);
-    }
-  };
-  expect_top(1, 1, 1);
-  expect_top(3, 1, 3);
-  expect_top(0, std::exp(exact[0].score) + std::exp(exact[1].score) / 2, 2);
-}
-
 TEST_P(InferenceEngineTest, AnEmptyTranslationGivesWayToTheNextBest) {
   const auto words = random_sources({4, 0, 2});
   const std::vector<Source> sources{{words[0]}, {words[1]}, {words[2]}};
@@ -525,21 +262,6 @@ TEST_P(InferenceEngineTest, AnEmptyTranslationGivesWayToTheNextBest) {
     }
     options = {.temperature = 1, .results = 30, .max_length = 4};
   }
-}
-
-TEST(TranslatorOnAGpu, AnotherSearchKeepsTheGraphsOfTheFirst) {
-  MockGpu gpu(make_cpu_device(1));
-  Subject subject(families(30, 12)[1], gpu);
-  const auto sources = random_sources({9, 4});
-  const auto both = [&] {
-    subject.translate(sources, {.beam_width = 3, .min_length = 2});
-    return subject.translate(sources, {})[0][0].words;
-  };
-  const Words first = both();
-  both();
-  const int captures = gpu.captures;
-  EXPECT_EQ(both(), first);
-  EXPECT_EQ(gpu.captures, captures);
 }
 
 TEST_P(InferenceEngineTest, RefusesImpossibleSearchesAndWrongWeights) {
