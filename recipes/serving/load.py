@@ -3,7 +3,8 @@
 
 It starts its own server on loopback, and stops it. It reports failures, latencies and memory, and
 the throughput beside that of `baton translate` on the same file. Neither counts loading the model.
-The flags after -- go to both.
+Throughput is given by the clock and by CPU time, which is the fairer on a busy machine. The flags
+after -- go to both.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import itertools
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 import time
@@ -39,22 +41,30 @@ class Answer:
     failure: str = ""
 
 
-def translate_file(command: list[str], lines: list[str]) -> tuple[list[str], float]:
-    """The translations, and the seconds that they add to a run with no input."""
+def clocks() -> tuple[float, float]:
+    """The time, and the CPU time of the child processes that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.monotonic(), usage.ru_utime + usage.ru_stime
 
-    def timed(text: str) -> tuple[str, float]:
-        start = time.monotonic()
+
+def translate_file(command: list[str], lines: list[str]) -> tuple[list[str], list[float]]:
+    """The translations, and what they add to each of the `clocks` in a run with no input."""
+
+    def timed(text: str) -> tuple[str, list[float]]:
+        start = clocks()
         done = subprocess.run(
             command, input=text, capture_output=True, encoding="utf-8", check=False
         )
         if done.returncode != 0:
             raise Failure(done.stderr.strip())
-        return done.stdout, time.monotonic() - start
+        return done.stdout, [now - then for now, then in zip(clocks(), start, strict=True)]
 
     loading = min(timed("")[1] for _ in range(2))
     output, seconds = timed("".join(line + "\n" for line in lines))
     # With a tiny input, the noise of loading can outweigh the work.
-    return output.split("\n")[:-1], max(seconds - loading, seconds / 100)
+    return output.split("\n")[:-1], [
+        max(whole - idle, whole / 100) for whole, idle in zip(seconds, loading, strict=True)
+    ]
 
 
 @contextmanager
@@ -82,6 +92,11 @@ def resident_mib(pid: int) -> float:
     return int(found[1]) / 1024 if found else 0
 
 
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def client(port: int, lines: list[str], turns: Iterator[int], deadline: float) -> list[Answer]:
     """Sends at least one request, and stops at the deadline or when the connection fails."""
     answers: list[Answer] = []
@@ -105,13 +120,13 @@ def collect(args: argparse.Namespace) -> Record:
     lines = args.input.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
     program = benchmark.Baton(args).command
     flags = [f"--model={args.model}", *args.flags]
-    wanted, file_seconds = translate_file([*program, "translate", *flags], lines)
+    wanted, (file_seconds, file_cpu) = translate_file([*program, "translate", *flags], lines)
 
     memory = []
     serve = [*program, "serve", *flags, "--host=127.0.0.1", "--port=0"]
     with ThreadPoolExecutor(args.clients) as pool, serving(serve) as (port, pid):
         turns = itertools.count()
-        start = time.monotonic()
+        start, loading_cpu = time.monotonic(), cpu_seconds(pid)
         clients = [
             pool.submit(client, port, lines, turns, start + args.seconds)
             for _ in range(args.clients)
@@ -119,6 +134,7 @@ def collect(args: argparse.Namespace) -> Record:
         while wait(clients, timeout=args.seconds / 6).not_done:
             memory.append(resident_mib(pid))
         seconds = time.monotonic() - start
+        server_cpu = max(cpu_seconds(pid) - loading_cpu, 0.01)
         memory.append(resident_mib(pid))
 
     answers = [answer for one in clients for answer in one.result()]
@@ -127,6 +143,8 @@ def collect(args: argparse.Namespace) -> Record:
     if not good:
         raise Failure(f"every request failed: {dict(failures)}")
     latencies = sorted(1000 * answer.seconds for answer in good)
+    served_words = sum(len(lines[answer.line].split()) for answer in good)
+    file_words = sum(len(line.split()) for line in lines)
     return {
         "clients": args.clients,
         "seconds": seconds,
@@ -137,13 +155,19 @@ def collect(args: argparse.Namespace) -> Record:
             f"p{share}": latencies[(len(good) - 1) * share // 100] for share in (50, 90, 99, 100)
         },
         "resident_mib": memory,
-        "server_words_per_s": sum(len(lines[answer.line].split()) for answer in good) / seconds,
-        "file_words_per_s": sum(len(line.split()) for line in lines) / file_seconds,
+        "server_words_per_s": served_words / seconds,
+        "file_words_per_s": file_words / file_seconds,
+        "server_words_per_cpu_s": served_words / server_cpu,
+        "file_words_per_cpu_s": file_words / file_cpu,
     }
 
 
 def describe(report: Record) -> str:
-    served, alone = report["server_words_per_s"], report["file_words_per_s"]
+    def compared(unit: str) -> str:
+        served, alone = report[f"server_words_per_{unit}"], report[f"file_words_per_{unit}"]
+        share = f" ({served / alone:.0%})" if alone else ""
+        return f"{served:.0f} served, {alone:.0f} from the file{share}"
+
     latencies = ", ".join(f"{name} {ms:.0f}" for name, ms in report["latency_ms"].items())
     return "\n".join(
         [
@@ -153,8 +177,8 @@ def describe(report: Record) -> str:
             f"Texts that differ from the command line's: {report['differing']}",
             f"Latency in ms: {latencies}",
             f"Resident MiB over time: {' '.join(f'{mib:.0f}' for mib in report['resident_mib'])}",
-            f"Source words a second: {served:.0f} served, {alone:.0f} from the file"
-            + (f" ({served / alone:.0%})" if alone else ""),
+            f"Source words a second: {compared('s')}",
+            f"For a second of CPU time: {compared('cpu_s')}",
         ]
     )
 

@@ -13,6 +13,9 @@ namespace {
 
 /// A round is shorter than a chunk of the command line, because other calls may be waiting.
 constexpr std::size_t kRoundsInChunk = 4;
+/// The pause after a round is at most its length divided by this, and never longer than that.
+constexpr int kPauseDivisor = 10;
+constexpr std::chrono::milliseconds kLongestPause(50);
 
 void fail(Call& call, std::exception_ptr failure) {
   call.input.reset();
@@ -78,16 +81,36 @@ std::shared_ptr<Call> Worker::take(const Call* like) {
 
 void Worker::serve() {
   while (const std::shared_ptr<Call> first = take(nullptr)) {
+    const Clock::time_point start = Clock::now();
     decode::Chunk chunk;
     std::vector<Share> shares;
     read(first, chunk, shares);
-    while (chunk.sentences < model_->chunk_size() / kRoundsInChunk) {
+    while (has_room(chunk)) {
       std::shared_ptr<Call> next = take(first.get());
       if (!next) break;
       read(std::move(next), chunk, shares);
     }
-    if (!shares.empty()) run(shares, chunk.lines);
+    if (shares.empty()) continue;
+    const std::size_t callers = run(shares, chunk.lines);
+    if (has_room(chunk)) gather(callers, Clock::now() - start);
   }
+}
+
+bool Worker::has_room(const decode::Chunk& chunk) const {
+  return chunk.sentences < model_->chunk_size() / kRoundsInChunk;
+}
+
+// Callers tend to come back as soon as they have their answers. Starting without them would split
+// the callers into two groups that take turns, each with half a batch. A lone one never waits.
+void Worker::gather(std::size_t callers, Clock::duration round) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::min<Clock::duration>(round / kPauseDivisor, kLongestPause),
+                    [&] { return closing_ || waiting_.size() >= callers; });
+}
+
+std::size_t Worker::count_waiting() {
+  const std::lock_guard lock(mutex_);
+  return waiting_.size();
 }
 
 void Worker::read(std::shared_ptr<Call> call, decode::Chunk& chunk, std::vector<Share>& shares) {
@@ -102,8 +125,7 @@ void Worker::read(std::shared_ptr<Call> call, decode::Chunk& chunk, std::vector<
                                                     call->scoring ? kTargetsName : "");
       call->input->set_place(call->first_place);
     }
-    for (; index < call->lines.size() && chunk.sentences < model_->chunk_size() / kRoundsInChunk;
-         ++index) {
+    for (; index < call->lines.size() && has_room(chunk); ++index) {
       chunk.add(call->input->read(call->lines[index], static_cast<std::int64_t>(index) + 1,
                                   call->beside.empty() ? std::string_view() : call->beside[index]));
     }
@@ -119,7 +141,7 @@ void Worker::read(std::shared_ptr<Call> call, decode::Chunk& chunk, std::vector<
   shares.push_back({std::move(call), chunk.lines.size() - before});
 }
 
-void Worker::run(std::span<const Share> shares, std::span<decode::Line> lines) {
+std::size_t Worker::run(std::span<const Share> shares, std::span<decode::Line> lines) {
   const Call& first = *shares.front().call;
   std::vector<decode::Answer> answers;
   std::exception_ptr failure;
@@ -132,7 +154,11 @@ void Worker::run(std::span<const Share> shares, std::span<decode::Line> lines) {
     failure = std::current_exception();
   }
   running_ = {};
-  if (failure && shares.size() == 1) return fail(*shares.front().call, failure);
+  const std::size_t callers = shares.size() + count_waiting();
+  if (failure && shares.size() == 1) {
+    fail(*shares.front().call, failure);
+    return callers;
+  }
   std::size_t done = 0;
   for (const Share& share : shares) {
     if (!failure) {
@@ -143,6 +169,7 @@ void Worker::run(std::span<const Share> shares, std::span<decode::Line> lines) {
     }
     done += share.lines;
   }
+  return callers;
 }
 
 void Worker::deliver(const Share& share, std::span<decode::Answer> answers) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -61,12 +62,19 @@ class Worker {
     std::size_t lines = 0;
   };
 
+  using Clock = std::chrono::steady_clock;
+
   void serve();
+  bool has_room(const decode::Chunk& chunk) const;
+  /// Pauses briefly after a round that took this long, until so many calls are waiting.
+  void gather(std::size_t callers, Clock::duration round);
+  std::size_t count_waiting();
   /// Waits for a call, if `like` is null. Otherwise takes one that can share its batch, if any.
   std::shared_ptr<Call> take(const Call* like);
   /// Adds the call's next lines to the chunk. A call that fails here is finished.
   void read(std::shared_ptr<Call> call, decode::Chunk& chunk, std::vector<Share>& shares);
-  void run(std::span<const Share> shares, std::span<decode::Line> lines);
+  /// Returns how many calls were running or waiting when the model finished.
+  std::size_t run(std::span<const Share> shares, std::span<decode::Line> lines);
   void deliver(const Share& share, std::span<decode::Answer> answers);
 
   std::optional<decode::SavedModel> model_;
