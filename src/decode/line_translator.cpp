@@ -87,7 +87,8 @@ std::vector<LineTranslator::Job> LineTranslator::attempt(std::span<const Job> jo
     for (const Hypothesis& hypothesis : found[i]) {
       const bool attends = needs_attention(*jobs[i].sentence, hypothesis);
       with_attention = with_attention || attends;
-      if (!attends && !(hypothesis.cut && scores == Scores::kNeeded)) continue;
+      const bool lacks_end = hypothesis.cut && scores == Scores::kNeeded;
+      if (!attends && !lacks_end) continue;
       pairs.push_back({sources[i].words, hypothesis.words});
       asked.push_back(&hypothesis);
     }

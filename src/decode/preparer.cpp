@@ -24,10 +24,20 @@ bool knows_all(std::span<const std::int32_t> ids) {
 }
 
 bool has_words(std::string_view text) {
-  for (std::size_t at = 0; at < text.size(); at = document::next_offset(text, at)) {
-    if (document::is_alphanumeric(document::character_at(text, at))) return true;
-  }
-  return false;
+  return document::has_any(text, document::is_alphanumeric);
+}
+
+bool has_letters(std::string_view text) {
+  return document::has_any(text, document::is_letter);
+}
+
+/// A model makes a sentence up for "***", or for the "2." between two items. A line of nothing but
+/// numbers is still its business, since it may have been trained to spell them.
+void copy_if_wordless(Sentence& sentence, std::string_view line) {
+  const std::string& text = sentence.typed;
+  if (!sentence.spans.empty() || has_letters(text)) return;
+  if (has_words(text) && !has_letters(line)) return;
+  sentence.spans.push_back({0, text.size(), Span::Kind::kMarkup, text});
 }
 
 /// Models copy numbers in any language, except that they spell out small and round ones. Those
@@ -104,8 +114,13 @@ std::vector<Sentence> Preparer::divide(std::string_view line, std::string_view p
       splits || options.protect_spans ? document::scan(line) : document::Signs{};
   std::vector<Span> spans;
   if (signs.spans && options.protect_spans) spans = spans_of(line, prefix);
+  const bool keeps_layout = options.protect_spans && model_.ordinary_text && prefix.empty();
+  if (keeps_layout && has_letters(line)) {
+    if (auto marker = document::find_list_marker(line))
+      spans.insert(spans.begin(), std::move(*marker));
+  }
   const bool has_blocks = std::ranges::count(spans, Span::Kind::kBlock, &Span::kind) > 0;
-  if (spans.empty() && !(splits && signs.sentences)) {
+  if (spans.empty() && !(splits && signs.sentences) && (!keeps_layout || has_words(line))) {
     std::vector<Sentence> whole(1);
     whole[0].typed = line;
     whole[0].prefix = prefix;
@@ -130,6 +145,7 @@ std::vector<Sentence> Preparer::divide(std::string_view line, std::string_view p
       sentence.spans.push_back(
           {span->begin - start, span->end - start, span->kind, std::move(span->text)});
     }
+    if (keeps_layout) copy_if_wordless(sentence, line);
   }
   if (sentences.empty()) sentences.emplace_back();
   return sentences;

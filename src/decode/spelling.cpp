@@ -173,9 +173,10 @@ Answer Speller::take() {
     std::vector<std::string>& tokens = answer_.source_tokens;
     tokens = source_tokens_of(preparer_.source(), sentence_);
     name_stand_ins(sentence_.hidden, tokens);
-    for (auto hidden = sentence_.hidden.rbegin(); hidden != sentence_.hidden.rend(); ++hidden) {
-      if (!hidden->stand_in.empty()) continue;
-      tokens.insert(tokens.begin() + hidden->position, hidden->span.text);
+    int inserted = 0;
+    for (const Hidden& hidden : sentence_.hidden) {
+      if (!hidden.stand_in.empty()) continue;
+      tokens.insert(tokens.begin() + hidden.position + inserted++, hidden.span.text);
     }
   }
   return std::move(answer_);

@@ -15,13 +15,26 @@ char32_t character_before(std::string_view text, std::size_t at) {
 }
 
 std::size_t next_offset(std::string_view text, std::size_t at) {
-  while (++at < text.size() && data::is_continuation(text[at])) continue;
+  do ++at;
+  while (at < text.size() && data::is_continuation(text[at]));
   return at;
 }
 
 std::size_t previous_offset(std::string_view text, std::size_t at) {
-  while (--at > 0 && data::is_continuation(text[at])) continue;
+  do --at;
+  while (at > 0 && data::is_continuation(text[at]));
   return at;
+}
+
+bool has_any(std::string_view text, bool (*test)(char32_t)) {
+  for (std::size_t at = 0; at < text.size(); at = next_offset(text, at)) {
+    if (test(character_at(text, at))) return true;
+  }
+  return false;
+}
+
+bool is_letter(char32_t c) {
+  return u_isalpha(static_cast<UChar32>(c)) != 0;
 }
 
 bool is_space(char32_t c) {

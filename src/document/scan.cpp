@@ -14,12 +14,12 @@ namespace {
 /// none of them but 0xE1.
 constexpr std::array<bool, 256> kNotable = [] {
   std::array<bool, 256> notable{};
-  for (const char c : std::string_view(".!?<{%@:")) notable[c] = true;
+  for (const char c : std::string_view(".!?<{%@#:")) notable[c] = true;
   for (int lead = 0xD5; lead < 256; ++lead) notable[lead] = true;
   return notable;
 }();
 
-bool is_letter(char c) {
+bool is_ascii_letter(char c) {
   return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
 }
 
@@ -30,7 +30,7 @@ bool is_digit(char c) {
 bool starts_span(char c, char next) {
   switch (c) {
     case '.':
-      return is_letter(next);
+      return is_ascii_letter(next);
     case ':':
       return next == '/';
     case '?':
@@ -39,14 +39,6 @@ bool starts_span(char c, char next) {
     default:
       return c == '{' || next != ' ';
   }
-}
-
-/// Whether more than closing punctuation follows.
-bool goes_on(std::string_view line, std::size_t at) {
-  for (; at < line.size(); at = next_offset(line, at)) {
-    if (is_alphanumeric(character_at(line, at))) return true;
-  }
-  return false;
 }
 
 }  // namespace
@@ -62,7 +54,7 @@ Signs scan(std::string_view line) {
     if (byte < 0x80) {
       if ((byte == '.' && !is_digit(next)) || byte == '!' || byte == '?') stop_at(at);
       signs.spans = signs.spans || starts_span(line[at], next) ||
-                    (byte == '.' && is_digit(next) && at > 0 && is_letter(line[at - 1]));
+                    (byte == '.' && is_digit(next) && at > 0 && is_ascii_letter(line[at - 1]));
     } else if (byte != 0xE1 || static_cast<unsigned char>(next) < 0xB8) {
       const auto c = static_cast<UChar32>(character_at(line, at));
       const int kind = u_getIntPropertyValue(c, UCHAR_SENTENCE_BREAK);
@@ -71,7 +63,8 @@ Signs scan(std::string_view line) {
                     u_hasBinaryProperty(c, UCHAR_EMOJI_COMPONENT) != 0;
     }
   }
-  signs.sentences = goes_on(line, first_stop);
+  // Closing punctuation alone is no sentence.
+  signs.sentences = has_any(line.substr(first_stop), is_alphanumeric);
   return signs;
 }
 

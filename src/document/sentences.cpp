@@ -21,7 +21,7 @@ constexpr std::string_view kAbbreviations =
     "approx. Dr. Mr. Mrs. Prof. St. Gen. Gov. Sen. e.g. i.e. "
     "BS. CN. GS. KS. KTS. LS. PGS. TP. TS. TT. TX. ThS. Tp. tp. tr.";
 /// Entries of ICU's English list that end sentences far more often than they abbreviate.
-constexpr std::string_view kOrdinaryWords = "All. As. By. Do. Go. Is. OK. On. Or. To. Up.";
+constexpr std::string_view kOrdinaryWords = "Act. All. As. By. Do. Go. Is. OK. On. Or. To. Up. pp.";
 
 /// The line as the rules should see it: a word for each address or slot, and no markup.
 std::string masked(std::string_view line, std::span<const Span> spans) {
@@ -35,22 +35,86 @@ std::string masked(std::string_view line, std::span<const Span> spans) {
   return text;
 }
 
-/// The rules take any full stop before a small letter for an abbreviation's, but people also type
-/// without capitals. This gives a capital to what follows a word too long to be one, or a stop that
-/// stands alone.
-void mask_small_starts(std::string& text, int shortest_word) {
-  for (auto stop = text.find(". "); stop != std::string::npos; stop = text.find(". ", stop + 1)) {
-    const std::size_t next = text.find_first_not_of(' ', stop + 1);
-    if (next == std::string::npos) return;
-    if (u_islower(static_cast<UChar32>(character_at(text, next))) == 0) continue;
-    int letters = 0;
-    for (std::size_t at = stop; letters < shortest_word && is_in_word(character_before(text, at));
-         at = previous_offset(text, at)) {
-      ++letters;
+bool is_capital(char32_t c) {
+  return u_isupper(static_cast<UChar32>(c)) != 0;
+}
+
+bool is_digit(char32_t c) {
+  return u_isdigit(static_cast<UChar32>(c)) != 0;
+}
+
+/// The letters and digits that end at `end`.
+struct Word {
+  std::size_t begin;
+  int length = 0;
+  int capitals = 0;
+
+  Word(std::string_view text, std::size_t end) : begin(end) {
+    for (; is_in_word(character_before(text, begin)); begin = previous_offset(text, begin)) {
+      ++length;
+      capitals += is_capital(character_before(text, begin)) ? 1 : 0;
     }
-    if (letters < shortest_word && character_before(text, stop) != U' ') continue;
-    const std::size_t bytes = next_offset(text, next) - next;
-    text.replace(next, bytes, bytes, 'X');
+  }
+};
+
+void overwrite(std::string& text, std::size_t at, char with) {
+  const std::size_t bytes = next_offset(text, at) - at;
+  text.replace(at, bytes, bytes, with);
+}
+
+/// The rules take any full stop before a small letter or a digit for an abbreviation's, but people
+/// also type without capitals, and start with numbers. This gives a capital to what follows a word
+/// too long to be one, or a stop that stands alone.
+void mask_small_start(std::string& text, std::size_t stop, int shortest_word) {
+  const std::size_t next = text.find_first_not_of(' ', stop + 1);
+  const char32_t first = character_at(text, next);
+  const char32_t last = character_before(text, stop);
+  const bool long_enough = Word(text, stop).length >= shortest_word;
+  if (is_digit(first)
+          ? long_enough && !is_digit(last)
+          : u_islower(static_cast<UChar32>(first)) != 0 && (long_enough || last == U' ')) {
+    overwrite(text, next, 'A');  // "X." is on ICU's lists.
+  }
+}
+
+/// ICU's lists have only some initials, and find an abbreviation at the end of any word, such as
+/// "CN." in "IUCN." This hides the stop of "Arthur C. Clarke", and the last letter of an acronym.
+void mask_capitals(std::string& text, std::size_t stop) {
+  constexpr int kShortestAcronym = 3;
+  const Word word(text, stop);
+  if (word.capitals < word.length) return;
+  if (word.length == 1 && word.begin > 0 && text[word.begin - 1] == ' ') {
+    const Word name(text, word.begin - 1);
+    const bool follows_name = name.length > 1 && is_capital(character_at(text, name.begin));
+    if (follows_name && text[word.begin] != 'I') text[stop] = ',';
+  } else if (word.length >= kShortestAcronym &&
+             std::ranges::count(data::split_tokens(kAbbreviations),
+                                std::string_view(text).substr(word.begin, stop + 1 - word.begin)) ==
+                 0) {
+    overwrite(text, previous_offset(text, stop), '0');
+  }
+}
+
+/// Moves a closing mark that a space parts from its stop, as in `« Oui. » Puis`, up to that stop.
+void mask_loose_quote(std::string& text, std::size_t stop) {
+  const std::size_t mark = stop + 2;
+  if (std::u32string_view(U"\"'\u00BB\u2019\u201D)").find(character_at(text, mark)) ==
+      std::u32string_view::npos)
+    return;
+  const std::size_t end = next_offset(text, mark);
+  if (!is_space(character_at(text, end))) return;
+  text.replace(stop + 1, end - stop - 1, text.substr(mark, end - mark) + ' ');
+}
+
+/// Rewrites the text around its stops, byte for byte, where the rules would misjudge them.
+void mask_stops(std::string& text, int shortest_word) {
+  for (std::size_t stop = 0; stop + 2 < text.size(); ++stop) {
+    if (text[stop + 1] != ' ') continue;
+    if (text[stop] == '.') {
+      mask_small_start(text, stop, shortest_word);
+      mask_capitals(text, stop);
+    }
+    if (text[stop] == '.' || text[stop] == '?' || text[stop] == '!') mask_loose_quote(text, stop);
   }
 }
 
@@ -99,7 +163,7 @@ std::vector<std::size_t> SentenceSplitter::ends(std::string_view line,
   if (!rules_) rules_ = std::make_unique<Rules>(language_);
   std::string plain = masked(line, spans);
   // Vietnamese words are short, and its abbreviations are in capitals.
-  mask_small_starts(plain, language_ == "vi" ? 2 : 5);
+  mask_stops(plain, language_ == "vi" ? 2 : 5);
   const icu::LocalUTextPointer text = open_text(plain);
   UErrorCode status = U_ZERO_ERROR;
   icu::BreakIterator& iterator = *rules_->iterator;

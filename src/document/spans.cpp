@@ -15,14 +15,17 @@ namespace {
 enum Group : std::uint8_t { kBlockTag = 1, kMarkup, kWebAddress };
 
 // Repeats that can fail are bounded, so that a line of any content takes linear time. In turn:
-// block tags; other tags, comments and emoji; mail addresses; web addresses; slots in braces; and
-// printf's slots. The signs for copyright and trade marks are emoji only with a selector.
+// block tags; code, other tags, comments and emoji; mail addresses; handles and hashtags; web
+// addresses; slots in braces; and printf's slots. The signs for copyright and trade marks are emoji
+// only with a selector.
 constexpr const char* kPattern = R"(
-    (?= [<\{%$\#*a-zA-Z0-9\u00A9\u00AE\u2000-\U0010FFFF] )
+    (?= [<\{%$\#*@a-zA-Z0-9\u00A9\u00AE\u2000-\U0010FFFF] )
     (?:
       ( </? (?i: p|br|hr|div|li|ul|ol|dl|dt|dd|h[1-6]|table|tr|td|th|title|blockquote|section )
         (?: \s [^<>]{0,2000}+ | / )? > )
-    | ( </? (?: [A-Za-z][\w:.\-]{0,64}+ | [0-9]{1,3} )
+    | ( < (?i: script|style|code ) (?: \s [^<>]{0,2000}+ )? >
+        (?: (?! </? (?i: script|style|code ) ) . ){0,2000}+ </ (?i: script|style|code ) >
+      | </? (?: [A-Za-z][\w:.\-]{0,64}+ | [0-9]{1,3} )
         (?: \s (?: "[^"]{0,2000}+" | '[^']{0,2000}+' | [^<>] ){0,2000}+ | / )? >
       | <!-- (?: (?! <!-- ) . ){0,2000}? -->
       | <[!?][A-Za-z][^<>]{0,2000}+> | \{% [^\{\}]{1,200}+ \}
@@ -31,6 +34,7 @@ constexpr const char* kPattern = R"(
         [\uFE0E\uFE0F\u20E3\u200D\U000E0020-\U000E007F]* )
     | (?<! [A-Za-z0-9._%+\-] )
       (?: [A-Za-z0-9] [\w.%+'\-]{0,63}+ @ [\w\-]{1,63}+ (?: \. [\w\-]{1,63}+ ){1,8}+ )
+    | (?<! [\w&@\#] ) [@\#] [A-Za-z] \w{1,63}+ (?! @ )
     | (?<! [A-Za-z0-9] )
       ( (?: [A-Za-z]{2,12}+ :// | (?i: www\. | mailto: )
           | (?: [A-Za-z0-9\-]{1,63}+ \. ){1,5}+ [a-z]{2,12}+ (?: :[0-9]{1,5} )? (?= /[^\s] ) )
@@ -93,6 +97,20 @@ std::vector<Span> find_spans(std::string_view line) {
   }
   check(status);
   return spans;
+}
+
+std::optional<Span> find_list_marker(std::string_view line) {
+  const std::size_t begin = line.find_first_not_of(" \t");
+  const std::size_t end = line.find_first_of(" \t", begin);
+  if (end == std::string_view::npos) return std::nullopt;
+  const std::string_view mark = line.substr(begin, end - begin);
+  const bool is_number = mark.size() >= 2 && mark.size() <= 4 &&
+                         mark.find_first_not_of("0123456789") == mark.size() - 1 &&
+                         (mark.back() == '.' || mark.back() == ')');
+  const bool is_heading = mark.find_first_not_of('#') == std::string_view::npos;
+  const bool is_bullet = mark == "-" || mark == "*" || mark == ">" || mark == "\u2022";
+  if (!is_number && !is_heading && !is_bullet) return std::nullopt;
+  return Span{begin, end, Span::Kind::kMarkup, std::string(line.substr(0, end))};
 }
 
 void merge_neighbours(std::string_view line, std::vector<Span>& spans) {

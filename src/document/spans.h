@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,8 +23,11 @@ struct Span {
   std::string text;  ///< What the translation gets.
 };
 
-/// The web and mail addresses, tags, format slots and emoji of a line, in order.
+/// The web and mail addresses, handles, tags, code, format slots and emoji of a line, in order.
 std::vector<Span> find_spans(std::string_view line);
+
+/// The bullet, number or sign of a heading that a line starts with. Its text has the indentation.
+std::optional<Span> find_list_marker(std::string_view line);
 
 /// Joins markup that only white space parts, and words that nothing parts.
 void merge_neighbours(std::string_view line, std::vector<Span>& spans);

@@ -45,6 +45,10 @@ TEST(Spans, AreFoundWholeAndWithoutThePunctuationAroundThem) {
                                  "mailto:a@example.org",
                                  "an.nguyen+bill@mail.example.vn",
                                  "o'neil@example.ie",
+                                 "@minh_anh",
+                                 "#khoahoc",
+                                 "<code class=x>a < b. C</code>",
+                                 "<script>say(\"<b>\");</script>",
                                  "{name}",
                                  "{0}",
                                  "{}",
@@ -86,19 +90,29 @@ TEST(Spans, AreNotFoundInProse) {
   for (const char* line :
        {"Giá tăng 5% so với 3.5%.", "I am 100%sure", "x < y, and y > z", "I <3 you",
         "at 10:30, e.g. in the U.S.", "3 @ 5 each", "Baton™ © Acme #1", "and/or",
-        "It ended.Computers came", "&lt; b &gt;", "<2en> ba"}) {
+        "It ended.Computers came", "&lt; b &gt;", "<2en> ba", "U @-@ Bahn@@ hof", "C#m &#x27;"}) {
     EXPECT_THAT(texts_of(find_spans(line)), ElementsAre()) << line;
   }
 }
 
 TEST(Spans, OfAnyLengthEnd) {
-  for (const std::string part : {"a", "a.", "<a ", "{", "a@", "%1", "<a \""}) {
+  for (const std::string part : {"a", "a.", "<a ", "{", "a@", "%1", "<a \"", "<code a"}) {
     std::string line;
     for (int i = 0; i < 300; ++i) line += part;
     EXPECT_THAT(find_spans(line), ElementsAre()) << part;
   }
   const std::string address = "https://example.org/" + std::string(100000, 'a');
   EXPECT_THAT(texts_of(find_spans(address + ".")), ElementsAre(address));
+}
+
+TEST(Spans, AListMarkerKeepsItsIndentation) {
+  for (const std::string marker : {"-", "\t*", "•", ">", "##", "  12.", "3)"}) {
+    EXPECT_EQ(find_list_marker(marker + " Xem").value_or(Span{}).text, marker);
+  }
+  for (const char* line :
+       {"", " ", "-", "-5 độ", "2024. Năm", "3 con", "1.5 kg", ". Xem", "#a b"}) {
+    EXPECT_FALSE(find_list_marker(line)) << line;
+  }
 }
 
 TEST(Scan, LetsPlainSentencesPass) {
@@ -130,6 +144,11 @@ TEST(Sentences, EndAtStopsButNotAtAbbreviationsOrInSpans) {
   expect_sentences("vi", {"GS. Châu sống ở TP. Hồ Chí Minh.", "Ông ấy khỏe!", "Đúng vậy."});
   expect_sentences("vi", {"tôi ở tp. huế, v.v. và ra.", "đi đâu ?", "tôi khoẻ .", "vâng"});
   expect_sentences("en", {"pens, ink etc. cost approx. two pounds... or less today.", "so buy"});
+  expect_sentences("en",
+                   {"Arthur C. Clarke went to TED.", "We need vitamin D.", "So do I.", "Go."});
+  expect_sentences("vi", {"Nó ở IUCN.", "27 năm sau, PGS. Châu đến.", "Xem tr. 5 nhé."});
+  expect_sentences("en", {"It is a little app.", "See Fig. 3 for the result.", "56 agree."});
+  expect_sentences("fr", {"« Tu viens ? »", "Il dit « oui. »", "Bien."});
   expect_sentences("de", {"Prof. Weber kommt.", "Gut."});
   expect_sentences("no such language", {"One.", "Two."});
   expect_sentences("en", {"See https://example.org/a?B=1.", "{name} is here! 🎉", "Bye."});

@@ -107,6 +107,10 @@ TEST(Documents, AParagraphIsTranslatedSentenceBySentence) {
       ElementsAre("See https://example.org/ve?id=42 now. I am well.", "To b@example.org, from {a}.",
                   MatchesRegex(R"(\{name\} Hello!|Hello \{name\}!|Hello! \{name\})"),
                   "<p>I am well. 🎉 <b>Where to?</b></p>", "www.example.org."));
+  EXPECT_THAT(
+      translate(model, "  - Tôi khỏe.\n***\n1. Tôi khỏe. 2. Bạn đi đâu?\n## <b>Chào!</b>\n"),
+      ElementsAre("  - I am well.", "***", "1. I am well. 2. Where to?", "## <b>Hello!</b>"));
+  EXPECT_THAT(translate(model, "***\n", {"--protect_spans=false"}), ElementsAre(Not("***")));
   EXPECT_THAT(translate(model, "Xem {x} nhé.\n", {"--protect_spans=false"}),
               ElementsAre(Not(HasSubstr("{x}"))));
 
