@@ -32,7 +32,7 @@ export LC_ALL=C TIMEFORMAT=%3U
 
 # Runs Baton, and shows its messages only if it fails.
 quietly() {
-  "$baton" "$@" 2>"$scratch/messages" || die "$(<"$scratch/messages")"
+  "$baton" "$@" 2>"$scratch/messages" || die "$(sed 's/^error: //' "$scratch/messages")"
 }
 
 # time_translating PRECISION BEAM INPUT: writes the user CPU time to $scratch/seconds.
