@@ -147,6 +147,8 @@ store::Record RunFolder::inherited_settings(const settings::Request& request) co
     return decided;
   }
   store::Record saved = read_settings();
+  // A run that began before this setting existed must go on reading its corpus as it did.
+  if (saved.find<bool>("fold_vietnamese_eth") == nullptr) saved.set("fold_vietnamese_eth", false);
   const Settings settings = request.resolve(saved, settings_path());
   if (!settings.embed_prefix.empty() && !settings.pretrained_src && !settings.pretrained_tgt) {
     throw std::invalid_argument(

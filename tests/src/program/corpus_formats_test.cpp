@@ -97,6 +97,13 @@ TEST_F(CorpusFormats, AVocabularyWithCountsAndIcelandicEthChangeNothing) {
   EXPECT_EQ(weights({}), expected);
   EXPECT_THAT(log_, HasSubstr("vocab.vi.gz, line 1: the count or score"));
   EXPECT_NE(weights({"--fold_vietnamese_eth=false"}), expected);
+
+  // The first release neither folded the letter nor saved the setting.
+  text = task_.read(model_ + "/baton.json");
+  data::replace_all(text, "fold_vietnamese_eth", "unknown");
+  task_.files().write(model_ + "/baton.json", text);
+  EXPECT_THAT(succeed(task_.train(model_) + Arguments{"--num_train_steps=4"}).err,
+              ::testing::Not(HasSubstr("has changed")));
 }
 
 TEST_F(CorpusFormats, WordsWithoutAVectorAreTrainedAndTheOthersStayFrozen) {
