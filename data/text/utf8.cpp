@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <stdexcept>
 
+#include "data/base/eight_bytes.h"
+
 namespace baton::data {
 namespace {
 
@@ -25,9 +27,10 @@ UChar32 try_decode(std::string_view text, std::size_t& at) {
 }  // namespace
 
 bool is_ascii(std::string_view text) {
-  unsigned char bits = 0;
-  for (const char byte : text) bits |= static_cast<unsigned char>(byte);
-  return bits < 0x80;
+  for (std::size_t at = 0; at < text.size(); at += 8) {
+    if ((first_eight(text.substr(at)) & kTopBits) != 0) return false;
+  }
+  return true;
 }
 
 std::size_t find_invalid_utf8(std::string_view text) {

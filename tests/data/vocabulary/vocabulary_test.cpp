@@ -237,6 +237,11 @@ TEST(Vocabulary, ReadsIcelandicEthAsVietnameseD) {
   std::string text = "“\u00D0i” vi\u00F0 ư Ố";
   prepare_line(text, {.fold_eth = true}, true);
   EXPECT_EQ(text, "“\u0110i” vi\u00F0 ư Ố");
+  for (std::string indent; indent.size() < 16; indent += ' ') {
+    for (const char* word : {"\u00D0ừng", "\u0189ừng", "\u00F0i", "\u0256i"}) {
+      EXPECT_NE(Vocabulary(words, {.fold_eth = true}).encode(indent + word), Ids{0}) << word;
+    }
+  }
 }
 
 TEST(Vocabulary, RefusesImpossibleBoundaryTokens) {
