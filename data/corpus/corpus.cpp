@@ -40,7 +40,11 @@ struct Line {
   /// A vocabulary of words takes "</s>" in the text for the end of the sentence.
   void warn_of_boundaries(std::string_view side, const Vocabulary& vocabulary, Notes& notes) const {
     for (const std::int32_t id : {vocabulary.sos_id(), vocabulary.eos_id()}) {
-      if (id == kUnknownId || std::find(ids.begin(), ids.end(), id) == ids.end()) continue;
+      // Searching the text is much faster than searching the ids.
+      if (id == kUnknownId || text.find(vocabulary.token(id)) == std::string::npos ||
+          std::ranges::count(ids, id) == 0) {
+        continue;
+      }
       notes.warn(place, fmt::format("a {} has {} in its text, which the model takes for the {} of "
                                     "a sentence: remove it",
                                     side, quote(vocabulary.token(id)),

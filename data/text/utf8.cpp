@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <stdexcept>
 
 #include "data/base/eight_bytes.h"
@@ -27,10 +28,13 @@ UChar32 try_decode(std::string_view text, std::size_t& at) {
 }  // namespace
 
 bool is_ascii(std::string_view text) {
-  for (std::size_t at = 0; at < text.size(); at += 8) {
-    if ((first_eight(text.substr(at)) & kTopBits) != 0) return false;
+  std::uint64_t bits = 0;
+  for (; text.size() >= sizeof bits; text.remove_prefix(sizeof bits)) {
+    std::memcpy(&bits, text.data(), sizeof bits);
+    if ((bits & kTopBits) != 0) return false;
   }
-  return true;
+  for (const char byte : text) bits |= static_cast<unsigned char>(byte);
+  return (bits & kTopBits) == 0;
 }
 
 std::size_t find_invalid_utf8(std::string_view text) {
