@@ -18,6 +18,8 @@ namespace baton::data {
 namespace {
 
 constexpr std::size_t kChunkPairs = 1 << 14;
+/// One thread has no work to share out, so it takes what stays in its cache between the stages.
+constexpr std::size_t kLoneChunkPairs = 1 << 8;
 
 /// A line in one language, and what becomes of it.
 struct Line {
@@ -150,9 +152,10 @@ template <typename Use>
 void for_each_pair(PairReader& reader, const CorpusOptions& options,
                    const Vocabulary& source_vocabulary, const Vocabulary& target_vocabulary,
                    const Use& use) {
+  const std::size_t most = options.threads > 1 ? kChunkPairs : kLoneChunkPairs;
   const auto read = [&](std::vector<Pair>& chunk) {
     std::size_t size = 0;
-    for (; size < kChunkPairs; ++size) {
+    for (; size < most; ++size) {
       if (size == chunk.size()) chunk.emplace_back();
       if (!chunk[size].read(reader, options.reversed)) break;
     }
