@@ -98,10 +98,11 @@ void require_same_escaping(const ModelFolder& folder, bool escaped) {
       name.string()));
 }
 
-/// What to add to the complaint that a checkpoint does not go with these vocabularies.
+/// Why a checkpoint does not go with these vocabularies.
 std::string blame(const Vocabularies& vocabularies) {
+  constexpr std::string_view kOthers = "was trained with other vocabularies";
   const fs::path& folder = vocabularies.folder;
-  if (folder.empty()) return "";
+  if (folder.empty()) return std::string(kOthers);
   std::vector<std::string> files;
   std::vector<std::string> missing;
   for (const Side side : {Side::kSource, Side::kTarget}) {
@@ -112,9 +113,10 @@ std::string blame(const Vocabularies& vocabularies) {
       missing.push_back(pieces_path(folder, side));
     }
   }
-  if (missing.empty()) return fmt::format(" than {}", fmt::join(files, " and "));
-  return fmt::format(": {} {} missing. Copy the whole model folder; best_bleu/ has the same files",
-                     fmt::join(missing, " and "), missing.size() > 1 ? "are" : "is");
+  if (missing.empty()) return fmt::format("{} than {}", kOthers, fmt::join(files, " and "));
+  return fmt::format("needs its subwords, but {} {} missing. Copy the whole model folder{}",
+                     fmt::join(missing, " and "), missing.size() > 1 ? "are" : "is",
+                     fs::exists(folder / "best_bleu") ? "; best_bleu/ has the same files" : "");
 }
 
 [[noreturn]] void refuse_absent_model(const fs::path& name) {
@@ -146,8 +148,7 @@ std::uint64_t Vocabularies::fingerprint() const {
 
 void Loaded::require_match(const Model& model, const Vocabularies& vocabularies) const {
   if (checkpoint.progress.vocabularies != vocabularies.fingerprint()) {
-    throw data::InputError(fmt::format("{} was trained with other vocabularies{}", path.string(),
-                                       blame(vocabularies)));
+    throw data::InputError(fmt::format("{} {}", path.string(), blame(vocabularies)));
   }
   const std::vector<HostTensor>& weights = checkpoint.state.weights;
   for (const ParameterSpec& parameter : model.parameters()) {
