@@ -63,7 +63,7 @@ struct Parser {
   requires std::is_arithmetic_v<Number>
   void operator()(Number& field) const {
     const char* end = text.data() + text.size();
-    const auto result = std::from_chars(text.data(), end, field);
+    const auto result = std::from_chars(text.data(), text.data() + text.size(), field);
     const Range range = option.range;
     if (result.ec == std::errc() && result.ptr == end && field >= range.lowest &&
         field <= range.highest) {

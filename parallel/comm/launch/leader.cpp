@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <charconv>
 #include <cstdlib>
 #include <deque>
 #include <thread>
@@ -138,7 +139,11 @@ class Leader final : public Supervisor {
     if (!hello && !channel->closed()) return;
     std::unique_ptr<Channel> taken = std::move(channel);
     if (!hello) return;
-    const int rank = hello->size() == 4 ? std::atoi((*hello)[2].c_str()) : 0;
+    int rank = 0;  // Which is refused, if the note has no number.
+    if (hello->size() == 4) {
+      const std::string& digits = (*hello)[2];
+      std::from_chars(digits.data(), digits.data() + digits.size(), rank);
+    }
     const std::string refusal = why_refuse(*hello, rank);
     taken->send({note::kAnswer, refusal});
     if (!refusal.empty()) return;

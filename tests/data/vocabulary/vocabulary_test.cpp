@@ -2,6 +2,8 @@
 
 #include "data/vocabulary/vocabulary.h"
 
+#include <fmt/format.h>
+
 #include "data/io/line_reader.h"
 #include "data/text/text.h"
 #include "data/text/utf8.h"
@@ -289,7 +291,7 @@ TEST(Embeddings, PrefersTheExactSpelling) {
 TEST(Embeddings, SkipsAndCountsMalformedLines) {
   for (const std::string bad : {". . . 1 2", "b 1", "a 1 0,5", "a nan 1", "caf\xC3 1 2", "1 2.5"}) {
     const auto table =
-        embeddings(bad + "\nb 0 0\na 1 2\nc 0 0\n" + bad + "\n" + kComposed + " 3 4\n");
+        embeddings(fmt::format("{0}\nb 0 0\na 1 2\nc 0 0\n{0}\n{1} 3 4\n", bad, kComposed));
     EXPECT_EQ(table.values, (std::vector<float>{0, 0, 0, 0, 0, 0, 1, 2, 3, 4})) << bad;
     ASSERT_EQ(table.notes.all().size(), 1) << bad;
     EXPECT_THAT(table.notes.all()[0].text(), ::testing::MatchesRegex(".*line 1: .*2 in all."));

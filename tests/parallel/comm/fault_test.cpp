@@ -211,6 +211,7 @@ TEST(Terminal, AJobThatIsSuspendedAsAWholeHasNotStalled) {
   const Outcome outcome = testing::run_subject(options, [](Rank& rank) {
     if (rank.index == 0) {
       // The shell ignores the suspension, which it sends, and so can end it.
+      // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
       EXPECT_EQ(std::system("trap '' TSTP; kill -TSTP 0; sleep 2; kill -CONT 0"), 0);
       work_for(rank, 0.3);
     }
