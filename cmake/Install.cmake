@@ -22,7 +22,7 @@ install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(
   DIRECTORY recipes DESTINATION ${CMAKE_INSTALL_DATADIR}/baton USE_SOURCE_PERMISSIONS
-  REGEX "/recipes/(baseline|documents|everyday|planner|scaling|serving|setup\\.sh)$" EXCLUDE
+  REGEX "/recipes/(baseline|documents|everyday|planner|scaling|serving|shapes|setup\\.sh)$" EXCLUDE
   REGEX "\\.py$|/__pycache__$" EXCLUDE)
 
 # The manual and the recipes refer to each other as they lie in the source tree.

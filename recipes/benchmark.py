@@ -136,8 +136,8 @@ def main(
     parser: argparse.ArgumentParser,
     collect: Callable[[argparse.Namespace], Record],
     describe: Callable[[Record], str],
-) -> None:
-    """Collects a report, prints it, and writes it as JSON if that was asked for."""
+) -> Record:
+    """Collects a report, prints it, writes it as JSON if that was asked for, and returns it."""
     args = parser.parse_args()
     try:
         if args.json:
@@ -150,3 +150,4 @@ def main(
         sys.exit(f"{parser.prog}: error: {failure}")
     except KeyboardInterrupt:
         sys.exit(130)
+    return report
