@@ -123,6 +123,14 @@ struct LstmShape {
   bool separate_gates = false;
 };
 
+/// Which kernels run whole LSTM layers on a GPU.
+enum class LstmKernels : std::uint8_t {
+  kAuto,  ///< kBaton, until a trial has chosen between that and kMixed.
+  kCudnn,
+  kBaton,
+  kMixed,  ///< Baton's, but cuDNN trains the layers that no fused kernel fits.
+};
+
 enum class Priority : std::uint8_t { kLow, kHigh };
 
 /// One processor and its memory.
@@ -151,6 +159,9 @@ class Device {
 
   /// The families of kernels that this device's streams have chosen. Null if it has no choice.
   virtual gpu::KernelRecord* kernel_record() { return nullptr; }
+
+  /// For all its streams. Reserves and graphs from before the call must not be used after it.
+  virtual void use_lstm_kernels(LstmKernels /*kernels*/) {}
 
   /// The size of `op::LstmSequence::reserve`.
   virtual std::size_t lstm_reserve_bytes(const LstmShape& shape) = 0;

@@ -12,9 +12,6 @@ namespace baton {
 /// The CPU, with this many OpenMP threads. Zero takes every core that the process may use.
 std::unique_ptr<Device> make_cpu_device(int threads);
 
-/// Which kernels run whole LSTM layers on a GPU.
-enum class LstmKernels : std::uint8_t { kAuto, kCudnn, kBaton };
-
 /// Another card, whose limits a GPU is to keep to.
 struct ImitatedCard {
   std::string name;
@@ -30,6 +27,7 @@ struct GpuOptions {
   /// budget.
   int nccl_multiprocessors = 0;
   bool peer_access = false;  ///< Copies to the process's other cards go directly, where they can.
+  bool tf32 = false;  ///< GEMMs in fp32 may round their factors to TF32, for the tensor cores.
 };
 
 struct GpuCensus {

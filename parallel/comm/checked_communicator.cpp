@@ -71,6 +71,13 @@ void CheckedCommunicator::connect(const std::vector<Group>& groups,
   }
 }
 
+void CheckedCommunicator::disconnect() {
+  finish();
+  transport_->close_links();
+  groups_.clear();
+  pairs_.clear();
+}
+
 void CheckedCommunicator::check_group(const Group& group) const {
   if (group.empty() || group.front() < 0 || group.back() >= liveness_.count() ||
       std::adjacent_find(group.begin(), group.end(), std::greater_equal()) != group.end()) {

@@ -20,6 +20,7 @@ class CheckedCommunicator final : public Communicator {
   std::string name() const override { return transport_->name(); }
   void connect(const std::vector<Group>& groups,
                const std::vector<std::pair<int, int>>& pairs) override;
+  void disconnect() override;
   Ticket send(std::span<const Tensor> tensors, int peer, Stream& after) override;
   Ticket receive(std::span<const Tensor> tensors, int peer, Stream& after) override;
   Ticket all_reduce(const Tensor& tensor, const Group& group, Stream& after) override;

@@ -34,6 +34,9 @@ class Communicator {
   /// stays so. A pair carries transfers both ways.
   virtual void connect(const std::vector<Group>& groups,
                        const std::vector<std::pair<int, int>>& pairs) = 0;
+  /// Undoes every `connect`, and gives back the memory that the links hold. Every rank of the job
+  /// calls it, with no transfer under way.
+  virtual void disconnect() {}
 
   /// Matched in order between two ranks. Both lists have the same sizes and types.
   virtual Ticket send(std::span<const Tensor> tensors, int peer, Stream& after) = 0;

@@ -22,6 +22,8 @@ class Transport {
   /// Every rank calls these, in the same order, before the first transfer that needs them.
   virtual void open_group(const Group& group) = 0;
   virtual void open_pairs() = 0;
+  /// Every rank calls it, after `drain`. Links may then be opened again.
+  virtual void close_links() {}
 
   virtual Completion start(const Transfer& transfer, Stream& after) = 0;
 

@@ -14,6 +14,10 @@ namespace baton::parallel {
 
 struct TrainingOptions {
   DType precision = DType::kF32;
+  bool tf32 = false;  ///< The device was opened with `GpuOptions::tf32`.
+  /// As --precision has it.
+  const char* precision_name() const { return tf32 ? "tf32" : name_of(precision); }
+
   Optimizer optimizer = Optimizer::kSgd;
   float max_gradient_norm = 5;
   std::uint64_t seed = 0;

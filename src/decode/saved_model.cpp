@@ -84,7 +84,7 @@ SavedModel::SavedModel(const settings::Request& request, const fs::path& folder,
   say_which(chosen);
   use_int8_if_stored(chosen, settings_, *translator_);
   for (const std::string& name : settings_.ensemble) add_member(request, name);
-  info_.device = settings::describe(device_->info(), precision);
+  info_.device = settings::describe(device_->info(), settings_);
   set_up_text();
   method_ = fmt::format("{} on {}", describe(search_), info_.device);
   if (layout_.given_targets) return;

@@ -64,7 +64,7 @@ constexpr std::string_view kUntimed[] = {
     "strategy", "micro_batches", "schedule", "gradient_exchange", "sharded_update", "plan",
     "time_slices", "softmax_shards", "profile", "profile_cache", "trial_runs",
     // These change no work.
-    "random_seed", "rendezvous", "stall_timeout"};
+    "random_seed", "rendezvous", "stall_timeout", "close_unused_links"};
 
 /// All about one rank that its timings depend on.
 std::string describe_rank(const DeviceInfo& device) {
@@ -127,6 +127,7 @@ Timings Cache::read() const {
     // The digest shows damage that leaves the file readable.
     const nlohmann::json& timings = file.at("timings");
     if (file.at("digest") != digest(timings.dump())) return {};
+    if (!timings.contains("profile")) return {.trials = timings.at("trials")};
     return {parallel::profile_from_json(timings.at("profile").dump()), timings.at("trials")};
   } catch (const std::exception&) {
     return {};
@@ -135,8 +136,10 @@ Timings Cache::read() const {
 
 void Cache::write(const Timings& timings) const {
   if (path_.empty()) return;
-  const nlohmann::json content = {{"profile", nlohmann::json::parse(to_json(timings.profile))},
-                                  {"trials", timings.trials}};
+  nlohmann::json content = {{"trials", timings.trials}};
+  if (!timings.profile.sizes.empty()) {
+    content["profile"] = nlohmann::json::parse(to_json(timings.profile));
+  }
   const nlohmann::json file = {{"digest", digest(content.dump())}, {"timings", content}};
   // Jobs that start together must not share an unfinished file.
   const fs::path own = fmt::format("{}.{}", path_.string(), getpid());

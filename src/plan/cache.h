@@ -12,7 +12,7 @@ namespace baton::plan {
 
 /// What has been timed for one workload in one job.
 struct Timings {
-  parallel::Profile profile;
+  parallel::Profile profile;             ///< It may be empty.
   std::map<std::string, double> trials;  ///< A step's seconds, by the digest of the plan.
 };
 

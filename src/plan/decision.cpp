@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
+#include "parallel/comm/encoding.h"
 #include "parallel/planner/hardware/card.h"
 #include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/plan/forecast.h"
 #include "src/plan/job_memory.h"
+#include "src/plan/kernel_advice.h"
 #include "src/plan/output.h"
 #include "src/plan/reason.h"
 #include "src/settings/machine.h"
@@ -29,7 +31,8 @@ Decision decision_for(const Plan& plan, const Model& model, double step_ms, std:
 
 /// A prediction that takes milliseconds, from the model of a card like this one.
 Decision without_timing(const Plan& plan, const Workload& workload, Device& device) {
-  const auto modelled = parallel::make_modelled_device(parallel::card_like(device.info()));
+  const auto modelled = parallel::make_modelled_device(parallel::card_like(device.info()),
+                                                       {.tf32 = workload.options.tf32});
   const parallel::Profile profile = modelled_profile(workload, *modelled, {plan.micro_batches});
   const parallel::Topology free_links{.machines = std::vector<int>(plan.ranks())};
   const double seconds =
@@ -79,6 +82,7 @@ void Decision::save(const std::filesystem::path& folder) const {
   } else {
     store::replace_file(folder / "planning.json", planning_json);
   }
+  save_lstm_trial(lstm_trial, folder);
 }
 
 Decision decide(parallel::Rank& rank, const Settings& settings, const Workload& workload,
@@ -86,6 +90,7 @@ Decision decide(parallel::Rank& rank, const Settings& settings, const Workload& 
   require_same_request(rank, settings, workload, std::move(facts));
   const Model& model = workload.model;
   Decision decision;
+  std::optional<std::string> advice;
   if (const std::optional<Plan> given =
           settings::check_plan_flags(settings, model, workload.options.limits, rank.count)) {
     if (rank.index == 0) {
@@ -104,8 +109,19 @@ Decision decide(parallel::Rank& rank, const Settings& settings, const Workload& 
     decision = decision_for(choice.plan, model, choice.prediction.step_seconds * 1e3, source);
     decision.planning_json = to_json(*planning, model);
     decision.reason = reason_for(*planning);
+    advice = planning->kernel_advice;
   }
   decision.plan = share_plan(rank, model, decision.plan);
+  if (rank.index == 0) {
+    decision.kernel_advice =
+        advice ? *advice : advise_on_kernels(settings, workload, rank.device.info(), decision.plan);
+  }
+  if (parallel::from_rank_0(rank.control, settings.close_unused_links)) {
+    rank.communicator.disconnect();
+  }
+  decision.lstm_trial = choose_lstm_kernels(rank, settings, workload, decision.plan, [&] {
+    return time_plan(rank, workload, decision.plan, decision.step_seconds);
+  });
   return decision;
 }
 

@@ -53,7 +53,8 @@ parallel::MemoryBudget find_memory(parallel::Rank& rank, const std::vector<int>&
 
 std::unique_ptr<parallel::Executor> try_executor(parallel::Rank& rank, const Model& model,
                                                  const parallel::Plan& plan,
-                                                 const parallel::TrainingOptions& options) {
+                                                 const parallel::TrainingOptions& options,
+                                                 std::string_view what) {
   std::unique_ptr<parallel::Executor> executor;
   std::string shortage;
   try {
@@ -65,7 +66,7 @@ std::unique_ptr<parallel::Executor> try_executor(parallel::Rank& rank, const Mod
   for (const std::string& reported : rank.control.all_gather(shortage)) {
     if (reported.empty()) continue;
     if (rank.index == 0)
-      report::notice("a plan is left out, since its trial failed on " + reported);
+      report::notice(fmt::format("{} is left out, since its trial failed on {}", what, reported));
     return nullptr;
   }
   return executor;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "parallel/comm/communicator.h"
@@ -19,10 +20,11 @@ std::size_t without_nccl_buffers(std::size_t bytes);
 /// one device's memory. `machines` is by rank. Every rank calls it.
 parallel::MemoryBudget find_memory(parallel::Rank& rank, const std::vector<int>& machines);
 
-/// An executor for a trial. If any rank runs out of memory, there is a notice and all get null.
-/// Every rank calls it.
+/// An executor for a trial. If any rank runs out of memory, all get null, and a notice says that
+/// `what` is left out. Every rank calls it.
 std::unique_ptr<parallel::Executor> try_executor(parallel::Rank& rank, const Model& model,
                                                  const parallel::Plan& plan,
-                                                 const parallel::TrainingOptions& options);
+                                                 const parallel::TrainingOptions& options,
+                                                 std::string_view what);
 
 }  // namespace baton::plan

@@ -228,7 +228,7 @@ class JobPlanner {
 
 void require_same_request(Rank& rank, const Settings& settings, const Workload& workload,
                           settings::Facts facts) {
-  facts.emplace_back("--precision", name_of(workload.options.precision));
+  facts.emplace_back("--precision", workload.options.precision_name());
   for (const char* name : {"cuda_graphs", "strategy", "micro_batches", "time_slices",
                            "softmax_shards", "schedule", "gradient_exchange", "sharded_update"}) {
     facts.emplace_back(fmt::format("--{}", name), flag_text(settings, name));
@@ -270,7 +270,7 @@ std::vector<parallel::Measurement> run_plans(Rank& rank, const Workload& workloa
       const parallel::Plan plan =
           share_plan(rank, workload.model, rank.index == 0 ? plans[p] : parallel::Plan{});
       if (sitting > 0 && results[p].step_seconds.empty()) continue;
-      const auto executor = try_executor(rank, workload.model, plan, options);
+      const auto executor = try_executor(rank, workload.model, plan, options, "a plan");
       if (!executor) continue;
       const std::vector<double> earlier = std::move(results[p].step_seconds);
       results[p] = parallel::time_updates(rank, *executor, workload, trial_length);

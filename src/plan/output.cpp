@@ -177,7 +177,7 @@ std::string preamble(const char* verb, const Planning& planning) {
   }
   return wrap(fmt::format("{} {}{}: {:.0f} sentences a step, in {}.", verb, planning.hardware,
                           planning.emulated ? " (emulated)" : "", planning.sentences,
-                          name_of(planning.precision))) +
+                          planning.precision)) +
          wrap(fmt::format("{}{}. Planning took {:.2f} s.", sources,
                           planning.cached ? " (from the cache)" : "", planning.seconds)) +
          '\n';
@@ -231,8 +231,10 @@ std::string outlook(const Planning& planning) {
 std::string verdict(const Planning& planning, const Model& model) {
   const parallel::Plan& plan = planning.choice().plan;
   const std::string line = describe(plan, model);
+  const std::string& advice = planning.kernel_advice;
   return '\n' + wrap("* Chosen: " + line.substr(0, line.find(':'))) + holdings(plan, model) + '\n' +
-         wrap(reason_for(planning)) + '\n' + wrap(outlook(planning));
+         wrap(reason_for(planning)) + '\n' +
+         (advice.empty() ? "" : wrap("Kernels: " + advice) + '\n') + wrap(outlook(planning));
 }
 
 }  // namespace
@@ -242,7 +244,7 @@ std::string to_json(const Planning& planning, const Model& model,
   Json object = {{"format_version", kFormatVersion},
                  {"hardware", planning.hardware},
                  {"devices", planning.devices},
-                 {"precision", name_of(planning.precision)},
+                 {"precision", planning.precision},
                  {"batch_size", std::lround(planning.sentences)},
                  {"words_per_step", planning.words},
                  {"block_times", kSourceNames[static_cast<int>(planning.block_times)]},
@@ -258,6 +260,7 @@ std::string to_json(const Planning& planning, const Model& model,
                                                : Json()},
                  {"reason", reason_for(planning)},
                  {"chosen", json_of(planning, planning.choice(), model)}};
+  if (!planning.kernel_advice.empty()) object["kernel_advice"] = planning.kernel_advice;
   std::map<int, Json> by_ranks;
   for (const Finalist& one : planning.finalists) {
     object["candidates"].push_back(json_of(planning, one, model));

@@ -9,6 +9,7 @@
 #include "src/base/console.h"
 #include "src/base/json.h"
 #include "src/plan/forecast.h"
+#include "src/plan/kernel_advice.h"
 #include "src/settings/machine.h"
 
 namespace baton::plan {
@@ -205,7 +206,7 @@ void PlanSearch::conclude(Planning& planning, int more) {
     planning.finalists.push_back(finalist(candidate));
   }
   planning.devices = constraints_.ranks;
-  planning.precision = workload_.options.precision;
+  planning.precision = workload_.options.precision_name();
   planning.sentences = workload_.sentences();
   planning.words = workload_.words();
   if (given_) {
@@ -218,6 +219,7 @@ void PlanSearch::conclude(Planning& planning, int more) {
     planning.fixed_by = fmt::format("--softmax_shards={}", constraints_.softmax_shards);
   }
   planning.steps = settings_.num_train_steps;
+  planning.kernel_advice = advise_on_kernels(settings_, workload_, device_.info(), choice);
   add_context(planning);
   if (thorough_ && planning.fixed_by.empty()) find_break_even(planning);
 }

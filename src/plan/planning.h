@@ -31,8 +31,8 @@ struct Planning {
   std::string hardware;
   std::string device_noun;  ///< Such as "GPU".
   int devices = 1;
-  DType precision = DType::kF32;
-  double sentences = 0;  ///< In a step.
+  std::string precision;  ///< As --precision has it.
+  double sentences = 0;   ///< In a step.
   double words = 0;
   std::int64_t steps = 0;  ///< Of the whole run.
 
@@ -55,6 +55,7 @@ struct Planning {
   /// A step with --gradient_exchange=auto, if that is not allowed but would be faster.
   std::optional<double> seconds_with_half_exchange;
   std::optional<BreakEven> break_even;
+  std::string kernel_advice;  ///< Empty unless the chosen plan misses a fused kernel.
 
   const Finalist& choice() const { return finalists[chosen]; }
 };

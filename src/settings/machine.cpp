@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "data/base/input_error.h"
+#include "layers/backend/gpu/limits.h"
 #include "parallel/planner/hardware/card.h"
 #include "src/base/console.h"
 #include "src/base/json.h"
@@ -13,6 +14,10 @@
 
 namespace baton::settings {
 namespace {
+
+bool asks_for_tf32(const Settings& settings) {
+  return settings.precision == "tf32";
+}
 
 /// Says which flags that passes over, and returns the number of GPUs.
 int without_gpus(const Settings& settings) {
@@ -77,7 +82,8 @@ parallel::Plan read_plan(const std::string& file, const Model& model) {
 GpuOptions gpu_options(const Settings& settings) {
   GpuOptions options{.lstm = choice<LstmKernels>("lstm_kernels", settings.lstm_kernels),
                      .nccl_multiprocessors = settings.nccl_multiprocessors,
-                     .peer_access = settings.peer_access};
+                     .peer_access = settings.peer_access,
+                     .tf32 = asks_for_tf32(settings)};
   if (const parallel::Card* card = parallel::find_card(settings.gpu_limits)) {
     options.limits = ImitatedCard{card->name, card->compute_capability, card->multiprocessors};
   }
@@ -120,6 +126,14 @@ std::unique_ptr<Device> open_device(const Settings& settings) {
 
 DType choose_precision(const Settings& settings, const DeviceInfo& device) {
   if (settings.precision.empty()) return device.working_types.front();
+  if (asks_for_tf32(settings)) {
+    if (gpu::has_tf32(device.compute_capability, gpu_options(settings))) return DType::kF32;
+    throw std::invalid_argument(
+        fmt::format("--precision=tf32 is not available on {}: it needs an NVIDIA card of compute "
+                    "capability 8.0 "
+                    "or more. --precision=fp32 has the same range",
+                    device.name));
+  }
   const auto type = choice<DType>("precision", settings.precision);
   if (std::ranges::count(device.working_types, type) == 0) {
     throw std::invalid_argument(fmt::format("--precision={} is not available on {}; leave it out",
@@ -148,6 +162,7 @@ parallel::TrainingOptions training_options(const Settings& settings, const Devic
                                            const BatchLimits& limits) {
   parallel::TrainingOptions options = update_rule(settings);
   options.precision = choose_precision(settings, device);
+  options.tf32 = asks_for_tf32(settings);
   options.limits = limits;
   return options;
 }
@@ -167,15 +182,17 @@ void fit_job_to_plan(parallel::JobOptions& job, const Settings& settings, const 
   }
 }
 
-std::string describe(const DeviceInfo& device, DType precision) {
+std::string describe(const DeviceInfo& device, const Settings& settings) {
+  const char* precision =
+      asks_for_tf32(settings) ? "tf32" : name_of(choose_precision(settings, device));
   if (device.kind == DeviceKind::kCpu) {
     return fmt::format("{} ({} thread{}), {}", device.name, device.cores,
-                       device.cores == 1 ? "" : "s", name_of(precision));
+                       device.cores == 1 ? "" : "s", precision);
   }
   return fmt::format("{} (compute capability {}.{}, {}), {}", device.name,
                      device.compute_capability / 10, device.compute_capability % 10,
                      device.native_code ? "native code" : "no native code: compiled by the driver",
-                     name_of(precision));
+                     precision);
 }
 
 }  // namespace baton::settings

@@ -22,6 +22,7 @@ parallel::JobOptions job_options(const Settings& settings, std::vector<std::stri
 /// One device, for work that needs no job.
 std::unique_ptr<Device> open_device(const Settings& settings);
 
+/// With --precision=tf32 that is fp32, on a device that has `gpu_options`.
 DType choose_precision(const Settings& settings, const DeviceInfo& device);
 
 /// Refuses a file that cannot be run, or a strategy that is impossible, on `ranks` devices.
@@ -41,6 +42,6 @@ void fit_job_to_plan(parallel::JobOptions& job, const Settings& settings, const 
                      const BatchLimits& limits);
 
 /// Such as "NVIDIA H100 (compute capability 9.0, native code), bf16".
-std::string describe(const DeviceInfo& device, DType precision);
+std::string describe(const DeviceInfo& device, const Settings& settings);
 
 }  // namespace baton::settings

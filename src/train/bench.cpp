@@ -54,7 +54,7 @@ void bench_rank(parallel::Rank& offered, const plan::Task& task) {
         result.median() * 1e3, wps, result.memory_bytes / 0x1p20, result.exchanged_bytes / 0x1p20));
     return;
   }
-  const store::Record record{
+  store::Record record{
       {"preset", settings.preset},
       {"batch_size", std::int64_t{settings.batch_size}},
       {"step_ms", result.median() * 1e3},
@@ -63,12 +63,16 @@ void bench_rank(parallel::Rank& offered, const plan::Task& task) {
       {"slowest_step_ms", result.step_seconds.back() * 1e3},
       {"loss", result.loss},
       {"device", rank.device.info().name},
-      {"precision", std::string(name_of(engine.precision()))},
+      {"precision", std::string(engine.options().precision_name())},
       {"communicator", rank.communicator.name()},
       {"peak_memory_bytes", result.memory_bytes},
       {"exchanged_bytes_per_step", result.exchanged_bytes},
       {"plan", store::NestedJson{engine.decision().plan_json}},
   };
+  if (gpu) {
+    const std::optional<plan::LstmTrial>& trial = engine.decision().lstm_trial;
+    record.set("lstm_kernels", trial ? std::string(trial->flag()) : settings.lstm_kernels);
+  }
   report::print(record.line());
 }
 

@@ -84,10 +84,12 @@ Engine::Engine(parallel::Rank& rank, const settings::Settings& settings, const M
 }
 
 void Engine::report() const {
-  report::say("Device: " + settings::describe(rank_.device.info(), precision()));
+  report::say("Device: " + settings::describe(rank_.device.info(), settings_));
   report::say(fmt::format("Plan: {}{}", parallel::describe(plan(), model_),
                           rank_.count > 1 ? ", over " + rank_.communicator.name() : ""));
   if (!decision_.reason.empty()) report::say("Why: " + decision_.reason);
+  if (decision_.lstm_trial) report::say("LSTM kernels: " + describe(*decision_.lstm_trial));
+  if (!decision_.kernel_advice.empty()) report::notice(decision_.kernel_advice);
   const bool by_tokens = settings_.batch_tokens > 0;
   report::say(fmt::format("Global batch: {} {}; {} with seed {}",
                           by_tokens ? settings_.batch_tokens : settings_.batch_size,

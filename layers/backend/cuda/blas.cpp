@@ -48,11 +48,13 @@ void Blas::run(const Queue& queue, void* workspace, const op::Gemm& gemm) {
   const auto& [a, b, c, transpose_a, transpose_b, accumulate] = gemm;
   const float one = 1;
   const float keep = accumulate ? 1 : 0;
+  const cublasComputeType_t arithmetic =
+      queue.tf32 && a.type == DType::kF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   check(cublasGemmEx(handle_.get(), operation(transpose_b), operation(transpose_a),
                      static_cast<int>(c.cols), static_cast<int>(c.rows),
                      static_cast<int>(transpose_a ? a.rows : a.cols), &one, b.data, type_of(b),
                      stride_of(b), a.data, type_of(a), stride_of(a), &keep, c.data, type_of(c),
-                     stride_of(c), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+                     stride_of(c), arithmetic, CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx");
 }
 

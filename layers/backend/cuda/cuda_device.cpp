@@ -101,6 +101,7 @@ class CudaDevice final : public Device {
   }
 
   gpu::KernelRecord* kernel_record() override { return &record_; }
+  void use_lstm_kernels(LstmKernels kernels) override { lstm_ = kernels; }
 
  private:
   std::byte* acquire(std::size_t bytes) override {

@@ -1,5 +1,7 @@
 #include "layers/backend/cuda/cuda_stream.h"
 
+#include <algorithm>
+
 #include "layers/backend/cuda/hopper/kernels.h"
 #include "layers/backend/gpu/geometry.h"
 #include "layers/backend/stepwise_lstm.h"
@@ -58,8 +60,8 @@ std::unique_ptr<Event> make_event(bool timed) {
   return std::make_unique<CudaEvent>(timed);
 }
 
-CudaStream::CudaStream(const gpu::Limits& card, Priority priority, Blas& blas, LstmKernels lstm,
-                       gpu::KernelRecord& record)
+CudaStream::CudaStream(const gpu::Limits& card, Priority priority, Blas& blas,
+                       const LstmKernels& lstm, gpu::KernelRecord& record)
     : queue_{card},
       blas_(blas),
       lstm_(lstm),
@@ -142,8 +144,10 @@ void CudaStream::launch(const Graph& graph) {
 }
 
 std::size_t CudaStream::lstm_reserve_bytes(const LstmShape& shape) {
-  return gpu::uses_cudnn(lstm_, shape) ? cudnn().reserve_bytes(shape)
-                                       : stepwise::reserve_bytes(shape);
+  const std::size_t own = stepwise::reserve_bytes(shape);
+  if (!gpu::uses_cudnn(queue_, lstm_, shape)) return own;
+  // A smaller batch may take Baton's kernels, in the memory that is set aside for this one.
+  return std::max(cudnn().reserve_bytes(shape), lstm_ == LstmKernels::kMixed ? own : 0);
 }
 
 CudnnLstm& CudaStream::cudnn() {

@@ -14,7 +14,7 @@ std::unique_ptr<Event> make_event(bool timed);
 /// A CUDA stream in the calling thread's context. It launches the kernels that `gpu::choose` picks.
 class CudaStream final : public Stream {
  public:
-  CudaStream(const gpu::Limits& card, Priority priority, Blas& blas, LstmKernels lstm,
+  CudaStream(const gpu::Limits& card, Priority priority, Blas& blas, const LstmKernels& lstm,
              gpu::KernelRecord& record);
 
   bool run_fused(const fused::Any& any) override;
@@ -50,7 +50,7 @@ class CudaStream final : public Stream {
 
   Queue queue_;
   Blas& blas_;
-  LstmKernels lstm_;
+  const LstmKernels& lstm_;  // The device's, which may change.
   gpu::KernelRecord& record_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Owned<void*, cudaFree> scratch_;

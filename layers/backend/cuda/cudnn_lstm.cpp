@@ -44,6 +44,12 @@ cudnnDataType_t type_of(DType type) {
   return type == DType::kF16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
 }
 
+cudnnMathType_t math_for(DType type, bool tf32) {
+  if (type != DType::kF32) return CUDNN_TENSOR_OP_MATH;
+  // The default allows TF32, and nothing narrower.
+  return tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
+}
+
 DataDescriptor describe_sequence(const LstmShape& shape, std::int64_t cols) {
   auto data = create<cudnnDestroyRNNDataDescriptor>(cudnnCreateRNNDataDescriptor,
                                                     "cudnnCreateRNNDataDescriptor");
@@ -67,7 +73,8 @@ struct Description {
   std::size_t work_bytes = 0;
   std::size_t reserve_bytes = 0;
 
-  Description(cudnnHandle_t handle, cudnnDropoutDescriptor_t no_dropout, const LstmShape& layer)
+  Description(cudnnHandle_t handle, cudnnDropoutDescriptor_t no_dropout, const LstmShape& layer,
+              bool tf32)
       : shape(layer),
         width(round_up<std::int64_t>(shape.inputs + kFeatureCount, 8)),
         rnn(create<cudnnDestroyRNNDescriptor>(cudnnCreateRNNDescriptor,
@@ -76,12 +83,12 @@ struct Description {
         output(describe_sequence(shape, shape.units)) {
     const int units = static_cast<int>(shape.units);
     const int batch = static_cast<int>(shape.batch);
-    check(cudnnSetRNNDescriptor_v8(
-              rnn.get(), CUDNN_RNN_ALGO_STANDARD, CUDNN_LSTM, CUDNN_RNN_NO_BIAS,
-              CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT, type_of(shape.type), CUDNN_DATA_FLOAT,
-              shape.type == DType::kF32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH, width, units,
-              units, 1, no_dropout, CUDNN_RNN_PADDED_IO_DISABLED),
-          "cudnnSetRNNDescriptor_v8");
+    check(
+        cudnnSetRNNDescriptor_v8(rnn.get(), CUDNN_RNN_ALGO_STANDARD, CUDNN_LSTM, CUDNN_RNN_NO_BIAS,
+                                 CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT, type_of(shape.type),
+                                 CUDNN_DATA_FLOAT, math_for(shape.type, tf32), width, units, units,
+                                 1, no_dropout, CUDNN_RNN_PADDED_IO_DISABLED),
+        "cudnnSetRNNDescriptor_v8");
     const int sizes[] = {1, batch, units};
     const int strides[] = {batch * units, units, 1};
     check(cudnnSetTensorNdDescriptor(state.get(), type_of(shape.type), 3, sizes, strides),
@@ -183,7 +190,7 @@ struct CudnnLstm::State {
     return descriptions
         .try_emplace(
             {shape.time, shape.batch, shape.inputs, shape.units, shape.type, shape.training},
-            handle.get(), no_dropout.get(), shape)
+            handle.get(), no_dropout.get(), shape, queue.tf32)
         .first->second;
   }
 

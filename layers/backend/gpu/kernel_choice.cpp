@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <variant>
 
+#include "layers/backend/arena.h"
 #include "layers/backend/gpu/geometry.h"
 #include "layers/backend/stepwise_lstm.h"
 
@@ -52,6 +53,17 @@ bool fits_persistent(const Limits& card, const op::LstmSequence& layer) {
          MailboxShape{grid.batch_tiles, kLayerBackwardMessages, grid.depth}.fits() &&
          fits_int32(layer.hidden.rows, kGates * layer.units()) &&
          fits_int32(layer.weights.rows, layer.weights.stride);
+}
+
+/// A reserve is sized before the tensors are known, so this goes by those that an arena would give.
+bool has_fused_kernel(const Limits& card, const LstmShape& shape) {
+  Arena arena = Arena::measuring();
+  const op::LstmSequence layer{
+      .batch = shape.batch,
+      .input = arena.take(shape.type, shape.time * shape.batch, shape.inputs),
+      .weights = arena.take(shape.type, kGates * shape.units, shape.inputs + shape.units),
+      .hidden = arena.take(shape.type, (shape.time + 1) * shape.batch, shape.units)};
+  return is_aligned(layer) && (fits_resident(card, layer) || fits_persistent(card, layer));
 }
 
 constexpr int kMostNarrowUnits = 128;
@@ -131,7 +143,13 @@ std::string_view name_of(Kernel kernel) {
   throw std::logic_error("unknown kernel");
 }
 
-bool uses_cudnn(LstmKernels lstm, const LstmShape& shape) {
+bool uses_cudnn(const Limits& card, LstmKernels lstm, const LstmShape& shape) {
+  if (lstm == LstmKernels::kMixed) {
+    // Memory is set aside for the largest batch, so a smaller one must not turn to cuDNN where that
+    // does not, as a single position would. Slices of time need their gates apart.
+    return shape.training && shape.time > 1 && !shape.separate_gates &&
+           !has_fused_kernel(card, shape);
+  }
   // A step of a search is too short to pay for repacking the weights.
   const bool search_step = shape.time == 1 && !shape.training;
   return lstm == LstmKernels::kCudnn && !search_step;
@@ -139,7 +157,7 @@ bool uses_cudnn(LstmKernels lstm, const LstmShape& shape) {
 
 Kernel choose(const Limits& card, LstmKernels lstm, const op::LstmForward& op) {
   const op::LstmSequence& layer = op.layer;
-  if (uses_cudnn(lstm, stepwise::shape_of(layer))) return Kernel::kCudnnLstm;
+  if (uses_cudnn(card, lstm, stepwise::shape_of(layer))) return Kernel::kCudnnLstm;
   if (!is_aligned(op)) return Kernel::kStepwiseLstm;
   if (fits_resident(card, layer) && (layer.training || layer.time() > 1)) {
     return Kernel::kResidentLstm;
@@ -148,7 +166,7 @@ Kernel choose(const Limits& card, LstmKernels lstm, const op::LstmForward& op) {
 }
 
 Kernel choose(const Limits& card, LstmKernels lstm, const op::LstmBackward& op) {
-  if (uses_cudnn(lstm, stepwise::shape_of(op.layer))) return Kernel::kCudnnLstm;
+  if (uses_cudnn(card, lstm, stepwise::shape_of(op.layer))) return Kernel::kCudnnLstm;
   if (!is_aligned(op)) return Kernel::kStepwiseLstm;
   if (fits_resident(card, op.layer)) return Kernel::kResidentLstm;
   return fits_persistent(card, op.layer) ? Kernel::kPersistentLstm : Kernel::kStepwiseLstm;
@@ -156,7 +174,7 @@ Kernel choose(const Limits& card, LstmKernels lstm, const op::LstmBackward& op) 
 
 Kernel choose(const Limits& card, LstmKernels lstm, const op::LstmWeightGradient& op) {
   const op::LstmSequence& layer = op.layer;
-  if (uses_cudnn(lstm, stepwise::shape_of(layer))) return Kernel::kCudnnLstm;
+  if (uses_cudnn(card, lstm, stepwise::shape_of(layer))) return Kernel::kCudnnLstm;
   const bool narrow = fits_narrow(card, layer.input.type) && layer.units() <= kMostNarrowUnits &&
                       layer.input.cols <= kMostNarrowInputs &&
                       aligned(kChunk, {layer.input, layer.hidden}) && aligned(4, {op.d_weights});

@@ -30,7 +30,7 @@ enum class Kernel : std::uint8_t {
 std::string_view name_of(Kernel kernel);
 
 /// Whether cuDNN takes all three passes of such a layer.
-bool uses_cudnn(LstmKernels lstm, const LstmShape& shape);
+bool uses_cudnn(const Limits& card, LstmKernels lstm, const LstmShape& shape);
 
 // Each gives the first family that fits the card and the sizes. The last of them always does. The
 // choice depends on nothing else, so a run repeats bit for bit.

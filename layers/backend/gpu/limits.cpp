@@ -32,6 +32,7 @@ Limits limits_of(int compute_capability, int multiprocessors) {
 
 Limits restricted(Limits card, const GpuOptions& options) {
   card.nccl_multiprocessors = options.nccl_multiprocessors;
+  card.tf32 = options.tf32;
   if (!options.limits) return card;
   const Limits other =
       limits_of(options.limits->compute_capability, options.limits->multiprocessors);
@@ -47,6 +48,10 @@ std::vector<DType> working_types(int compute_capability, const GpuOptions& optio
   std::vector<DType> types = options.limits ? types_of(options.limits->compute_capability) : own;
   std::erase_if(types, [&](DType type) { return std::ranges::count(own, type) == 0; });
   return types;
+}
+
+bool has_tf32(int compute_capability, const GpuOptions& options) {
+  return compute_capability >= 80 && (!options.limits || options.limits->compute_capability >= 80);
 }
 
 }  // namespace baton::gpu

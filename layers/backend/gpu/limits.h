@@ -16,6 +16,7 @@ struct Limits {
   std::size_t shared_bytes = 0;  ///< The most dynamic shared memory that one block may have.
   bool hopper = false;           ///< The kernels in cuda/hopper/, which need sm_90a, can run.
   int nccl_multiprocessors = 0;  ///< Cooperative kernels leave this many free.
+  bool tf32 = false;             ///< As in GpuOptions.
 
   /// For a kernel whose blocks wait for each other, and so must all be resident at once.
   int cooperative_multiprocessors() const {
@@ -37,5 +38,8 @@ Limits restricted(Limits card, const GpuOptions& options);
 /// The types that a card of this compute capability trains in, the fastest first. Under
 /// --gpu_limits they are those that both cards have, in the order of the other card.
 std::vector<DType> working_types(int compute_capability, const GpuOptions& options);
+
+/// Whether its tensor cores take TF32, and under --gpu_limits the other card's too.
+bool has_tf32(int compute_capability, const GpuOptions& options);
 
 }  // namespace baton::gpu

@@ -126,6 +126,19 @@ class NcclTransport final : public Transport {
     settle(comm, group);
   }
 
+  void close_links() override {
+    {
+      const std::lock_guard lock(mutex_);
+      closing_ = true;
+    }
+    // To a watchdog that still looked, a peer's abort would be a broken link.
+    control_.all_gather({});
+    const std::lock_guard lock(mutex_);
+    abort_all();
+    opened_.clear();
+    closing_ = false;
+  }
+
   Completion start(const Transfer& transfer, Stream& after) override {
     const std::lock_guard lock(mutex_);
     require_alive();
@@ -142,16 +155,7 @@ class NcclTransport final : public Transport {
   void halt() noexcept override {
     const std::lock_guard lock(mutex_);
     halted_ = true;
-    // An abort waits for the device, on which another communicator's kernel may be stuck until its
-    // own abort, so all run at once.
-    std::vector<std::jthread> aborts;
-    for (const auto& entry : std::exchange(comms_, {})) {
-      if (entry.second == nullptr) continue;
-      aborts.emplace_back([ordinal = device_.info().ordinal, comm = entry.second] {
-        // The job is over either way, so there is nothing to do about an error.
-        if (cudaSetDevice(ordinal) == cudaSuccess) ncclCommAbort(comm);
-      });
-    }
+    abort_all();
   }
 
  private:
@@ -160,6 +164,19 @@ class NcclTransport final : public Transport {
     Mark ready;
     Mark done;
   };
+
+  void abort_all() {
+    // An abort waits for the device, on which another communicator's kernel may be stuck until its
+    // own abort, so all run at once.
+    std::vector<std::jthread> aborts;
+    for (const auto& entry : std::exchange(comms_, {})) {
+      if (entry.second == nullptr) continue;
+      aborts.emplace_back([ordinal = device_.info().ordinal, comm = entry.second] {
+        // The communicator is given up either way, so there is nothing to do about an error.
+        if (cudaSetDevice(ordinal) == cudaSuccess) ncclCommAbort(comm);
+      });
+    }
+  }
 
   /// Each group has an id of its own: a non-blocking split behaves differently between versions.
   ncclUniqueId share_id(const Group& group) {
@@ -225,7 +242,7 @@ class NcclTransport final : public Transport {
   void inspect() {
     const std::lock_guard lock(mutex_);
     for (const auto& [group, comm] : comms_) {
-      if (comm != nullptr) settled(comm, group);
+      if (comm != nullptr && !closing_) settled(comm, group);
     }
     while (!in_flight_.empty() && in_flight_.front().done->reached()) {
       in_flight_.pop_front();
@@ -246,6 +263,7 @@ class NcclTransport final : public Transport {
   std::map<Group, ncclComm_t> comms_;
   std::deque<InFlight> in_flight_;
   bool halted_ = false;
+  bool closing_ = false;
   std::jthread watchdog_;
 };
 

@@ -46,13 +46,15 @@ KernelCost CardModel::sweep(double bytes, double flops) const {
 // one such piece at a time, and reads its inputs through the cache. The best cut counts.
 KernelCost CardModel::gemm(double rows, double cols, double depth, DType type, double bytes) const {
   const double processors = card_.multiprocessors;
+  // Every card that has TF32 multiplies it at half its 16-bit rate.
+  const double flops = limits_.tf32 && type == DType::kF32 ? rate(DType::kBF16) / 2 : rate(type);
   KernelCost best{HUGE_VAL};
   for (const double tile : {16, 32, 64, 128, 256}) {
     for (const double parts : {1, 2, 4, 8}) {
       const double pieces = std::ceil(rows / tile) * std::ceil(cols / tile) * parts;
       const double traffic = 2 * tile * depth / parts * static_cast<double>(size_of(type)) +
                              (parts > 1 ? 2 * tile * tile * sizeof(float) : 0);
-      const double each = processors * std::max(2 * tile * tile * depth / parts / rate(type),
+      const double each = processors * std::max(2 * tile * tile * depth / parts / flops,
                                                 traffic / (kCacheSpeedUp * peak_bandwidth()));
       const double seconds = std::ceil(pieces / processors) * each;
       if (seconds < best.seconds) best = {seconds, pieces / processors * each};

@@ -86,7 +86,7 @@ std::string Workload::subject() const {
   return fmt::format(
       "{} + {} layers of {} units in {} blocks, {} + {} words, {} weights, {}, {}{}{}{}{}{}",
       config.encoder_layers, config.decoder_layers, config.units, model.block_count(),
-      config.source_vocabulary, config.target_vocabulary, weights, name_of(options.precision),
+      config.source_vocabulary, config.target_vocabulary, weights, options.precision_name(),
       options.optimizer == Optimizer::kAdam ? "adam" : "sgd",
       options.weight_decay != 0 ? ", weight decay" : "",
       options.moving_average > 0 ? ", moving average" : "",

@@ -20,12 +20,14 @@ void add_machine(Table& table) {
   table.add("Device", kModelCommands, Role::kLocal, {
     {"device", &S::device, "auto", "auto takes a GPU if there is one.", {},
      {"auto", "cpu", "cuda"}},
-    {"precision", &S::precision, "", "By default bf16 or fp16 on a GPU, and fp32 on the CPU.", {},
-     {"fp32", "bf16", "fp16"}},
+    {"precision", &S::precision, "",
+     "By default bf16 or fp16 on a GPU, and fp32 on the CPU. tf32 is fp32 with its matrix products "
+     "on tensor cores, from Ampere on.", {}, {"fp32", "bf16", "fp16", "tf32"}},
     {"threads", &S::threads, "0", "CPU threads for each rank; 0 shares out the cores.", {0, 1024}},
     {"num_gpus", &S::num_gpus, "", "GPUs on offer, by default one; 0 means the CPU.", {0, 4096}},
-    {"lstm_kernels", &S::lstm_kernels, "auto", "What runs LSTM layers on a GPU.", {},
-     {"auto", "cudnn", "baton"}},
+    {"lstm_kernels", &S::lstm_kernels, "baton",
+     "What runs LSTM layers on a GPU. mixed trains those that no fused kernel fits with cuDNN, and "
+     "auto times baton and mixed, and takes the faster.", {}, {"auto", "cudnn", "baton", "mixed"}},
     {"gpu_limits", &S::gpu_limits, "",
      "Use only the kernels, types and shared memory that this other card has.", {}, card_choices()},
     {"memory_limit_mb", &S::memory_limit_mb, "0",
@@ -38,14 +40,16 @@ void add_machine(Table& table) {
      {0, 64}},
     {"peer_access", &S::peer_access, "false",
      "With --communicator=local, copy directly between the cards that allow it."},
+    {"close_unused_links", &S::close_unused_links, "false",
+     "After planning, give back the memory of NCCL's links, and open only those of the plan again."},
   });
   table.add("What to check", kDoctor, Role::kLocal, {
     {"device", &S::device, "auto", "auto checks every GPU, or else the CPU. With cuda, no GPU is a failure.", {},
      {"auto", "cpu", "cuda"}},
     {"ranks", &S::ranks, "", "Ranks to check together. By default one for each GPU, or two on the CPU.", {1, 256}},
     {"threads", &S::threads, "0", "CPU threads; 0 takes every core.", {0, 1024}},
-    {"lstm_kernels", &S::lstm_kernels, "auto", "What runs LSTM layers on a GPU.", {},
-     {"auto", "cudnn", "baton"}},
+    {"lstm_kernels", &S::lstm_kernels, "baton", "What runs LSTM layers on a GPU. auto checks baton.",
+     {}, {"auto", "cudnn", "baton", "mixed"}},
     {"gpu_limits", &S::gpu_limits, "", "Check the kernels and types of this other card.", {},
      card_choices()},
     {"rendezvous", &S::rendezvous, "", "HOST:PORT of rank 0, under mpirun or srun."},

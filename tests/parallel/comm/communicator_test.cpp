@@ -249,6 +249,28 @@ TEST_P(Transfers, ConnectingAgainAddsLinksAndMistakesAreRefused) {
   });
 }
 
+TEST_P(Transfers, DisconnectingForgetsEveryLinkAndTheyCanBeOpenedAgain) {
+  const Group all = {0, 1, 2};
+  run_members(job(3), {all, {0, 1}}, {{1, 2}}, [&](Member& me) {
+    check_all_reduce(me, all, DType::kF32, 10);
+    me.comm.disconnect();
+    const Tensor tensor = me.make(DType::kF32, pattern(me.index, 4));
+    const auto unconnected = ThrowsMessage<std::invalid_argument>(HasSubstr("connecting"));
+    EXPECT_THAT([&] { me.comm.all_reduce(tensor, all, me.stream()); }, unconnected);
+    EXPECT_THAT(
+        [&] {
+          me.comm.send({&tensor, 1}, me.index == 1 ? 2 : 1, me.stream());
+        },
+        unconnected);
+
+    me.comm.connect({all}, {{1, 2}});
+    check_all_reduce(me, all, DType::kF32, 10);
+    if (me.index == 1) me.wait(me.comm.send({&tensor, 1}, 2, me.stream()));
+    if (me.index == 2) me.wait(me.comm.receive({&tensor, 1}, 1, me.stream()));
+    EXPECT_TRUE(me.read(tensor) == pattern(std::min(me.index, 1), 4));
+  });
+}
+
 TEST_P(Transfers, ControlCarriesBytesOfAnySize) {
   run_members(job(3), {}, {}, [&](Member& me) {
     std::vector<std::string> all = {std::string("a\0b", 3), "", "first"};

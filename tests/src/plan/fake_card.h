@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "layers/backend/devices.h"
+#include "layers/backend/gpu/kernel_choice.h"
 #include "layers/backend/host_stream.h"
 
 namespace baton::testing {
@@ -32,10 +33,16 @@ class FakeCard final : public Device {
   }
   std::unique_ptr<Event> make_event(bool /*timed*/) override { return make_host_event(); }
   std::size_t lstm_reserve_bytes(const LstmShape& shape) override {
-    return cpu_->lstm_reserve_bytes(shape);
+    return cpu_->lstm_reserve_bytes(shape) + (lstm == LstmKernels::kMixed ? extra_cudnn_bytes : 0);
   }
   std::size_t free_bytes() const override { return Device::free_bytes() - held_by_others; }
 
+  gpu::KernelRecord* kernel_record() override { return has_choice ? &record_ : nullptr; }
+  void use_lstm_kernels(LstmKernels kernels) override { lstm = kernels; }
+
+  bool has_choice = false;
+  LstmKernels lstm = LstmKernels::kAuto;
+  std::size_t extra_cudnn_bytes = 0;  ///< In each layer's reserve.
   std::size_t held_by_others = 0;
   /// Called after each operation, whose results it may spoil.
   std::function<void(const op::Any&)> after_operation;
@@ -58,6 +65,7 @@ class FakeCard final : public Device {
 
   std::unique_ptr<Device> cpu_ = make_cpu_device(1);
   DeviceInfo info_;
+  gpu::KernelRecord record_;
 };
 
 }  // namespace baton::testing

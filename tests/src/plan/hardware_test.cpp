@@ -86,6 +86,38 @@ TEST(ModelledCards, KnowWhatNcclsBudgetCosts) {
             1.2 * modelled_step_ms(flags));
 }
 
+TEST(Tf32, IsFasterThanFp32OnTheCardsThatHaveIt) {
+  const Arguments gnmt = {"--preset=gnmt", "--cluster=1xa100"};
+  const double tf32 = modelled_step_ms(gnmt + Arguments{"--precision=tf32"});
+  EXPECT_LT(2 * tf32, modelled_step_ms(gnmt + Arguments{"--precision=fp32"}));
+  EXPECT_GT(tf32, modelled_step_ms(gnmt));
+  EXPECT_THAT(run_baton({"plan", "--cluster=1xa100", "--precision=tf32"}).out,
+              ::testing::HasSubstr("in tf32"));
+}
+
+TEST(Tf32, IsRefusedByNameElsewhere) {
+  for (const Arguments& command :
+       {Arguments{"bench", "--device=cpu"}, Arguments{"plan", "--cluster=1xv100"},
+        Arguments{"plan", "--cluster=1xh100", "--gpu_limits=t4"}}) {
+    const Outcome outcome = run_baton(command + Arguments{"--precision=tf32"});
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.err, ::testing::ContainsRegex("tf32 is not available on .*capability 8.0"));
+  }
+}
+
+TEST(Tf32, IsToldApartFromFp32) {
+  const DeviceInfo card = parallel::make_modelled_device(*parallel::find_card("l4"))->info();
+  for (const std::string name : {"fp32", "tf32"}) {
+    const plan::Task task(settings_of({"--precision", name}));
+    const parallel::Workload workload{
+        task.model(), settings::training_options(task.settings(), card, task.limits())};
+    EXPECT_EQ(workload.options.precision, DType::kF32);
+    EXPECT_EQ(settings::gpu_options(task.settings()).tf32, name == "tf32");
+    EXPECT_THAT(settings::describe(card, task.settings()), ::testing::EndsWith(name));
+    EXPECT_THAT(workload.subject(), ::testing::HasSubstr(name)) << "the key of profiles";
+  }
+}
+
 TEST(ModelledCards, AnUnknownCardIsLikeOneOfItsClass) {
   const auto like = [](int capability, int multiprocessors) {
     return parallel::card_like(

@@ -11,6 +11,7 @@
 
 #include "layers/backend/arena.h"
 #include "layers/backend/gpu/driver_versions.h"
+#include "layers/backend/stepwise_lstm.h"
 #include "tests/layers/harness/backends.h"
 #include "tests/layers/harness/model_run.h"
 
@@ -126,6 +127,39 @@ TEST_F(KernelChoice, Fp32AndCudnnTakeNoFusedKernel) {
   EXPECT_FALSE(fuses_softmax(h100_, 128));
 }
 
+TEST_F(KernelChoice, MixedGivesCudnnAllPassesOfJustTheLayersThatWouldRunStepwise) {
+  for (const Limits& card : {h100_, limits_of(80, 108), limits_of(75, 40)}) {
+    for (const int units : {100, 128, 500, 512, 1024, 1088}) {
+      for (const int batch : {1, 128, 513}) {
+        SCOPED_TRACE(::testing::PrintToString(std::vector{card.architecture, units, batch}));
+        lstm_ = LstmKernels::kBaton;
+        const Kernel own = for_layer(card, units, batch);
+        lstm_ = LstmKernels::kMixed;
+        const bool cudnn = own == kStepwiseLstm;
+        EXPECT_EQ(for_layer(card, units, batch), cudnn ? kCudnnLstm : own);
+        const op::LstmSequence whole = layer(units, batch);
+        EXPECT_EQ(choose(card, lstm_, op::LstmWeightGradient{whole}) == kCudnnLstm, cudnn);
+        EXPECT_EQ(uses_cudnn(card, lstm_, stepwise::shape_of(whole)), cudnn) << "for the reserve";
+      }
+    }
+  }
+  EXPECT_TRUE(fuses_loop(h100_, 512, 128));
+  EXPECT_TRUE(fuses_softmax(h100_, 128));
+}
+
+TEST_F(KernelChoice, MixedLeavesDecodingSlicesAndSinglePositionsAlone) {
+  const LstmShape usual{20, 128, 500, 500, DType::kBF16, true};
+  const auto with = [&](auto field, auto value) {
+    LstmShape shape = usual;
+    shape.*field = value;
+    return uses_cudnn(h100_, LstmKernels::kMixed, shape);
+  };
+  EXPECT_TRUE(with(&LstmShape::time, 2));
+  EXPECT_FALSE(with(&LstmShape::time, 1));
+  EXPECT_FALSE(with(&LstmShape::training, false));
+  EXPECT_FALSE(with(&LstmShape::separate_gates, true));
+}
+
 TEST_F(KernelChoice, AKernelDeclinesIfSharedMemoryIsShort) {
   Limits card = h100_;
   card.shared_bytes -= 1;
@@ -231,6 +265,44 @@ TEST(CardLimits, cuda_ModelsRunOnEachCardsKernelsAndMatchTheReference) {
     EXPECT_EQ(has(kStepwiseLstm), !ampere);
     EXPECT_EQ(has(kFusedLoop), hopper);
     EXPECT_EQ(has(kFusedSoftmax), hopper);
+  }
+}
+
+TEST(MixedKernels, cuda_LayersThatNoFusedKernelFitsGoToCudnnAndMatchTheReference) {
+  const GpuCensus gpus = find_gpus();
+  if (gpus.count == 0) GTEST_SKIP() << gpus.why_none;
+  testing::Station station(make_gpu_device({}));
+  station.device->use_lstm_kernels(LstmKernels::kMixed);
+  const Model model(ModelConfig{.source_vocabulary = 101, .target_vocabulary = 1001, .units = 136});
+  const testing::Sentences batch(model.config(), {{7, 5}, {1, 1}, {4, 3}, {7, 5}});
+  const testing::Parameters parameters = testing::random_parameters(model, DType::kF16);
+  const auto run = [&](testing::Station& on, DType type) {
+    return testing::ModelRun(model, parameters, on, type, {.loss_scale = 256}).run(batch.pairs());
+  };
+  EXPECT_EQ(testing::differences(model, run(testing::reference_station(), DType::kF64),
+                                 run(station, DType::kF16), testing::tolerance_of(DType::kF16)),
+            "");
+  EXPECT_THAT(station.device->kernel_record()->take(), ::testing::Contains(kCudnnLstm));
+}
+
+TEST(Tf32, cuda_RoundsTheFactorsOfAGemmAndFp32DoesNot) {
+  const GpuCensus gpus = find_gpus();
+  if (gpus.count == 0) GTEST_SKIP() << gpus.why_none;
+  constexpr int kSide = 512;
+  // TF32 keeps ten bits of a fraction, so to it this is 1.
+  const std::vector<float> factors(std::size_t{kSide} * kSide, 1 + 0x1p-13F);
+  for (const bool tf32 : {false, true}) {
+    testing::Station station(make_gpu_device({.tf32 = tf32}));
+    Device& device = *station.device;
+    if (tf32 && !has_tf32(device.info().compute_capability, {})) continue;
+    Arena arena(station.memory.get(), testing::Station::kMemoryBytes);
+    const Tensor factor = arena.take(DType::kF32, kSide, kSide);
+    const Tensor product = arena.take(DType::kF32, kSide, kSide);
+    upload(device, *station.stream, factors.data(), factor);
+    station.stream->run(op::Gemm{factor, factor, product});
+    std::vector<float> sums(factors.size());
+    download(device, *station.stream, product, sums.data());
+    EXPECT_NEAR(sums.back(), tf32 ? kSide : kSide * (1 + 0x1p-12), 0.01) << tf32;
   }
 }
 
