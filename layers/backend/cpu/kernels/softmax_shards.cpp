@@ -38,8 +38,10 @@ BATON_VECTORISED float sum_differences(const float* logits, const float* twin, s
 BATON_VECTORISED void differentiate_twins(const std::array<float*, 2>& logits, std::int64_t words,
                                           const std::array<Twin, 2>& twins,
                                           const TwinFactors& factors) {
-  const auto [first, second] = logits;
-  const auto [a, b] = twins;
+  float* first = logits[0];
+  float* second = logits[1];
+  const Twin a = twins[0];
+  const Twin b = twins[1];
   const TwinFactors f = factors;
 #pragma omp simd
   for (std::int64_t i = 0; i < words; ++i) {
