@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "data/base/notes.h"
@@ -48,7 +49,12 @@ struct CorpusOptions {
   bool reversed = false;  ///< The text in `tgt` is the source, and that in `src` the target.
   std::string tag;  ///< A token that is put in front of each source, and counts towards its length.
   std::vector<std::uint64_t> held_out;  ///< From `hash_sentences`: pairs with one are left out.
+  std::string_view columns_flag = FormatOptions().columns_flag;
 };
+
+/// Sets the columns from the value of `options.columns_flag`: nothing, two numbers, or two names.
+/// Throws `std::invalid_argument` for anything else.
+void choose_columns(const std::vector<std::string>& columns, CorpusOptions& options);
 
 struct FilePair {
   std::filesystem::path source;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <charconv>
 #include <iterator>
 #include <limits>
 #include <set>
@@ -24,6 +26,29 @@ std::uint64_t split_key(std::string source, std::string_view target) {
 }
 
 }  // namespace
+
+void choose_columns(const std::vector<std::string>& columns, CorpusOptions& options) {
+  if (columns.empty()) return;
+  const auto number = [](const std::string& text) {
+    int value = 0;
+    const char* const end = text.data() + text.size();
+    return std::from_chars(text.data(), end, value).ptr == end ? std::max(value, 0) : -1;
+  };
+  if (columns.size() == 2 && columns[0] != columns[1]) {
+    const int source = number(columns[0]);
+    const int target = number(columns[1]);
+    if (source < 0 && target < 0) {
+      options.column_names = {columns[0], columns[1]};
+      return;
+    }
+    options.source_column = source;
+    options.target_column = target;
+    if (source > 0 && target > 0 && source != target) return;
+  }
+  throw std::invalid_argument(
+      fmt::format("{} must be two different numbers from 1, such as 2,1, or two columns' names",
+                  options.columns_flag));
+}
 
 Split find_split(const CorpusOptions& options, int pairs) {
   require_rereadable(options, "--dev_pairs");
@@ -76,7 +101,8 @@ bool PairReader::next_of_any(std::string& source, std::string& target) {
     const FormatOptions format = {{options_.src, options_.tgt},
                                   {options_.source_column, options_.target_column},
                                   options_.column_names,
-                                  options_.quotes};
+                                  options_.quotes,
+                                  options_.columns_flag};
     open_ = files.one_file ? open_pairs(files.source, format, notes_)
                            : open_paired_files(files.source, files.target, notes_);
   }

@@ -352,16 +352,15 @@ bool is_placeholder(std::string_view name) {
   return std::ranges::count(kStems, text) > 0;
 }
 
-std::string ask_for_columns(std::span<const std::string> cells) {
+std::string ask_for_columns(std::span<const std::string> cells, std::string_view flag) {
   constexpr std::size_t kShown = 12;
   std::string list;
   for (std::size_t i = 0; i < std::min(cells.size(), kShown); ++i) {
     list += fmt::format("{}{} = {}", i > 0 ? ", " : "", i + 1, quote(cells[i]));
   }
   return fmt::format(
-      "the columns are {}{}; give the source's and the target's by number or by name, as in "
-      "--tsv_columns=1,2",
-      list, cells.size() > kShown ? " and more" : "");
+      "the columns are {}{}; give the source's and the target's by number or by name, as in {}=1,2",
+      list, cells.size() > kShown ? " and more" : "", flag);
 }
 
 }  // namespace baton::data

@@ -56,7 +56,7 @@ bool are_row_numbers(std::span<const std::string_view> values);
 /// Whether `name` only numbers a column, as R's "V1" and a spreadsheet's "Column 2" do.
 bool is_placeholder(std::string_view name);
 
-/// `cells` with their numbers, and the advice to choose two with --tsv_columns.
-std::string ask_for_columns(std::span<const std::string> cells);
+/// `cells` with their numbers, and the advice to choose two with `flag`.
+std::string ask_for_columns(std::span<const std::string> cells, std::string_view flag);
 
 }  // namespace baton::data

@@ -197,10 +197,10 @@ class JsonLines final : public PairSource {
     }
     const Place place = {reader_.name(), sample_.front().line};
     if (!found) {
-      throw InputError(
-          place.file, place.line,
-          fmt::format("the keys do not show which text is {} and which {}: {}",
-                      options.languages[0], options.languages[1], ask_for_columns(keys)));
+      throw InputError(place.file, place.line,
+                       fmt::format("the keys do not show which text is {} and which {}: {}",
+                                   options.languages[0], options.languages[1],
+                                   ask_for_columns(keys, options.columns_flag)));
     }
     keys_ = {keys[columns[0]], keys[columns[1]]};
     notes_.add(place, fmt::format("JSON Lines; {} is {} and {} is {}", options.languages[0],

@@ -29,6 +29,7 @@ struct FormatOptions {
   std::array<int, 2> numbers{};
   std::array<std::string, 2> names;
   Quotes quotes = Quotes::kAuto;
+  std::string_view columns_flag = "--tsv_columns";  ///< What messages say chooses the columns.
 };
 
 /// Streams the pairs of one file, or of two that pair line by line. Its text is valid UTF-8 without

@@ -121,11 +121,16 @@ class Table final : public PairSource {
   std::string_view kind() const {
     if (delimiter_ == '\t') return "tab";
     if (delimiter_ == '|') return "bar";
+    if (delimiter_ == ' ') return "space";
     return delimiter_ == ',' ? "comma" : "semicolon";
   }
 
   [[noreturn]] void fail(const Row& row, std::string_view problem) const {
     throw InputError(csv_.name(), row.line, problem);
+  }
+
+  std::string ask_about(const Row& row) const {
+    return ask_for_columns(row.cells, options_.columns_flag);
   }
 
   char choose_delimiter(std::string_view suffix) {
@@ -134,6 +139,11 @@ class Table final : public PairSource {
     const auto with_tabs = std::ranges::count_if(
         rows, [&](const Row& row) { return row.cells.size() > 1 && !(csv && row.stray_quotes); });
     if (2 * with_tabs >= std::ssize(rows) || find_header(rows)) return '\t';
+
+    // By default, R's write.table puts spaces between quoted cells.
+    rows = sample(' ');
+    if (!rows.empty() && rows.front().unquoted && names_.find(rows.front().cells).found())
+      return ' ';
 
     // Sentences have commas too, but not the same number each, and with a space after them.
     char best = csv ? ',' : '\t';
@@ -198,7 +208,7 @@ class Table final : public PairSource {
     if (!at && !options_.names[0].empty()) {
       fail(rows[first_full],
            fmt::format("no header has both {} and {}: {}", quote(options_.names[0]),
-                       quote(options_.names[1]), ask_for_columns(rows[first_full].cells)));
+                       quote(options_.names[1]), ask_about(rows[first_full])));
     }
     if (!at && full != top.end() && has_other_header(rows.subspan(first_full))) at = first_full;
 
@@ -242,9 +252,9 @@ class Table final : public PairSource {
     const Row& first = rows.front();
     if (has_row_numbers(rows.subspan(1), columns_)) {
       if (!has_row_numbers(rows, columns_)) {
-        fail(first,
-             "has row numbers and one column of text, but each language needs a column of its own; "
-             "to translate the numbers, give --tsv_columns=1,2");
+        fail(first, fmt::format("has row numbers and one column of text, but each language needs a "
+                                "column of its own; to translate the numbers, give {}=1,2",
+                                options_.columns_flag));
       }
       notes_.warn(place, "row numbers are read as sentences; is a language missing?");
     }
@@ -256,9 +266,9 @@ class Table final : public PairSource {
     constexpr std::size_t kEnoughToJudge = 20;
     if (rows.size() >= kEnoughToJudge && has_single_words(first) &&
         std::ranges::none_of(rows.first(kEnoughToJudge).subspan(1), has_single_words)) {
-      notes_.warn(place,
-                  "the first row is read as a pair; if it is a header, give the source's and "
-                  "the target's title with --tsv_columns");
+      notes_.warn(place, fmt::format("the first row is read as a pair; if it is a header, give the "
+                                     "source's and the target's title with {}",
+                                     options_.columns_flag));
     }
   }
 
@@ -294,8 +304,7 @@ class Table final : public PairSource {
       columns_ = text_columns(header_, data);
     } else {
       fail(header_, fmt::format("this header does not show which column is {} and which {}: {}",
-                                options_.languages[0], options_.languages[1],
-                                ask_for_columns(header_.cells)));
+                                options_.languages[0], options_.languages[1], ask_about(header_)));
     }
   }
 
@@ -308,7 +317,7 @@ class Table final : public PairSource {
     }
     if (columns.size() == 2) return {columns[0], columns[1]};
     fail(example, fmt::format("has {} {}-separated fields, and no header names the languages: {}",
-                              width_, kind(), ask_for_columns(example.cells)));
+                              width_, kind(), ask_about(example)));
   }
 
   /// Checks `row_`, and notes why if it is no pair.
@@ -331,7 +340,7 @@ class Table final : public PairSource {
       fail(row_,
            fmt::format("has {} {}-separated fields, not {}; put quotation marks around a text "
                        "that has a {} in it. Here {}",
-                       width, kind(), width_, kind(), ask_for_columns(row_.cells)));
+                       width, kind(), width_, kind(), ask_about(row_)));
     }
     if (header_.line == 0) return true;
     // Files that were joined with cat repeat the header, perhaps in the other order.

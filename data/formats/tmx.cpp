@@ -30,6 +30,7 @@ class Tmx final : public PairSource {
   Tmx(LineReader reader, const FormatOptions& options, Notes& notes)
       : reader_(std::move(reader)),
         wanted_(options.names[0].empty() ? options.languages : options.names),
+        columns_flag_(options.columns_flag),
         names_(options),
         notes_(notes),
         // The text is UTF-8 by now, whatever its declaration says.
@@ -122,8 +123,8 @@ class Tmx final : public PairSource {
     }
     throw InputError(fmt::format(
         "{}: no unit has both {} and {}; its languages are {}, so give two of them as --src and "
-        "--tgt, or as --tsv_columns",
-        reader_.name(), wanted_[0], wanted_[1], found));
+        "--tgt, or as {}",
+        reader_.name(), wanted_[0], wanted_[1], found, columns_flag_));
   }
 
   void refuse_entity(const char* name, int /*is_parameter*/) const {
@@ -211,8 +212,8 @@ class Tmx final : public PairSource {
       if (!side.rival.empty()) {
         throw InputError(
             place.file, place.line,
-            fmt::format("has both {} and {}; choose with --tsv_columns={},{}", quote(side.language),
-                        quote(side.rival), source.language, target.language));
+            fmt::format("has both {} and {}; choose with {}={},{}", quote(side.language),
+                        quote(side.rival), columns_flag_, source.language, target.language));
       }
       join_lines(side.text, place, notes_);
     }
@@ -225,6 +226,7 @@ class Tmx final : public PairSource {
 
   LineReader reader_;
   std::array<std::string, 2> wanted_;
+  std::string_view columns_flag_;
   ColumnNames names_;
   Notes& notes_;
   std::unique_ptr<XML_ParserStruct, void (*)(XML_Parser)> parser_;

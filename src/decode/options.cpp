@@ -29,8 +29,8 @@ TranslateOptions options_of(const settings::Settings& settings, const SearchOpti
   options.allow_empty = search.allow_empty;
   if (!settings.glossary.empty()) {
     data::Notes notes;
-    options.glossary =
-        document::read_glossary(settings.glossary, settings.src, settings.tgt, notes);
+    options.glossary = document::read_glossary(settings.glossary, settings.src, settings.tgt,
+                                               settings.glossary_columns, notes);
     for (const auto& note : notes.all()) (note.warning ? report::warn : report::say)(note.text());
     report::say(fmt::format("Terms in the glossary: {}", options.glossary.size()));
   }

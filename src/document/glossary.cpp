@@ -102,11 +102,14 @@ std::vector<Span> Glossary::find(std::string_view text, std::span<const Span> ta
 
 std::vector<Term> read_glossary(const std::filesystem::path& path,
                                 const std::string& source_language,
-                                const std::string& target_language, data::Notes& notes) {
+                                const std::string& target_language,
+                                const std::vector<std::string>& columns, data::Notes& notes) {
   data::CorpusOptions options;
   options.prefix = path.string();
   options.src = source_language;
   options.tgt = target_language;
+  options.columns_flag = "--glossary_columns";
+  data::choose_columns(columns, options);
   data::PairReader reader(options);
   std::vector<Term> terms;
   for (Term term; reader.next(term.source, term.target);) {

@@ -31,10 +31,11 @@ class Glossary {
   std::size_t longest_ = 0;  // In words.
 };
 
-/// Reads a table of two columns, in any form that a corpus may have. `notes` gets what is
-/// skipped or guessed.
+/// Reads a table in any form that a corpus may have. `columns` is the value of --glossary_columns,
+/// and `notes` gets what is skipped or guessed.
 std::vector<Term> read_glossary(const std::filesystem::path& path,
                                 const std::string& source_language,
-                                const std::string& target_language, data::Notes& notes);
+                                const std::string& target_language,
+                                const std::vector<std::string>& columns, data::Notes& notes);
 
 }  // namespace baton::document

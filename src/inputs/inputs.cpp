@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <stdexcept>
 #include <unordered_set>
 
@@ -22,33 +21,10 @@ namespace {
 
 using settings::Settings;
 
-/// --tsv_columns holds two numbers, or else two names.
-void choose_columns(const std::vector<std::string>& columns, data::CorpusOptions& files) {
-  if (columns.empty()) return;
-  const auto number = [](const std::string& text) {
-    int value = 0;
-    const char* const end = text.data() + text.size();
-    return std::from_chars(text.data(), end, value).ptr == end ? std::max(value, 0) : -1;
-  };
-  if (columns.size() == 2 && columns[0] != columns[1]) {
-    const int source = number(columns[0]);
-    const int target = number(columns[1]);
-    if (source < 0 && target < 0) {
-      files.column_names = {columns[0], columns[1]};
-      return;
-    }
-    files.source_column = source;
-    files.target_column = target;
-    if (source > 0 && target > 0 && source != target) return;
-  }
-  throw std::invalid_argument(
-      "--tsv_columns must be two different numbers from 1, such as 2,1, or two columns' names");
-}
-
 data::CorpusOptions files_at(const Settings& settings, const std::string& prefix, int src_max_len,
                              int tgt_max_len) {
   data::CorpusOptions files = {prefix, settings.src, settings.tgt, src_max_len, tgt_max_len};
-  choose_columns(settings.tsv_columns, files);
+  data::choose_columns(settings.tsv_columns, files);
   if (settings.tsv_quotes == "keep") files.quotes = data::Quotes::kKeep;
   if (settings.tsv_quotes == "remove") files.quotes = data::Quotes::kRemove;
   return files;

@@ -76,6 +76,8 @@ void add_decoding(Table& table) {
     {"random_seed", &S::random_seed, "", "Decides the samples. By default the model's.", kSeeds},
     {"glossary", &S::glossary, "",
      "A table of source terms and the translations that they must get."},
+    {"glossary_columns", &S::glossary_columns, "",
+     "The source's and the target's column in --glossary, by number or name, such as 2,1."},
     {"prefixes", &S::prefixes, "", "Each translation starts with its line of this file."},
     {"score_targets", &S::score_targets, "",
      "Do not search, but give the log-probability of each line of this file as the translation."},

@@ -24,6 +24,7 @@ struct DecodingSettings {
   double top_p{};
   bool retry_cut{}, allow_empty{}, split_sentences{}, protect_spans{}, skip_bad_lines{}, quiet{};
   std::string input, glossary, prefixes;
+  std::vector<std::string> glossary_columns;
 };
 
 }  // namespace baton::settings

@@ -104,6 +104,11 @@ const testing::NamedFiles kSaved = {
     {"write_table.tsv",
      "\"en\"\t\"vi\"\n\"1\"\t\"Yes, I am well.\"\t\"Vâng, tôi khỏe.\"\n"
      "\"2\"\t\"Say \\\"no\\\"; go\"\t\"Nói \\\"không\\\"; đi\"\n\"3\"\t\"Hello\"\t\"Chào\"\n"},
+    {"write_table.txt", R"("en" "vi"
+"1" "Yes, I am well." "Vâng, tôi khỏe."
+"2" "Say \"no\"; go" "Nói \"không\"; đi"
+"3" "Hello" "Chào"
+)"},
     {"readr.tsv",
      "en\tvi\nYes, I am well.\tVâng, tôi khỏe.\nSay \"\"no\"\"; go\tNói \"\"không\"\"; "
      "đi\nHello\tChào\n"},

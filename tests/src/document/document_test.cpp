@@ -241,11 +241,30 @@ TEST(Glossary, IsReadAsSpreadsheetsSaveIt) {
        {files.write("terms.tsv", "\uFEFFen\tvi\r\n\"car, red\"\txe đỏ\r\n\tnhà\r\n\r\n"),
         files.write("terms.csv", "vi;en\nxe đỏ;car, red\nnhà;\n")}) {
     data::Notes notes;
-    const std::vector<Term> terms = read_glossary(path, "vi", "en", notes);
+    const std::vector<Term> terms = read_glossary(path, "vi", "en", {}, notes);
     ASSERT_EQ(terms.size(), 1);
     EXPECT_EQ(terms[0].source, "xe đỏ");
     EXPECT_EQ(terms[0].target, "car, red");
     EXPECT_THAT(notes.all().at(0).text(), HasSubstr("line 3: a term with one side empty"));
+  }
+}
+
+TEST(Glossary, NamesItsOwnFlagWhenTheColumnsAreInDoubt) {
+  const testing::TempDir files;
+  const auto path = files.write("terms.csv", "Note,English,Meaning\nnoun,house,nhà\n");
+  data::Notes notes;
+  const auto read = [&](const Texts& columns) {
+    return read_glossary(path, "vi", "en", columns, notes);
+  };
+  EXPECT_THAT([&] { read({}); },
+              ThrowsMessage<std::exception>(HasSubstr("--glossary_columns=1,2")));
+  EXPECT_THAT([&] { read({"3"}); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("--glossary_columns must")));
+  for (const Texts& columns : {Texts{"3", "2"}, Texts{"meaning", "english"}}) {
+    const std::vector<Term> terms = read(columns);
+    ASSERT_EQ(terms.size(), 1);
+    EXPECT_EQ(terms[0].source, "nhà");
+    EXPECT_EQ(terms[0].target, "house");
   }
 }
 
