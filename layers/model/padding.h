@@ -11,6 +11,7 @@ namespace baton {
 
 /// The model to train in this working type, which may be `model` itself. It lives as long.
 const Model& padded_for(const Model& model, DType work);
+const Model& padded_for(Model&& model, DType work) = delete;
 
 /// Tensors of one of those two models, by name, in the shapes of the other.
 std::vector<HostTensor> resized(const std::vector<HostTensor>& tensors, const Model& from,

@@ -35,6 +35,7 @@ struct TrainingOptions {
 
   /// The model as the device holds it.
   const Model& on_device(const Model& model) const;
+  const Model& on_device(Model&& model) const = delete;
 };
 
 /// All that training has learnt, in host memory. It knows nothing of the plan or of padding.

@@ -62,8 +62,9 @@ struct Parser {
   template <typename Number>
   requires std::is_arithmetic_v<Number>
   void operator()(Number& field) const {
-    const char* end = text.data() + text.size();
-    const auto result = std::from_chars(text.data(), text.data() + text.size(), field);
+    const char* begin = text.data();
+    const char* end = begin + text.size();
+    const auto result = std::from_chars(begin, end, field);
     const Range range = option.range;
     if (result.ec == std::errc() && result.ptr == end && field >= range.lowest &&
         field <= range.highest) {
