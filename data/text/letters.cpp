@@ -73,6 +73,14 @@ bool has_digit(std::string_view text) {
   return has(text, u_isdigit);
 }
 
+bool has_letter(std::string_view text) {
+  return has(text, u_isalpha);
+}
+
+bool has_letter_or_digit(std::string_view text) {
+  return has(text, u_isalnum);
+}
+
 std::string_view without_punctuation(std::string_view word) {
   std::size_t begin = 0;
   std::size_t end = 0;

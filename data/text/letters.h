@@ -15,6 +15,8 @@ std::string capitalized(std::string_view word, const std::string& language);
 bool has_capital(std::string_view text);
 bool has_small_letter(std::string_view text);
 bool has_digit(std::string_view text);
+bool has_letter(std::string_view text);
+bool has_letter_or_digit(std::string_view text);
 
 /// `word` from its first letter or digit to its last, so without the punctuation around it.
 std::string_view without_punctuation(std::string_view word);

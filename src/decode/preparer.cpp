@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "data/text/letters.h"
 #include "data/vocabulary/capitals.h"
 #include "src/document/characters.h"
 #include "src/document/scan.h"
@@ -23,20 +24,12 @@ bool knows_all(std::span<const std::int32_t> ids) {
   return !ids.empty() && std::ranges::count(ids, data::kUnknownId) == 0;
 }
 
-bool has_words(std::string_view text) {
-  return document::has_any(text, document::is_alphanumeric);
-}
-
-bool has_letters(std::string_view text) {
-  return document::has_any(text, document::is_letter);
-}
-
 /// A model makes a sentence up for "***", or for the "2." between two items. A line of nothing but
 /// numbers is still its business, since it may have been trained to spell them.
-void copy_if_wordless(Sentence& sentence, std::string_view line) {
+void copy_if_wordless(Sentence& sentence, bool line_has_letter) {
   const std::string& text = sentence.typed;
-  if (!sentence.spans.empty() || has_letters(text)) return;
-  if (has_words(text) && !has_letters(line)) return;
+  if (!sentence.spans.empty() || data::has_letter(text)) return;
+  if (data::has_digit(text) && !line_has_letter) return;
   sentence.spans.push_back({0, text.size(), Span::Kind::kMarkup, text});
 }
 
@@ -115,12 +108,14 @@ std::vector<Sentence> Preparer::divide(std::string_view line, std::string_view p
   std::vector<Span> spans;
   if (signs.spans && options.protect_spans) spans = spans_of(line, prefix);
   const bool keeps_layout = options.protect_spans && model_.ordinary_text && prefix.empty();
-  if (keeps_layout && has_letters(line)) {
+  const bool line_has_letter = keeps_layout && data::has_letter(line);
+  if (line_has_letter) {
     if (auto marker = document::find_list_marker(line))
       spans.insert(spans.begin(), std::move(*marker));
   }
   const bool has_blocks = std::ranges::count(spans, Span::Kind::kBlock, &Span::kind) > 0;
-  if (spans.empty() && !(splits && signs.sentences) && (!keeps_layout || has_words(line))) {
+  if (spans.empty() && !(splits && signs.sentences) &&
+      (!keeps_layout || data::has_letter_or_digit(line))) {
     std::vector<Sentence> whole(1);
     whole[0].typed = line;
     whole[0].prefix = prefix;
@@ -145,7 +140,7 @@ std::vector<Sentence> Preparer::divide(std::string_view line, std::string_view p
       sentence.spans.push_back(
           {span->begin - start, span->end - start, span->kind, std::move(span->text)});
     }
-    if (keeps_layout) copy_if_wordless(sentence, line);
+    if (keeps_layout) copy_if_wordless(sentence, line_has_letter);
   }
   if (sentences.empty()) sentences.emplace_back();
   return sentences;
@@ -235,7 +230,8 @@ void Preparer::encode(Sentence& sentence) {
   for (Span& span : spans) sentence.hidden.push_back({.span = std::move(span)});
 
   std::string visible = document::hide(sentence.typed, sentence.hidden);
-  if (!sentence.hidden.empty() && !has_words(visible) && sentence.requirements.terms.empty()) {
+  if (!sentence.hidden.empty() && !data::has_letter_or_digit(visible) &&
+      sentence.requirements.terms.empty()) {
     sentence.hidden = {as_one_span(sentence.typed, sentence.hidden)};
     visible.clear();
   } else if (!sentence.hidden.empty() && sentence.uses_stand_ins) {

@@ -26,17 +26,6 @@ std::size_t previous_offset(std::string_view text, std::size_t at) {
   return at;
 }
 
-bool has_any(std::string_view text, bool (*test)(char32_t)) {
-  for (std::size_t at = 0; at < text.size(); at = next_offset(text, at)) {
-    if (test(character_at(text, at))) return true;
-  }
-  return false;
-}
-
-bool is_letter(char32_t c) {
-  return u_isalpha(static_cast<UChar32>(c)) != 0;
-}
-
 bool is_space(char32_t c) {
   return u_isUWhiteSpace(static_cast<UChar32>(c)) != 0;
 }

@@ -14,10 +14,6 @@ char32_t character_before(std::string_view text, std::size_t at);
 std::size_t next_offset(std::string_view text, std::size_t at);
 std::size_t previous_offset(std::string_view text, std::size_t at);
 
-/// Whether any character passes the test.
-bool has_any(std::string_view text, bool (*test)(char32_t));
-
-bool is_letter(char32_t c);
 bool is_space(char32_t c);
 bool is_alphanumeric(char32_t c);
 /// A letter, digit or combining mark of a script that puts spaces between its words.

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 
+#include "data/text/letters.h"
 #include "src/document/characters.h"
 
 namespace baton::document {
@@ -64,7 +65,7 @@ Signs scan(std::string_view line) {
     }
   }
   // Closing punctuation alone is no sentence.
-  signs.sentences = has_any(line.substr(first_stop), is_alphanumeric);
+  signs.sentences = data::has_letter_or_digit(line.substr(first_stop));
   return signs;
 }
 
