@@ -146,7 +146,7 @@ void report_filters(const Settings& settings, const data::ParallelCorpus& corpus
 
 void check_training_settings(const Settings& settings) {
   for (const char* name : {"src", "tgt", "train_prefix"}) {
-    if (settings::to_text(settings::option_named(name).value(settings)).empty()) {
+    if (settings::flag_text(settings, name).empty()) {
       throw std::invalid_argument(fmt::format("--{} is required for training", name));
     }
   }

@@ -33,10 +33,6 @@ constexpr double kCpuTrialSeconds = 0.4;
 constexpr double kTrialShare = 0.1;
 constexpr double kMostTrialSeconds = 60;
 
-std::string flag_text(const Settings& settings, std::string_view name) {
-  return settings::to_text(settings::option_named(name).value(settings));
-}
-
 /// Rank 0 decides, and tells the others whenever it needs them.
 class JobPlanner {
  public:
@@ -231,7 +227,7 @@ void require_same_request(Rank& rank, const Settings& settings, const Workload& 
   facts.emplace_back("--precision", workload.options.precision_name());
   for (const char* name : {"cuda_graphs", "strategy", "micro_batches", "time_slices",
                            "softmax_shards", "schedule", "gradient_exchange", "sharded_update"}) {
-    facts.emplace_back(fmt::format("--{}", name), flag_text(settings, name));
+    facts.emplace_back(fmt::format("--{}", name), settings::flag_text(settings, name));
   }
   const std::optional<parallel::Plan> given =
       settings::check_plan_flags(settings, workload.model, workload.options.limits, rank.count);

@@ -20,6 +20,7 @@ namespace baton::plan {
 namespace {
 
 using gpu::Kernel;
+using settings::flag_text;
 using settings::Settings;
 
 /// The parts of a model that a kernel can fuse, as bits.
@@ -45,10 +46,6 @@ struct Survey {
   unsigned fused = 0;
   double seconds = 0;
 };
-
-std::string text_of(const Settings& settings, std::string_view flag) {
-  return settings::to_text(settings::option_named(flag).value(settings));
-}
 
 std::string name_parts(unsigned parts) {
   std::vector<std::string_view> names;
@@ -174,7 +171,7 @@ class Adviser {
             .resolve();
     Changes changes;
     const auto add = [&](std::string_view flag, std::string value) {
-      if (value != text_of(settings_, flag)) changes.push_back({flag, std::move(value)});
+      if (value != flag_text(settings_, flag)) changes.push_back({flag, std::move(value)});
     };
     for (const settings::Option& option : settings::all_options()) {
       const std::string_view name = option.name;
@@ -183,7 +180,7 @@ class Adviser {
           name == "num_units" || name == "num_layers" || name == "encoder_type" ||
           name == "num_encoder_layers" ||
           (!attends() && (name.starts_with("attention") || name == "num_decoder_layers"));
-      if (option.group == "Network" && !stays) add(name, text_of(usual, name));
+      if (option.group == "Network" && !stays) add(name, flag_text(usual, name));
     }
     add("label_smoothing", "0");
     add("consistency_weight", "0");

@@ -211,4 +211,8 @@ std::string to_text(const store::Value& value) {
   return std::visit(ToText{}, value);
 }
 
+std::string flag_text(const Settings& settings, std::string_view name) {
+  return to_text(option_named(name).value(settings));
+}
+
 }  // namespace baton::settings

@@ -99,5 +99,7 @@ std::string_view nearest(std::string_view word, std::span<const std::string_view
 
 /// A value as it would be typed after its flag.
 std::string to_text(const store::Value& value);
+/// Likewise the value that the option of this name has in `settings`.
+std::string flag_text(const Settings& settings, std::string_view name);
 
 }  // namespace baton::settings

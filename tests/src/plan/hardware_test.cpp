@@ -13,13 +13,13 @@
 #include "parallel/comm/job.h"
 #include "parallel/comm/network/nccl_settings.h"
 #include "parallel/planner/hardware/cluster.h"
-#include "src/cli/flags.h"
 #include "src/plan/cache.h"
 #include "src/plan/forecast.h"
 #include "src/plan/job_memory.h"
 #include "src/plan/job_planner.h"
 #include "src/settings/machine.h"
 #include "tests/src/plan/fake_card.h"
+#include "tests/src/plan/plan_settings.h"
 #include "tests/support/program.h"
 
 namespace baton::testing {
@@ -28,10 +28,6 @@ namespace {
 using enum gpu::Kernel;
 using ::testing::Contains;
 using ::testing::ElementsAre;
-
-settings::Settings settings_of(const Arguments& flags) {
-  return settings::Request(settings::kPlan, cli::parse_flags(settings::kPlan, flags)).resolve();
-}
 
 double modelled_step_ms(const Arguments& flags) {
   return 1e3 * plan::forecast(plan::Task(settings_of(flags))).choice().prediction.step_seconds;

@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "src/cli/flags.h"
 #include "src/plan/forecast.h"
+#include "tests/src/plan/plan_settings.h"
 #include "tests/support/program.h"
 
 namespace baton::testing {
@@ -19,8 +19,7 @@ using ::testing::Not;
 /// Sentences are short, since their length only costs time here.
 std::string advice(const std::string& preset, const std::string& card, const Arguments& more = {}) {
   const Arguments flags = {"--preset", preset, "--cluster=1x" + card, "--src_len=4", "--tgt_len=4"};
-  const settings::Request request(settings::kPlan, cli::parse_flags(settings::kPlan, flags + more));
-  return plan::forecast(plan::Task(request.resolve())).kernel_advice;
+  return plan::forecast(plan::Task(settings_of(flags + more))).kernel_advice;
 }
 
 TEST(KernelAdvice, IsSilentIfNothingIsMissedOrCudnnIsAskedFor) {

@@ -13,10 +13,10 @@
 
 #include "parallel/comm/job.h"
 #include "src/base/console.h"
-#include "src/cli/flags.h"
 #include "src/plan/task.h"
 #include "src/train/engine.h"
 #include "tests/src/plan/fake_card.h"
+#include "tests/src/plan/plan_settings.h"
 #include "tests/support/program.h"
 
 namespace baton::testing {
@@ -44,9 +44,7 @@ class LstmTrials : public ::testing::Test {
     const Arguments flags = {"--num_units=8",      "--src_vocab_size=20", "--tgt_vocab_size=20",
                              "--batch_size=4",     "--src_len=3",         "--tgt_len=3",
                              "--lstm_kernels=auto"};
-    return plan::Task(
-        settings::Request(settings::kPlan, cli::parse_flags(settings::kPlan, flags + more))
-            .resolve());
+    return plan::Task(settings_of(flags + more));
   }
 
   void on_cards(int ranks, const std::function<void(parallel::Rank&, FakeCard&)>& body) {

@@ -7,10 +7,10 @@
 
 #include "parallel/comm/solo.h"
 #include "parallel/planner/profiling/trial.h"
-#include "src/cli/flags.h"
 #include "src/plan/task.h"
 #include "src/settings/machine.h"
 #include "tests/src/plan/cuda/waiting_kernel.h"
+#include "tests/src/plan/plan_settings.h"
 
 namespace baton::testing {
 namespace {
@@ -19,8 +19,7 @@ namespace {
 double step_ms_without(int held, const std::string& preset) {
   const std::vector<std::string> flags = {"--preset=" + preset,
                                           fmt::format("--nccl_multiprocessors={}", held)};
-  const plan::Task task(
-      settings::Request(settings::kPlan, cli::parse_flags(settings::kPlan, flags)).resolve());
+  const plan::Task task(settings_of(flags));
   const std::unique_ptr<Device> device = settings::open_device(task.settings());
   const parallel::Workload workload{
       task.model(), settings::training_options(task.settings(), device->info(), task.limits()),
