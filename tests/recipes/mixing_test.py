@@ -38,7 +38,9 @@ class MixingTest(RecipeTest):
     def test_back_translates_and_keeps_the_result_until_the_text_changes(self):
         text = lines_of(RECIPES / "sample/test.en")
         self.write("news", text[:7])
-        arguments = ("back-translate.sh", "--monolingual=news", "--corpus_weights=1,1")
+        # With some seeds, a model of two steps writes a blank line, and that pair is dropped.
+        flags = ("--monolingual=news", "--corpus_weights=1,1", "--random_seed=2")
+        arguments = ("back-translate.sh", *flags)
         log = self.train(*arguments).stderr
         self.assertRegex(log, r"Corpus pairs: \d+ pairs, en to vi, no tag")
         self.assertRegex(log, r"synthetic: 7 pairs, vi to en, tag <bt>; an epoch draws 2\d")
