@@ -13,6 +13,7 @@
 #include "layers/backend/cpu/gemm/multipliers.h"
 #include "layers/backend/cpu/int8/packed_weights.h"
 #include "layers/backend/cpu/kernels/kernels.h"
+#include "layers/backend/cpu/packed_lstm.h"
 #include "layers/backend/cpu/runtime/pages.h"
 #include "layers/backend/cpu/runtime/threads.h"
 #include "layers/backend/devices.h"
@@ -82,7 +83,9 @@ class CpuStream final : public HostStream {
     if (!multiply_packed(cpu::product_of(step))) cpu::run(cpu::product_of(step));
     cpu::finish(step);
   }
-  void perform(const op::LstmForward& forward) { stepwise::run(*this, forward); }
+  void perform(const op::LstmForward& forward) {
+    if (!packed_lstm_.run(*this, forward)) stepwise::run(*this, forward);
+  }
   void perform(const op::LstmBackward& backward) { stepwise::run(*this, backward); }
   void perform(const op::LstmWeightGradient& gradient) { stepwise::run(*this, gradient); }
   void perform(const op::Delay& delay) {
@@ -102,6 +105,7 @@ class CpuStream final : public HostStream {
 
   int threads_;
   cpu::CrowdingWatch crowding_;
+  cpu::PackedLstm packed_lstm_;
   std::shared_ptr<const PackedList> packed_;
 };
 

@@ -217,5 +217,18 @@ TEST_P(LstmLayerOps, ForwardWithoutTraining) {
   }
 }
 
+TEST_P(LstmLayerOps, ForwardWithoutTrainingWhenTheLastSentencesEndFirst) {
+  const Size size{5, 24, 9, 6, 7};
+  for (const auto& lengths : {std::vector<std::int32_t>{7, 5, 5, 1, 0}, {2, 0, 4, 3, 1}}) {
+    check(fmt::format("LstmForward, the first of {} words", lengths.front()), size.variants,
+          [&](OpCase& c) {
+            op::LstmSequence layer = layer_of(c, size, false);
+            layer.lengths = c.given("ending lengths", lengths);
+            c.run(op::LstmForward{layer,
+                                  c.maybe_output("last_cell", c.fp32(size.batch, size.units))});
+          });
+  }
+}
+
 }  // namespace
 }  // namespace baton::testing
