@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 namespace baton::decode {
@@ -176,13 +177,19 @@ void Search::order_beams(int slot, const SlotRequest& request, std::byte* host) 
   }
 }
 
+void Search::order_memory(int slot, int words, int sentence, int sentences, std::byte* host) const {
+  const auto memory = mirrored(order_, memory_sources_, host);
+  for (int s = 0; s < words; ++s) {
+    memory[std::int64_t{s} * size_.slots + slot] = s * sentences + sentence;
+  }
+}
+
 void Search::order(std::span<const Arrival> arrivals, const BatchShape& encoded, bool afresh,
                    std::byte* host) {
   const std::int64_t memory_rows = std::int64_t{encoded.source_length} * size_.slots;
   const Tensor used = run_of(order_, memory_sources_.slice_cols(0, memory_rows));
   std::ranges::fill(mirrored(order_, used, host), -1);
   const auto states = mirrored(order_, state_sources_, host);
-  const auto memory = mirrored(order_, memory_sources_, host);
   if (afresh) {
     for (int slot = 0; slot < size_.slots; ++slot) order_beams(slot, {}, host);
     std::ranges::fill(states, 0);  // Idle slots compute too, so they need numbers.
@@ -190,14 +197,47 @@ void Search::order(std::span<const Arrival> arrivals, const BatchShape& encoded,
   for (const auto& [slot, sentence, request] : arrivals) {
     order_beams(slot, request, host);
     std::fill_n(&states[std::int64_t{slot} * beam_], beam_, sentence);
-    for (int s = 0; s < std::ssize(request.words); ++s) {
-      memory[std::int64_t{s} * size_.slots + slot] = s * encoded.sentences + sentence;
-    }
+    order_memory(slot, static_cast<int>(request.words.size()), sentence, encoded.sentences, host);
   }
   stream_.copy_bytes(host, used.data, used.bytes());
 }
 
 void Search::admit(const Encoded& encoded) {
+  move_in(new_beams_, encoded, {}, {});
+}
+
+std::array<Tensor, 9> Search::parts_of_beams() const {
+  return {advance_.log_probs,      advance_.scores, advance_.finished,
+          advance_.lengths,        advance_.words,  advance_.caps,
+          advance_.source_lengths, streams_,        steer_.requirements};
+}
+
+void Search::take_over(const Search& wider, std::span<const Transfer> transfers, std::byte* host) {
+  std::ranges::fill(mirrored(order_, order_, host), -1);
+  const auto beams = mirrored(order_, beam_sources_, host);
+  const auto states = mirrored(order_, state_sources_, host);
+  const auto parts = parts_of_beams();
+  const auto wider_parts = wider.parts_of_beams();
+  for (int slot = 0; slot < size_.slots; ++slot) {
+    const int from = transfers[slot].slot;
+    const auto number = [&](std::int32_t* sources, const Tensor& part, auto start) {
+      const std::int64_t share = part.size() / size_.slots;
+      std::iota(sources + slot * share, sources + (slot + 1) * share, start + from * share);
+    };
+    for (std::size_t p = 0; p < parts.size(); ++p) {
+      if (!parts[p]) continue;
+      number(&beams[place_in(beams_, parts[p])], parts[p], place_in(wider.beams_, wider_parts[p]));
+    }
+    number(states.data(), state_sources_, 0);
+    order_memory(slot, transfers[slot].words, from, wider.size_.slots, host);
+  }
+  stream_.copy_bytes(host, order_.data, order_.bytes());
+  move_in(wider.beams_, {{wider.size_.slots, size_.source_length}, wider.values_}, wider.coverage_,
+          wider.history_);
+}
+
+void Search::move_in(const Tensor& beams, const Encoded& encoded, const Tensor& coverage,
+                     const Tensor& history) {
   std::vector<op::Any> copies;
   const auto copy = [&](const Tensor& from, const Tensor& to, const Tensor& rows) {
     copies.emplace_back(op::Copy{.from = from, .to = to, .rows = rows, .sparse = true});
@@ -207,9 +247,9 @@ void Search::admit(const Encoded& encoded) {
     copy(from ? from : zeros.repeat_row(encoded.shape.sentences), to, state_sources_);
   };
   const std::int64_t memory_rows = std::int64_t{encoded.shape.source_length} * size_.slots;
-  copy(as_column(new_beams_), as_column(beams_), beam_sources_);
-  if (coverage_) copy_state({}, coverage_);
-  if (history_) copy_state({}, history_);
+  copy(as_column(beams), as_column(beams_), beam_sources_);
+  if (coverage_) copy_state(coverage, coverage_);
+  if (history_) copy_state(history, history_);
   for (std::size_t m = 0; m < members_.size(); ++m) {
     for (ValueId id = 0; id < std::ssize(values_[m]); ++id) {
       const Tensor& to = values_[m][id];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <compare>
 #include <span>
 #include <vector>
@@ -42,6 +43,12 @@ class Search {
     SlotRequest request;
   };
 
+  /// A sentence that moves to a narrower search.
+  struct Transfer {
+    int slot = 0;  ///< In the wider one.
+    int words = 0;
+  };
+
   /// The search takes the rest of `arena`.
   Search(std::vector<Member> members, const SearchOptions& options, const Size& size,
          const Arena& arena, Stream& stream, DType work);
@@ -58,6 +65,9 @@ class Search {
              std::byte* host);
   /// Queues the move of the ordered sentences into their slots.
   void admit(const Encoded& encoded);
+  /// Queues the move of unfinished sentences out of a search that differs only in having more
+  /// slots, and lies in other memory. There is one for each slot. `host` is as for `order`.
+  void take_over(const Search& wider, std::span<const Transfer> transfers, std::byte* host);
   void advance();
 
   /// Queues a copy of what the last `advance` found, into `report_bytes` at `host`.
@@ -71,6 +81,13 @@ class Search {
   void lay_out_values(const Model& model, DType work);
   /// Writes the beams of one slot into the order at `host`.
   void order_beams(int slot, const SlotRequest& request, std::byte* host) const;
+  /// Writes the rows that one slot's memory comes from, among those of so many sentences.
+  void order_memory(int slot, int words, int sentence, int sentences, std::byte* host) const;
+  /// Queues the ordered copies. A state that is absent becomes zero.
+  void move_in(const Tensor& beams, const Encoded& encoded, const Tensor& coverage,
+               const Tensor& history);
+  /// The parts of `beams_`, each of which has the same share for every slot.
+  std::array<Tensor, 9> parts_of_beams() const;
   void step();
   /// Gives each hypothesis its candidates.
   void choose_words();

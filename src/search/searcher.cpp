@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <optional>
 
 #include "layers/model/length_classes.h"
@@ -19,6 +20,8 @@ constexpr int kCheapRows = 512;
 constexpr int kSlotMultiple = 8;
 /// Sentences are let in once the slots' number, divided by this, is free.
 constexpr int kAdmissionDivisor = 16;
+/// With none left to let in, a CPU's search is narrowed once the number divided by this is free.
+constexpr int kNarrowingDivisor = 6;
 
 int longest_of(const Searcher::Batch& batch) {
   return static_cast<int>(batch.front().words.size());
@@ -73,10 +76,9 @@ class Searcher::Session {
       if (free_ * kAdmissionDivisor >= size_.slots) {
         while (free_ > 0 && !waiting_.empty()) admit();
       }
-      known_.advance.run(workspace_.device(), workspace_.stream(),
-                         [&] { known_.search.advance(); });
-      searcher_.reports_.pass(launches_++,
-                              [&](std::byte* host) { known_.search.ask_for_report(host); });
+      if (lag == 0 && waiting_.empty() && free_ * kNarrowingDivisor >= size_.slots) narrow();
+      known_.advance.run(workspace_.device(), workspace_.stream(), [&] { search().advance(); });
+      searcher_.reports_.pass(launches_++, [&](std::byte* host) { search().ask_for_report(host); });
       if (launches_ > lag) read_report(launches_ - 1 - lag);
     } while (free_ < size_.slots || !waiting_.empty());
     workspace_.stream().synchronize();
@@ -87,7 +89,10 @@ class Searcher::Session {
     Beam beam;
     std::size_t result;
     int first_launch;
+    int words;
   };
+
+  Search& search() { return narrowed_ ? *narrowed_ : known_.search; }
 
   /// Fills free slots from the first batch that is waiting.
   void admit() {
@@ -98,7 +103,7 @@ class Searcher::Session {
       if (slots_[slot]) continue;
       const SlotRequest& request = batch[next_];
       slots_[slot] = {Beam(wanted_, request.cap, options_.length_penalty), results_.size(),
-                      launches_};
+                      launches_, static_cast<int>(request.words.size())};
       results_.emplace_back();
       arrivals.push_back({slot, next_++, request});
       --free_;
@@ -129,15 +134,31 @@ class Searcher::Session {
     }
   }
 
+  /// Leaves the free slots behind. The last launch's report must have been read.
+  void narrow() {
+    std::vector<Search::Transfer> transfers;
+    for (int slot = 0; slot < size_.slots; ++slot) {
+      if (slots_[slot]) transfers.push_back({slot, slots_[slot]->words});
+    }
+    std::erase_if(slots_, [](const std::optional<Tenant>& tenant) { return !tenant; });
+    size_.slots -= std::exchange(free_, 0);
+    auto narrower = std::make_unique<Search>(
+        searcher_.lay_out(size_, options_, searcher_.narrow_memory_[narrowings_++ % 2]));
+    searcher_.orders_.await(orders_);
+    searcher_.orders_.pass(
+        orders_++, [&](std::byte* host) { narrower->take_over(search(), transfers, host); });
+    narrowed_ = std::move(narrower);
+  }
+
   void read_report(int launch) {
     std::byte* const report = searcher_.reports_.await(launch);
     for (int slot = 0; slot < size_.slots; ++slot) {
       std::optional<Tenant>& tenant = slots_[slot];
       if (!tenant || tenant->first_launch > launch) continue;
-      const Progress progress = known_.search.progress(slot, report);
+      const Progress progress = search().progress(slot, report);
       tenant->beam.record(progress);
       if (!tenant->beam.settled(progress)) continue;
-      results_[tenant->result] = tenant->beam.results(progress, known_.search.end_word());
+      results_[tenant->result] = tenant->beam.results(progress, search().end_word());
       tenant.reset();
       ++free_;
     }
@@ -153,6 +174,8 @@ class Searcher::Session {
   const Encoded* encoded_ = nullptr;
   Search::Size size_;
   Known& known_;
+  std::unique_ptr<Search> narrowed_;
+  int narrowings_ = 0;
   std::vector<std::optional<Tenant>> slots_;
   int free_;
   int launches_ = 0;
@@ -165,11 +188,14 @@ Searcher::Searcher(Workspace& workspace, std::function<void()> on_batch)
       asynchronous_(workspace.device().info().asynchronous),
       encoders_(workspace),
       memory_(workspace.device(), workspace.stream(), GrowingBuffer::Place::kDevice),
+      narrow_memory_{{{workspace.device(), workspace.stream(), GrowingBuffer::Place::kDevice},
+                      {workspace.device(), workspace.stream(), GrowingBuffer::Place::kDevice}}},
       orders_(workspace.device(), workspace.stream()),
       reports_(workspace.device(), workspace.stream()) {}
 
 void Searcher::forget() {
   memory_.release();
+  for (GrowingBuffer& memory : narrow_memory_) memory.release();
   workspace_.memory().release();
   known_.clear();
 }
@@ -185,8 +211,6 @@ Searcher::Results Searcher::run(std::span<const Batch> batches, const SearchOpti
   return results;
 }
 
-// The search lasts at least as long as its longest sentence. More slots than can be kept busy for
-// about that time would only make each step dearer.
 Search::Size Searcher::size_for(std::span<const Batch> batches,
                                 const SearchOptions& options) const {
   const int longest = longest_of(batches.front());
@@ -196,32 +220,39 @@ Search::Size Searcher::size_for(std::span<const Batch> batches,
     sentences += std::ssize(batch);
     for (const SlotRequest& request : batch) caps += request.cap;
   }
-  const std::int64_t busy = ceil_div(caps + caps / 4, std::int64_t{batches.front().front().cap});
-  const std::int64_t cheap = asynchronous_ ? kCheapRows / options.beam_width : 1;
   const std::int64_t allowed =
       std::max<std::int64_t>(1, std::int64_t{options.batch_size} * kPositionsPerSlot /
                                     std::max(longest, kPositionsPerSlot));
+  if (!asynchronous_) return {static_cast<int>(std::min(sentences, allowed)), longest, 1};
+
+  // A GPU keeps its slots until the longest sentence ends. More than can be kept busy for about
+  // that time would only make each step dearer.
+  const std::int64_t busy = ceil_div(caps + caps / 4, std::int64_t{batches.front().front().cap});
+  const std::int64_t cheap = kCheapRows / options.beam_width;
   const auto slots = static_cast<int>(std::min({sentences, allowed, std::max(busy, cheap)}));
-  if (!asynchronous_) return {slots, longest, 1};
   return {round_up(slots, kSlotMultiple), padded_length(longest), kStepsPerLaunch};
+}
+
+Search Searcher::lay_out(const Search::Size& size, const SearchOptions& options,
+                         GrowingBuffer& memory) {
+  const auto make = [&](const Arena& arena, bool dry) {
+    return Search(workspace_.members(dry), options, size, arena, workspace_.stream(dry),
+                  workspace_.work());
+  };
+  Search trial = make(Arena::measuring(), true);
+  trial.advance();
+  if (&memory == &memory_ && trial.bytes() > memory.bytes()) known_.clear();
+  memory.fit(trial.bytes());
+  orders_.fit(trial.order_bytes());
+  reports_.fit(trial.report_bytes());
+  return make({memory.get(), memory.bytes()}, false);
 }
 
 Searcher::Known& Searcher::find(const Search::Size& size, const SearchOptions& options) {
   if (known_.size() > kMaxShapes) known_.clear();
   const std::pair key(options, size);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
-
-  const auto lay_out = [&](const Arena& arena, bool dry) {
-    return Search(workspace_.members(dry), options, size, arena, workspace_.stream(dry),
-                  workspace_.work());
-  };
-  Search trial = lay_out(Arena::measuring(), true);
-  trial.advance();
-  if (trial.bytes() > memory_.bytes()) known_.clear();
-  memory_.fit(trial.bytes());
-  orders_.fit(trial.order_bytes());
-  reports_.fit(trial.report_bytes());
-  return known_.emplace(key, Known{lay_out({memory_.get(), memory_.bytes()}, false)}).first->second;
+  return known_.emplace(key, Known{lay_out(size, options, memory_)}).first->second;
 }
 
 }  // namespace baton::decode

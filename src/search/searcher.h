@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <utility>
@@ -9,7 +10,8 @@
 namespace baton::decode {
 
 /// Takes many sentences through a search. Whenever some have ended, others get their slots, so no
-/// work is spent on waiting for the longest of a batch. For each size of search it keeps the layout
+/// work is spent on waiting for the longest of a batch. On a CPU, where every row costs time, the
+/// last ones then move to ever narrower searches. For each size of search it keeps the layout
 /// and the graphs, so that a known size costs the host a few copies and launches.
 class Searcher {
  public:
@@ -36,6 +38,8 @@ class Searcher {
   };
 
   Search::Size size_for(std::span<const Batch> batches, const SearchOptions& options) const;
+  /// A search in `memory`, which grows if it must.
+  Search lay_out(const Search::Size& size, const SearchOptions& options, GrowingBuffer& memory);
   Known& find(const Search::Size& size, const SearchOptions& options);
 
   Workspace& workspace_;
@@ -43,6 +47,7 @@ class Searcher {
   bool asynchronous_;
   Encoders encoders_;
   GrowingBuffer memory_;
+  std::array<GrowingBuffer, 2> narrow_memory_;  // Narrower searches take turns in these.
   DoubleBuffer orders_;
   DoubleBuffer reports_;
   // All lie in `memory_`. That is safe because a session sets every slot afresh.

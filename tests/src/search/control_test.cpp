@@ -90,6 +90,29 @@ TEST_P(SearchControl, MeetsEveryRequirementWhateverTheNeighbours) {
   }
 }
 
+TEST_P(SearchControl, ASentenceKeepsItsStateWhileOthersEnd) {
+  const auto words = random_sources({9, 2, 7, 4, 8, 1, 6});
+  const std::vector<Requirements> prefixes{{.prefix = {4, 5, 6, 7, 8, 9, 4, 6}}, {.prefix = {3}}};
+  std::vector<Source> sources(words.size());
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    sources[i] = {words[i], i, &prefixes[(i / 2 + 1) % 2]};
+  }
+  for (ModelConfig config : families(12, 8)) {
+    config.init_weight = 0.3F;
+    Subject subject(config, *device_);
+    for (SearchOptions options : {SearchOptions{.beam_width = 2}, {.temperature = 0.8F}}) {
+      options.no_repeat_ngram = 2;
+      options.coverage_penalty = config.attention == AttentionType::kScaledLuong ? 0.2F : 0;
+      const Results together = subject.translator.translate(sources, options);
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        const Hypothesis alone = subject.translator.translate({&sources[i], 1}, options)[0][0];
+        EXPECT_EQ(together[i][0].words, alone.words);
+        EXPECT_NEAR(together[i][0].score, alone.score, 1e-3);
+      }
+    }
+  }
+}
+
 TEST_P(SearchControl, ATermGoesWhereItIsLikeliest) {
   Subject subject(families(4, 8)[1], *device_);
   for (const Words& words : random_sources({3, 5})) {

@@ -4,6 +4,7 @@
 
 #include "layers/backend/devices.h"
 #include "tests/parallel/mock_gpu.h"
+#include "tests/src/plan/fake_card.h"
 #include "tests/src/search/subject.h"
 
 namespace baton::decode {
@@ -29,6 +30,22 @@ TEST(TranslatorWithLittleMemory, TakesFewerSentencesAtATime) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
     EXPECT_EQ(found[i][0].words, expected[i][0].words);
   }
+}
+
+TEST(TranslatorOnACpu, SpendsNoRowsOnSentencesThatHaveEnded) {
+  testing::FakeCard device("a");  // Like a CPU, it works at once.
+  std::int64_t rows = 0;
+  device.after_operation = [&](const op::Any& operation) {
+    if (const auto* top = std::get_if<op::TopWords>(&operation)) rows += top->logits.rows;
+  };
+  Subject subject(families(300, 12)[1], device);  // It seldom chooses </s>, so it runs to the cap.
+  std::int64_t words = 0;
+  for (const auto& found :
+       subject.translate(random_sources({3, 40, 8, 20, 5}), {.beam_width = 2})) {
+    words += std::ssize(found[0].words);
+  }
+  EXPECT_EQ(words, 2 * 76);
+  EXPECT_EQ(rows, 2 * words);
 }
 
 TEST(TranslatorOnAGpu, ShortSentencesPassBesideALongOne) {
