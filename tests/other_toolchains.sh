@@ -11,7 +11,7 @@
 #
 # With no case it does all of them, and gloo only if GLOO_ROOT is set. Run recipes/setup.sh first for
 # the other libraries. A PTX build makes any newer card run the older card's code, so those cases run
-# the GPU tests instead. Everything goes under build/toolchains, which grows to about 6 GB.
+# the GPU tests instead. Everything goes under build/toolchains, which grows to about 7 GB.
 
 set -euo pipefail
 
@@ -40,9 +40,10 @@ with_conda_forge() {
     micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
       "cuda-version=$2" cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static cuda-driver-dev \
       libcublas-dev cudnn nccl "fmt=$3" || return
-  # Its NCCL needs its own libstdc++, which may be newer than the system's.
+  # Its NCCL needs its own libstdc++, which may be newer than the system's. CMake takes a folder
+  # that is named with -L for a system one, and would leave it out of the run path.
   build_and_check "$1" -DBATON_REQUIRE_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES="$4" \
-    -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib" \
+    -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib" \
     -DCMAKE_CUDA_COMPILER="$prefix/bin/nvcc" -DCUDAToolkit_ROOT="$prefix" \
     -DCUDNN_ROOT="$prefix" -DNCCL_ROOT="$prefix" -Dfmt_DIR="$prefix/lib/cmake/fmt"
 }

@@ -63,7 +63,7 @@ void JsonReader::allow_only(std::initializer_list<std::string_view> keys) const 
     if (std::ranges::count(keys, item.key()) > 0) continue;
     throw std::invalid_argument(fmt::format("{:.80} is an unknown key; expected {}",
                                             nlohmann::json(item.key()).dump(),
-                                            fmt::join(keys, ", ")));
+                                            fmt::join(keys.begin(), keys.end(), ", ")));
   }
 }
 
