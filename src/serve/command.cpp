@@ -1,6 +1,7 @@
 #include "src/serve/command.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <semaphore.h>
 
 #include <csignal>
@@ -49,6 +50,13 @@ std::string api_key(const Settings& settings) {
   return key;
 }
 
+/// glibc raises its threshold for mapping a block whenever such a block is freed, and keeps all
+/// that are smaller. Batches of ever different sizes would then leave a growing heap of holes.
+void return_large_blocks_when_freed() {
+  constexpr int kLargeBytes = 1 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargeBytes);
+}
+
 // A semaphore is among the few things that a signal handler may use.
 sem_t time_to_stop;
 
@@ -69,6 +77,7 @@ void serve(const settings::Request& request) {
   }
   if (settings.host.empty()) throw std::invalid_argument("--host needs an address");
   const std::string key = api_key(settings);
+  return_large_blocks_when_freed();
   Service service(key, settings.max_request_lines);
   // The port comes first, since a model may take long to load.
   Server server(service, {.host = settings.host,
