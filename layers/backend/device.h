@@ -160,6 +160,10 @@ class Device {
   /// The families of kernels that this device's streams have chosen. Null if it has no choice.
   virtual gpu::KernelRecord* kernel_record() { return nullptr; }
 
+  /// For a partition, a device of the multiprocessors that its card's partitions have left over.
+  /// Null if there are none. It must not outlive this one.
+  virtual std::unique_ptr<Device> make_leftover() { return nullptr; }
+
   /// For all its streams. Reserves and graphs from before the call must not be used after it.
   virtual void use_lstm_kernels(LstmKernels /*kernels*/) {}
 

@@ -100,6 +100,12 @@ class CudaDevice final : public Device {
     return Device::free_bytes();
   }
 
+  std::unique_ptr<Device> make_leftover() override {
+    std::unique_ptr<CudaContext> context = context_->make_leftover();
+    if (!context) return nullptr;
+    return std::make_unique<CudaDevice>(std::move(context), GpuOptions{.ordinal = info_.ordinal});
+  }
+
   gpu::KernelRecord* kernel_record() override { return &record_; }
   void use_lstm_kernels(LstmKernels kernels) override { lstm_ = kernels; }
 

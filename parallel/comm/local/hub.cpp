@@ -78,6 +78,10 @@ Hub::Hub(const std::vector<std::unique_ptr<Device>>& devices, const EmulatedLink
     stations_.emplace_back(*device);
     several_cards_ |= device->info().ordinal != devices[0]->info().ordinal;
   }
+  if (several_cards_ || (link.latency_seconds <= 0 && link.bytes_per_second <= 0)) return;
+  if (std::unique_ptr<Device> leftover = devices[0]->make_leftover()) {
+    leftover_ = std::make_unique<Leftover>(std::move(leftover));
+  }
 }
 
 Hub::~Hub() {
@@ -206,10 +210,12 @@ void Hub::run_courier(Station& station, const Liveness& liveness) {
     while (run_errand(station)) {
     }
     for (const auto& entry : station.streams) entry.second->synchronize();
+    if (station.timer) with_timer(station, [](Stream& timer, EventPool&) { timer.synchronize(); });
   } catch (const std::exception& error) {
     liveness.report_broken_link(error.what());
   }
   station.streams.clear();
+  station.timer.reset();
   const std::lock_guard lock(mutex_);
   --couriers_;
   courier_left_.notify_all();
@@ -230,7 +236,9 @@ bool Hub::run_errand(Station& station) {
   station.errands.erase(next);
 
   lock.unlock();
+  const bool keeps_time = !meeting->sides[position]->collective() || position == 0;
   Mark finished = carry(station, *meeting, position);
+  if (keeps_time && meeting->delay_seconds > 0) finished = delay(station, *meeting, *finished);
   lock.lock();
 
   if (finished) meeting->finished.push_back(std::move(finished));
@@ -244,20 +252,40 @@ bool Hub::run_errand(Station& station) {
   return true;
 }
 
+void Hub::with_timer(Station& station, const std::function<void(Stream&, EventPool&)>& work) {
+  Device& device = leftover_ ? *leftover_->device : station.device;
+  std::unique_lock<std::mutex> lock;
+  if (leftover_) lock = std::unique_lock(leftover_->mutex);
+  device.bind();
+  if (!station.timer) station.timer = device.make_stream(Priority::kHigh);
+  work(*station.timer, leftover_ ? leftover_->events : station.events);
+  station.device.bind();
+}
+
+/// The link's time stands for the copy, so the two run side by side. The mark lies behind both.
+Mark Hub::delay(Station& station, const Meeting& meeting, const Event& copied) {
+  Mark finished;
+  with_timer(station, [&](Stream& timer, EventPool& events) {
+    for (const Mark& mark : meeting.started) timer.wait(*mark);
+    for (const MeetingPtr& earlier : meeting.earlier) {
+      for (const Mark& mark : earlier->finished) timer.wait(*mark);
+    }
+    timer.run(op::Delay{meeting.delay_seconds});
+    timer.wait(copied);
+    finished = events.mark(timer);
+  });
+  return finished;
+}
+
 Mark Hub::carry(Station& station, const Meeting& meeting, int position) {
   const Transfer& own = *meeting.sides[position];
-  std::unique_ptr<Stream>& slot = station.streams[own.ranks[own.collective() ? position : 0]];
+  // An emulated link brings one transfer at a time, and fewer streams share fewer hardware queues.
+  const bool by_sender = !own.collective() && meeting.delay_seconds == 0;
+  std::unique_ptr<Stream>& slot = station.streams[own.ranks[by_sender ? 0 : position]];
   if (!slot) slot = station.device.make_stream(Priority::kHigh);
   Stream& stream = *slot;
 
   for (const Mark& mark : meeting.started) stream.wait(*mark);
-  if (meeting.delay_seconds > 0 && (!own.collective() || position == 0)) {
-    for (const MeetingPtr& earlier : meeting.earlier) {
-      for (const Mark& mark : earlier->finished) stream.wait(*mark);
-    }
-    stream.run(op::Delay{meeting.delay_seconds});
-  }
-
   if (own.collective()) {
     // Nobody else touches this part of any member's tensor, so members need not keep in step.
     std::vector<Tensor> others;

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -24,6 +25,10 @@ namespace baton::parallel {
 /// member's courier sums one part and passes it on. Couriers never wait for a rank, so a transfer
 /// that is not matched yet holds up no other. On a GPU they only queue work behind events that have
 /// already been recorded, so no kernel waits for another.
+///
+/// On a GPU, an emulated link's time passes in a kernel that only waits, beside the copy. Between
+/// partitions it runs on the multiprocessors that they have left over, since a real link takes none
+/// from a rank.
 class Hub {
  public:
   Hub(const std::vector<std::unique_ptr<Device>>& devices, const EmulatedLink& link);
@@ -52,13 +57,23 @@ class Hub {
     Device& device;
     EventPool events;
     std::unique_ptr<Adder> adder;
-    std::map<int, std::unique_ptr<Stream>> streams;  ///< By sender; collectives use the own rank's.
+    std::map<int, std::unique_ptr<Stream>> streams;  ///< By sender, or under the own rank.
+    std::unique_ptr<Stream> timer;                   ///< For the delays of an emulated link.
     std::deque<std::pair<MeetingPtr, int>> errands;  ///< With the position of this rank.
     std::condition_variable courier_wake;
     std::condition_variable_any rank_wake;
     std::thread courier;
     Lane out;
     Lane in;
+  };
+
+  /// The multiprocessors that belong to no rank.
+  struct Leftover {
+    explicit Leftover(std::unique_ptr<Device> made) : device(std::move(made)), events(*device) {}
+
+    std::unique_ptr<Device> device;
+    EventPool events;
+    std::mutex mutex;  ///< CUDA lets one thread at a time use a partition.
   };
 
   void open(Liveness& liveness, bool sums);
@@ -69,11 +84,14 @@ class Hub {
   void dispatch(const MeetingPtr& meeting);
   void run_courier(Station& station, const Liveness& liveness);
   bool run_errand(Station& station);
+  void with_timer(Station& station, const std::function<void(Stream&, EventPool&)>& work);
+  Mark delay(Station& station, const Meeting& meeting, const Event& copied);
   Mark carry(Station& station, const Meeting& meeting, int position);
 
   EmulatedLink link_;
   bool asynchronous_;
   bool several_cards_ = false;
+  std::unique_ptr<Leftover> leftover_;
   std::deque<Station> stations_;
   std::mutex mutex_;
   std::condition_variable courier_left_;

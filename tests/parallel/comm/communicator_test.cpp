@@ -337,8 +337,25 @@ TEST_P(Emulation, ALinkCarriesOneTransferAtATimeInEachDirection) {
   }
 }
 
+TEST_P(Emulation, DataArrivesWholeThoughItsCopyOutlastsTheLink) {
+  constexpr int kSize = 1 << 20;
+  JobOptions options = job(3);
+  options.link = {.latency_seconds = 1e-6};
+  run_members(options, {{0, 1, 2}}, {{0, 1}, {0, 2}}, [&](Member& me) {
+    const Tensor tensor = me.make(DType::kF32, pattern(me.index, kSize));
+    for (const int peer : {1, 2}) {
+      if (me.index == peer) me.wait(me.comm.send({&tensor, 1}, 0, me.stream()));
+      if (me.index != 0) continue;
+      me.wait(me.comm.receive({&tensor, 1}, peer, me.stream()));
+      EXPECT_TRUE(me.read(tensor) == pattern(peer, kSize));
+    }
+    check_all_reduce(me, {0, 1, 2}, DType::kF32, 1000);
+  });
+}
+
 INSTANTIATE_TEST_SUITE_P(Setups, Emulation,
-                         ::testing::Values("local", "queued", "cuda_local", "cuda_partitions"),
+                         ::testing::Values("local", "queued", "queued_partitions", "cuda_local",
+                                           "cuda_partitions"),
                          testing::setup_name);
 
 }  // namespace

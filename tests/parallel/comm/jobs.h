@@ -32,6 +32,9 @@ inline parallel::JobOptions job_options(const std::string& setup, int ranks) {
   if (setup == "cuda_partitions") options.gpu_partitions = 4;
   if (setup == "queued") options.make_device = [](int) { return make_queued_device(0); };
   if (setup == "queued_cards") options.make_device = make_queued_device;
+  if (setup == "queued_partitions") {
+    options.make_device = [](int) { return make_queued_partition(); };
+  }
   return options;
 }
 

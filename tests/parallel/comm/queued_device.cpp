@@ -60,6 +60,9 @@ class QueuedStream final : public Stream {
 
  private:
   void execute(const op::Any& operation) override {
+    if (device_.info().partition) {
+      EXPECT_FALSE(std::holds_alternative<op::Delay>(operation)) << "a link takes a rank's cores";
+    }
     push([this, operation] { cpu_stream_->run(operation); });
   }
 
@@ -99,9 +102,10 @@ class QueuedStream final : public Stream {
 
 class QueuedDevice final : public Device {
  public:
-  explicit QueuedDevice(int ordinal) : cpu_(make_cpu_device(1)), info_(cpu_->info()) {
+  QueuedDevice(int ordinal, bool partition) : cpu_(make_cpu_device(1)), info_(cpu_->info()) {
     info_.ordinal = ordinal;
     info_.asynchronous = true;
+    info_.partition = partition;
   }
 
   const DeviceInfo& info() const override { return info_; }
@@ -111,6 +115,9 @@ class QueuedDevice final : public Device {
   }
   std::unique_ptr<Event> make_event(bool /*timed*/) override {
     return std::make_unique<QueuedEvent>(*this);
+  }
+  std::unique_ptr<Device> make_leftover() override {
+    return info_.partition ? make_queued_device(info_.ordinal) : nullptr;
   }
   std::size_t lstm_reserve_bytes(const LstmShape& shape) override {
     return cpu_->lstm_reserve_bytes(shape);
@@ -124,7 +131,11 @@ class QueuedDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_queued_device(int ordinal) {
-  return std::make_unique<QueuedDevice>(ordinal);
+  return std::make_unique<QueuedDevice>(ordinal, false);
+}
+
+std::unique_ptr<Device> make_queued_partition() {
+  return std::make_unique<QueuedDevice>(0, true);
 }
 
 }  // namespace baton::testing

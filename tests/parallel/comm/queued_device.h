@@ -11,4 +11,8 @@ namespace baton::testing {
 /// thread that is not bound to it, or if it is asked to record another device's event.
 std::unique_ptr<Device> make_queued_device(int ordinal);
 
+/// The same as a partition of a card. It also fails the test if a delay runs on it, and not on the
+/// cores that are left over.
+std::unique_ptr<Device> make_queued_partition();
+
 }  // namespace baton::testing

@@ -32,19 +32,23 @@ const Calls& calls() {
   return loaded;
 }
 
+struct Split {
+  std::vector<CUdevResource> groups;
+  CUdevResource leftover{};
+};
+
 /// Groups must come from one split to be disjoint. The driver keeps a group within whole clusters
 /// of multiprocessors, so the largest size that works has to be found by trying.
-std::vector<CUdevResource> split_evenly(CUdevice device, int parts) {
+Split split_evenly(CUdevice device, int parts) {
   const auto& driver = calls<PartitionDriver>();
   CUdevResource whole{};
   driver.resource(device, &whole, CU_DEV_RESOURCE_TYPE_SM);
   for (unsigned size = whole.sm.smCount / parts; size > 0; --size) {
-    std::vector<CUdevResource> groups(parts);
+    Split split{std::vector<CUdevResource>(parts)};
     unsigned made = parts;
-    CUdevResource rest{};
-    if (driver.split.succeeds(groups.data(), &made, &whole, &rest, 0U, size) &&
-        made == groups.size()) {
-      return groups;
+    if (driver.split.succeeds(split.groups.data(), &made, &whole, &split.leftover, 0U, size) &&
+        made == split.groups.size()) {
+      return split;
     }
   }
   throw std::runtime_error(fmt::format("a card with {} multiprocessors cannot be cut into {} parts",
@@ -73,7 +77,7 @@ std::vector<std::unique_ptr<CudaContext>> CudaContext::split(int ordinal, int pa
   const auto& driver = calls<PartitionDriver>();
   CUdevice device = 0;
   driver.device(&device, ordinal);
-  std::vector<CUdevResource> groups = split_evenly(device, parts);
+  auto [groups, leftover] = split_evenly(device, parts);
   for (int i = 0; i < count; ++i) {
     CudaContext& context = *contexts[i];
     CUdevResourceDesc description = nullptr;
@@ -81,8 +85,29 @@ std::vector<std::unique_ptr<CudaContext>> CudaContext::split(int ordinal, int pa
     driver.create(&context.partition_, description, device, CU_GREEN_CTX_DEFAULT_STREAM);
     driver.context(&context.context_, context.partition_);
     context.multiprocessors_ = static_cast<int>(groups[i].sm.smCount);
+    context.leftover_ = leftover;
   }
   return contexts;
+}
+
+std::unique_ptr<CudaContext> CudaContext::make_leftover() const {
+  if (leftover_.type != CU_DEV_RESOURCE_TYPE_SM || leftover_.sm.smCount == 0) return nullptr;
+  const auto& driver = calls<PartitionDriver>();
+  CUdevice device = 0;
+  driver.device(&device, ordinal_);
+  auto context = std::make_unique<CudaContext>(ordinal_);
+  CUdevResource resource = leftover_;
+  CUdevResourceDesc description = nullptr;
+  CUgreenCtx partition = nullptr;
+  // The driver promises nothing of a split's remainder, so a refusal is no error.
+  if (!driver.describe.succeeds(&description, &resource, 1U) ||
+      !driver.create.succeeds(&partition, description, device, CU_GREEN_CTX_DEFAULT_STREAM)) {
+    return nullptr;
+  }
+  context->partition_ = partition;
+  driver.context(&context->context_, partition);
+  context->multiprocessors_ = static_cast<int>(resource.sm.smCount);
+  return context;
 }
 
 CudaContext::~CudaContext() {

@@ -21,6 +21,10 @@ class CudaContext {
   int multiprocessors() const { return multiprocessors_; }
   bool is_partition() const { return partition_ != nullptr; }
 
+  /// For a partition, a context of the multiprocessors that no part of its split has got. Null if
+  /// there are none, or if the driver makes no context of so few.
+  std::unique_ptr<CudaContext> make_leftover() const;
+
   /// Makes this the calling thread's context.
   void bind() const;
 
@@ -38,6 +42,7 @@ class CudaContext {
   int multiprocessors_ = 0;
   CUcontext context_ = nullptr;
   CUgreenCtx partition_ = nullptr;
+  CUdevResource leftover_{};
 };
 
 }  // namespace baton::cuda
