@@ -2,12 +2,15 @@
 // needs and feeds. The lists are played through with their costs, which gives each transfer the
 // time at which its data is ready. Then every rank starts each of its transfers just before the
 // first task that ends after that time. So a send starts as soon as it can, its receive is already
-// waiting beside other compute, and all ranks agree on one order.
+// waiting beside other compute, and all ranks agree on one order. A wavefront's timetable also says
+// when each link is free, and so puts an urgent transfer ahead of one that was ready sooner.
 
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <set>
+#include <span>
 #include <stdexcept>
 
 #include "parallel/plan/program.h"
@@ -42,6 +45,7 @@ void play(std::vector<Tasks>& ranks, double total_cost) {
         if (!std::all_of(task.needs.begin(), task.needs.end(), is_fed)) break;
         double begin = std::max(task.not_before, next > 0 ? ranks[rank][next - 1].end : 0);
         for (const PendingTransfer* need : task.needs) begin = std::max(begin, need->ready);
+        task.begin = begin;
         task.end = std::max(begin + std::max(task.cost, least), std::nextafter(begin, HUGE_VAL));
         for (PendingTransfer* fed : task.feeds) {
           fed->ready = std::max(fed->ready, task.end);
@@ -64,8 +68,13 @@ class ActionWriter {
     for (const PendingTransfer* one : transfers) ++ahead_[one->transfer.micro_batch];
     auto next = transfers.begin();
     for (const Task& task : tasks) {
-      for (; next != transfers.end() && (*next)->ready < task.end; ++next) start(**next);
+      const auto end = std::find_if(next, transfers.end(),
+                                    [&](const auto* one) { return one->ready >= task.end; });
+      const bool early = fits_last_stop(task, {next, end});
+      const std::size_t first = out_.actions.size();
+      for (; next != end; ++next) start(**next);
       for (const PendingTransfer* need : task.needs) wait(need->index);
+      if (out_.actions.size() > first) close_stop(first, early, task);
       compute(task);
     }
     for (; next != transfers.end(); ++next) start(**next);
@@ -80,6 +89,37 @@ class ActionWriter {
     int sent_after = 0;      ///< How many tasks came before the last of those.
   };
 
+  /// A run of starts and waits. Each costs a GPU the end of one graph and the launch of the next.
+  struct Stop {
+    std::size_t end = 0;  ///< Among the actions.
+    double time = 0;      ///< At which compute goes on.
+  };
+
+  /// Whether all that has to be done before a task can as well be done at the last stop: it starts
+  /// only receives, into slots that are taken already, and waits only for what had arrived by then.
+  bool fits_last_stop(const Task& task, std::span<const PendingTransfer* const> starts) const {
+    const auto receives = [&](const PendingTransfer* one) {
+      return one->arrival && one->transfer.received_by(rank_) &&
+             slot_of_.contains(one->transfer.micro_batch);
+    };
+    const auto arrived = [&](const PendingTransfer* one) {
+      return one->arrival && std::max(*one->arrival, one->ready) < stop_->time;
+    };
+    return stop_ && std::ranges::all_of(starts, receives) &&
+           std::ranges::all_of(task.needs, arrived);
+  }
+
+  /// The actions from `first` on are starts and waits. If `early`, they join the last stop.
+  void close_stop(std::size_t first, bool early, const Task& task) {
+    std::vector<Action>& actions = out_.actions;
+    if (!early) {
+      stop_ = Stop{actions.size(), task.begin};
+      return;
+    }
+    std::rotate(actions.begin() + stop_->end, actions.begin() + first, actions.end());
+    stop_->end += actions.size() - first;
+  }
+
   /// A slot that is still sending is taken only once that has had a task to hide behind.
   bool reusable(const Slot& slot) const { return slot.ahead == 0 && slot.sent_after < tasks_; }
 
@@ -92,6 +132,7 @@ class ActionWriter {
   }
 
   int take_slot(int micro_batch) {
+    stop_.reset();
     const auto oldest =
         std::ranges::find_if(finished_, [&](int one) { return reusable(slots_[slot_of_[one]]); });
     int slot = static_cast<int>(slots_.size());
@@ -139,6 +180,7 @@ class ActionWriter {
   std::set<int> finished_;      // Micro-batches that have nothing ahead, but still have a slot.
   std::vector<Slot> slots_;
   std::set<int> running_;
+  std::optional<Stop> stop_;  // The last, unless a slot has changed hands since.
   int tasks_ = 0;
 };
 

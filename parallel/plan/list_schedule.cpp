@@ -34,6 +34,7 @@ struct Offer {
   int job = 0;
   int micro_batch = 0;
   double ready = 0;
+  int sender = kNone;  ///< The rank that a transfer comes from.
 };
 
 struct RankState {
@@ -64,7 +65,8 @@ class Scheduler {
         ranks_(plan.ranks()),
         unplaced_(plan.micro_batches),
         finish_(plan.micro_batches) {
-    result_.routes = find_routes(graph, stage_of_);
+    result_.routes = find_routes(graph, stage_of_, plan.relay);
+    result_.crossings.resize(2 * result_.routes.size() * plan.micro_batches);
     result_.ranks.resize(ranks_.size());
     for (int s = 0; s < std::ssize(plan.stages); ++s) first_ranks_.push_back(plan.rank_of(s, 0));
     add_passes();
@@ -72,7 +74,10 @@ class Scheduler {
     find_urgencies();
   }
 
-  Timetable run() && {
+  Timetable run(std::span<const double> busy_until) && {
+    for (std::size_t r = 0; r < busy_until.size(); ++r) {
+      ranks_[r].free = ranks_[r].receiving_until = busy_until[r];
+    }
     progress_.resize(window_ * jobs_.size());
     for (int m = 0; m < window_; ++m) admit(m, 0);
     for (RankState* next = earliest(); next != nullptr; next = earliest()) place(*next);
@@ -95,6 +100,7 @@ class Scheduler {
     for (const auto& passes : timing_.passes) total += passes[0] + passes[1] + passes[2];
     const double least = total > 0 ? total * kLeastShare : 1;
     jobs_.reserve(graph_.nodes.size() + 2 * result_.routes.size());
+    edges_.reserve(3 * jobs_.capacity());
     for (const PassGraph::Node& node : graph_.nodes) {
       const int pass = node.kind == Kind::kForward ? 0 : node.kind == Kind::kBackwardInput ? 1 : 2;
       const int job = static_cast<int>(jobs_.size());
@@ -134,10 +140,9 @@ class Scheduler {
       jobs_.push_back({home, route.stage, time});
       connect(message.written_by, out);
       connect(back, message.taken_by);
-      for (const PassGraph::Reader& reader : message.readers) {
-        if (stage_of_[reader.block] != route.stage) continue;
-        connect(out, reader.needed_by);
-        connect(reader.returned_by, back);
+      for (const PassGraph::Reader* reader : route.readers) {
+        connect(out, reader->needed_by);
+        connect(reader->returned_by, back);
       }
     }
   }
@@ -168,8 +173,8 @@ class Scheduler {
     }
   }
 
-  RankState& rank_of(int stage, int micro_batch) {
-    return ranks_[first_ranks_[stage] + micro_batch % plan_.stages[stage].replicas];
+  int rank_of(int stage, int micro_batch) const {
+    return first_ranks_[stage] + micro_batch % plan_.stages[stage].replicas;
   }
 
   /// A micro-batch takes over the counters of the one that has made room for it.
@@ -183,8 +188,10 @@ class Scheduler {
     for (const int job : roots_) offer({job, micro_batch, time});
   }
 
-  void offer(const Offer& offer) {
-    RankState& rank = rank_of(jobs_[offer.job].stage, offer.micro_batch);
+  void offer(Offer offer) {
+    const Job& job = jobs_[offer.job];
+    if (job.sender != kNone) offer.sender = rank_of(job.sender, offer.micro_batch);
+    RankState& rank = ranks_[rank_of(job.stage, offer.micro_batch)];
     rank.offers.push_back(offer);
     rank.stale = true;
   }
@@ -200,6 +207,11 @@ class Scheduler {
     double begin = HUGE_VAL;
   };
 
+  double begin_of(const Offer& offer, const RankState& rank) const {
+    if (offer.sender == kNone) return std::max(offer.ready, rank.free);
+    return std::max({offer.ready, ranks_[offer.sender].sending_until, rank.receiving_until});
+  }
+
   void choose(RankState& rank) const {
     Earliest transfer;
     Earliest urgent;
@@ -210,7 +222,7 @@ class Scheduler {
       const Job& job = jobs_[offer.job];
       const bool travels = job.sender != kNone;
       Earliest& best = travels ? transfer : job.filler ? filler : urgent;
-      const double begin = travels ? offer.ready : std::max(offer.ready, rank.free);
+      const double begin = begin_of(offer, rank);
       if (travels) arrival = std::min(arrival, begin + job.time);
       if (begin < best.begin || (begin == best.begin && precedes(offer, rank.offers[best.offer]))) {
         best = {o, begin};
@@ -231,20 +243,26 @@ class Scheduler {
   RankState* earliest() {
     RankState* found = nullptr;
     for (RankState& rank : ranks_) {
-      if (rank.stale) choose(rank);
-      if (rank.choice != kNone && (found == nullptr || rank.begin < found->begin)) found = &rank;
+      // Another rank may have taken the sender's link meanwhile.
+      if (rank.stale ||
+          (rank.choice != kNone && begin_of(rank.offers[rank.choice], rank) > rank.begin)) {
+        choose(rank);
+      }
+      if (rank.choice == kNone) continue;
+      if (found == nullptr || rank.begin < found->begin ||
+          (rank.begin == found->begin &&
+           precedes(rank.offers[rank.choice], found->offers[found->choice]))) {
+        found = &rank;
+      }
     }
     return found;
   }
 
-  /// Returns when the transfer ends.
-  double occupy_links(RankState& from, RankState& to, double ready, double time) const {
-    const double end = std::max({ready, from.sending_until, to.receiving_until}) + time;
-    from.sending_until = to.receiving_until = end;
-    if (!timing_.duplex) from.receiving_until = to.sending_until = end;
+  void occupy_links(RankState& from, RankState& to, double until) const {
+    from.sending_until = to.receiving_until = until;
+    if (!timing_.duplex) from.receiving_until = to.sending_until = until;
     ++from.transfers;
     ++to.transfers;
-    return end;
   }
 
   void place(RankState& rank) {
@@ -255,9 +273,11 @@ class Scheduler {
 
     const Job& job = jobs_[taken.job];
     const int m = taken.micro_batch;
-    double end = rank.begin + job.time;
+    const double end = rank.begin + job.time;
     if (job.sender != kNone) {
-      end = occupy_links(rank_of(job.sender, m), rank, rank.begin, job.time);
+      occupy_links(ranks_[taken.sender], rank, end);
+      const std::size_t crossing = taken.job - graph_.nodes.size();
+      result_.crossings[2 * result_.routes.size() * m + crossing] = {rank.begin, end};
     } else {
       rank.free = end;
       result_.ranks[&rank - ranks_.data()].push_back({taken.job, m, rank.begin, end});
@@ -293,8 +313,9 @@ class Scheduler {
 
 }  // namespace
 
-Timetable list_schedule(const PassGraph& graph, const Plan& plan, const Timing& timing) {
-  return Scheduler(graph, plan, timing).run();
+Timetable list_schedule(const PassGraph& graph, const Plan& plan, const Timing& timing,
+                        std::span<const double> busy_until) {
+  return Scheduler(graph, plan, timing).run(busy_until);
 }
 
 }  // namespace baton::parallel

@@ -1,6 +1,7 @@
 #include "parallel/plan/pass_graph.h"
 
 #include <algorithm>
+#include <span>
 
 namespace baton::parallel {
 namespace {
@@ -68,6 +69,52 @@ PassGraph::Message make_message(const Model& model, const std::vector<Places>& p
   return message;
 }
 
+int find_carrier(const PassGraph& graph, int slice, int block, ValueId id) {
+  if (slice == kNone) return kNone;
+  const std::vector<ValueSpec>& specs = graph.model.parts().values;
+  for (int m = static_cast<int>(graph.messages.size()) - 1; m >= 0; --m) {
+    const PassGraph::Message& message = graph.messages[m];
+    if (message.slice != slice || !has(graph.model.block(message.producer).reads(), id)) continue;
+    const auto reader = std::ranges::find(message.readers, block, &PassGraph::Reader::block);
+    // A slice can be empty on one side alone, and a transfer is empty as a whole or not at all.
+    if (reader != message.readers.end() && specs[reader->values[0]].extent == specs[id].extent) {
+      return m;
+    }
+  }
+  return kNone;
+}
+
+/// The message that brings a value of message `m` to a stage. The first reader there decides.
+int relaying_message(const PassGraph& graph, const std::vector<int>& stage_of, int m, int stage,
+                     ValueId id) {
+  const PassGraph::Message& message = graph.messages[m];
+  const auto first = std::ranges::find_if(message.readers, [&](const PassGraph::Reader& reader) {
+    return stage_of[reader.block] == stage && has(reader.values, id);
+  });
+  const int carrier = first->carriers[std::ranges::find(first->values, id) - first->values.begin()];
+  if (carrier == kNone) return m;
+  const int between = stage_of[graph.messages[carrier].producer];
+  return between == stage || between == stage_of[message.producer] ? m : carrier;
+}
+
+bool share_any(const std::vector<ValueId>& one, const std::vector<ValueId>& other) {
+  return std::ranges::find_first_of(one, other) != one.end();
+}
+
+/// `routes` are all those of one message.
+void mark_sums(const PassGraph::Message& message, const std::vector<int>& stage_of,
+               std::span<Route> routes) {
+  for (Route& route : routes) {
+    for (const Route& other : routes) {
+      route.summed |= &other != &route && share_any(other.values, route.values);
+    }
+    for (const PassGraph::Reader& reader : message.readers) {
+      route.summed |= stage_of[reader.block] == stage_of[message.producer] &&
+                      share_any(reader.values, route.values);
+    }
+  }
+}
+
 }  // namespace
 
 PassGraph::PassGraph(const Model& for_model, int time_slices) : model(for_model) {
@@ -86,26 +133,49 @@ PassGraph::PassGraph(const Model& for_model, int time_slices) : model(for_model)
       if (!message.readers.empty()) messages.push_back(std::move(message));
     }
   }
+  for (Message& message : messages) {
+    for (Reader& reader : message.readers) {
+      for (const ValueId id : reader.values) {
+        const bool shared = message.readers.size() > 1;
+        reader.carriers.push_back(shared ? find_carrier(*this, message.slice, reader.block, id)
+                                         : kNone);
+      }
+    }
+  }
 }
 
-std::vector<Route> find_routes(const PassGraph& graph, const std::vector<int>& stage_of) {
+std::vector<Route> find_routes(const PassGraph& graph, const std::vector<int>& stage_of,
+                               bool relay) {
   std::vector<Route> routes;
+  routes.reserve(graph.messages.size());
+  std::vector<Route> relayed;  // Begun for messages that come later.
+  const auto add = [](std::vector<Route>& list, std::size_t r, int m, int stage,
+                      const PassGraph::Reader& reader, ValueId id) -> Route& {
+    while (r < list.size() && (list[r].message != m || list[r].stage != stage)) ++r;
+    Route& route = r < list.size() ? list[r] : list.emplace_back(Route{m, stage});
+    if (!has(route.values, id)) route.values.push_back(id);
+    if (route.readers.empty() || route.readers.back() != &reader) route.readers.push_back(&reader);
+    return route;
+  };
   for (int m = 0; m < std::ssize(graph.messages); ++m) {
     const PassGraph::Message& message = graph.messages[m];
     const std::size_t first = routes.size();
+    for (const Route& route : relayed) {
+      if (route.message == m) routes.push_back(route);
+    }
     for (const PassGraph::Reader& reader : message.readers) {
       const int stage = stage_of[reader.block];
       if (stage == stage_of[message.producer]) continue;
-      std::size_t r = first;
-      while (r < routes.size() && routes[r].stage != stage) ++r;
-      if (r == routes.size()) {
-        routes.push_back({m, stage, reader.values});
-        continue;
-      }
       for (const ValueId id : reader.values) {
-        if (!has(routes[r].values, id)) routes[r].values.push_back(id);
+        const int carrier = relay ? relaying_message(graph, stage_of, m, stage, id) : m;
+        if (carrier == m) {
+          add(routes, first, m, stage, reader, id);
+        } else {
+          add(relayed, 0, carrier, stage, reader, id).summed = true;
+        }
       }
     }
+    mark_sums(message, stage_of, std::span(routes).subspan(first));
   }
   return routes;
 }

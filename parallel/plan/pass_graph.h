@@ -23,6 +23,9 @@ struct PassGraph {
     std::vector<ValueId> values;
     int needed_by = 0;    ///< The node that cannot begin without them.
     int returned_by = 0;  ///< The node that completes its share of their gradients.
+    /// By value: the message that can relay it, or kNone. That is the same slice of a block which
+    /// reads the value too, and whose output this block reads.
+    std::vector<int> carriers;
   };
 
   /// What a block has written that can travel together: one slice of its sequences, or the rest.
@@ -45,10 +48,13 @@ struct PassGraph {
 struct Route {
   int message = 0;
   int stage = 0;
-  std::vector<ValueId> values;  ///< Those that are read there.
+  std::vector<ValueId> values;  ///< Those that are read there, with any that it relays.
+  std::vector<const PassGraph::Reader*> readers;
+  bool summed = false;  ///< The sending stage has other shares of those gradients.
 };
 
-/// `stage_of` is by block.
-std::vector<Route> find_routes(const PassGraph& graph, const std::vector<int>& stage_of);
+/// `stage_of` is by block. For `relay`, see `Plan::relay`.
+std::vector<Route> find_routes(const PassGraph& graph, const std::vector<int>& stage_of,
+                               bool relay);
 
 }  // namespace baton::parallel

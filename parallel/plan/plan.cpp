@@ -173,6 +173,7 @@ std::string describe(const Plan& plan, const Model& model) {
                   count_of(plan.micro_batches, "micro-batch", "micro-batches"));
   if (plan.time_slices > 1) text += fmt::format(", {} time slices", plan.time_slices);
   if (plan.softmax_shards > 1) text += fmt::format(", {} softmax shards", plan.softmax_shards);
+  if (plan.relay) text += ", relaying";
   if (plan.half_exchange) text += ", 16-bit exchange";
   if (plan.sharded_update) text += ", sharded update";
   if (plan.stages.size() > 1) {

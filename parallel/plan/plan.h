@@ -51,6 +51,9 @@ struct Plan {
   int time_slices = 1;
   int softmax_shards = 1;
   Timing timing;  ///< Without passes, the blocks' arithmetic stands in for it.
+  /// In a wavefront, a sequence that a block reads goes on with the block's output to the stages
+  /// that read both. That takes load off the link of the stage that wrote it.
+  bool relay = false;
 
   /// A chain's stages are consecutive ranges of blocks, which take whole sequences from one stage
   /// to the next. Every other plan is a wavefront, whose blocks run one by one as their inputs

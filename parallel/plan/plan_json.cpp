@@ -162,6 +162,7 @@ std::string to_json(const Plan& plan, const Model& model) {
     object["time_slices"] = plan.time_slices;
     object["softmax_shards"] = plan.softmax_shards;
   }
+  if (plan.relay) object["relay"] = true;
   object["stages"] = stages;
   if (!plan.timing.passes.empty()) object["timing"] = json_of(plan.timing, split);
   return object.dump(2) + "\n";
@@ -177,10 +178,10 @@ Plan plan_from_json(std::string_view text, const Model& model) {
     refuse(fmt::format("the plan has format version {}, and this Baton reads versions {} and {}",
                        version, kChainVersion, kWavefrontVersion));
   }
-  require_object(
-      object, "the plan",
-      {"format_version", "strategy", "ranks", "micro_batches", "schedule", "half_exchange",
-       "sharded_update", "bucket_bytes", "stages", "time_slices", "softmax_shards", "timing"});
+  require_object(object, "the plan",
+                 {"format_version", "strategy", "ranks", "micro_batches", "schedule",
+                  "half_exchange", "sharded_update", "bucket_bytes", "stages", "time_slices",
+                  "softmax_shards", "timing", "relay"});
   Plan plan{.time_slices = read_count(object, "time_slices", 1),
             .softmax_shards = read_count(object, "softmax_shards", 1)};
   if (plan.softmax_shards > kMaxSoftmaxShards) {
@@ -195,6 +196,7 @@ Plan plan_from_json(std::string_view text, const Model& model) {
   plan.schedule = read_schedule(object, plan.schedule);
   plan.half_exchange = read_switch(object, "half_exchange");
   plan.sharded_update = read_switch(object, "sharded_update");
+  plan.relay = read_switch(object, "relay");
   plan.bucket_bytes = read_count(object, "bucket_bytes", plan.bucket_bytes);
   validate(plan, model);
   require_derived(object, "strategy", name_of(plan.strategy()));

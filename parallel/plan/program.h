@@ -22,7 +22,7 @@ struct PlannedTransfer {
   TransferKind kind = TransferKind::kNorm;
   std::vector<int> ranks;  ///< The sender and then the receiver, or a collective's group.
   /// The block that has written the values. In a chain it is the last before the cut, and the
-  /// values of earlier blocks travel with its own.
+  /// values of earlier blocks travel with its own. So do those that a wavefront relays.
   int producer = kNone;
   int micro_batch = kNone;
   int bucket = kNone;

@@ -55,20 +55,11 @@ struct Wave {
       const PassGraph::Message& message = graph.messages[route.message];
       ends[message.written_by].writes.push_back(r);
       ends[message.taken_by].takes.push_back(r);
-      for (const PassGraph::Reader& reader : message.readers) {
-        if (stage_of[reader.block] != route.stage) continue;
-        ends[reader.needed_by].reads.push_back(r);
-        ends[reader.returned_by].returns.push_back(r);
+      for (const PassGraph::Reader* reader : route.readers) {
+        ends[reader->needed_by].reads.push_back(r);
+        ends[reader->returned_by].returns.push_back(r);
       }
     }
-  }
-
-  /// Whether blocks outside the route's stage read any of its values too.
-  bool has_other_readers(const Route& route) const {
-    return std::ranges::any_of(graph.messages[route.message].readers, [&](const auto& reader) {
-      return stage_of[reader.block] != route.stage &&
-             std::ranges::find_first_of(reader.values, route.values) != reader.values.end();
-    });
   }
 
   PassGraph graph;
@@ -210,14 +201,19 @@ class TaskLister {
     const Route& route = wave_->timetable.routes[index];
     const PassGraph::Message& message = wave_->graph.messages[route.message];
     const int home = wave_->stage_of[message.producer];
-    return pending({.kind = kind,
-                    .ranks = ends_of(kind, home, route.stage, micro_batch),
-                    .producer = message.producer,
-                    .micro_batch = micro_batch,
-                    .values = route.values,
-                    .slice = message.slice,
-                    .summed = kind == TransferKind::kGradients && wave_->has_other_readers(route)},
-                   index);
+    const bool back = kind == TransferKind::kGradients;
+    PendingTransfer* found = pending({.kind = kind,
+                                      .ranks = ends_of(kind, home, route.stage, micro_batch),
+                                      .producer = message.producer,
+                                      .micro_batch = micro_batch,
+                                      .values = route.values,
+                                      .slice = message.slice,
+                                      .summed = back && route.summed},
+                                     index);
+    const Timetable::Crossing& crossing = wave_->timetable.crossing(micro_batch, index, back);
+    found->ready = crossing.begin;
+    found->arrival = crossing.end;
+    return found;
   }
 
   void add_entry(const Timetable::Entry& entry, Tasks& tasks) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -13,8 +14,10 @@ namespace baton::parallel {
 struct PendingTransfer {
   PlannedTransfer transfer;
   int unfinished_feeders = 0;
-  double ready = 0;   ///< When the last of the tasks that feed it ends.
-  int index = kNone;  ///< In the program.
+  /// When the last of the tasks that feed it ends, or later if a timetable says so.
+  double ready = 0;
+  std::optional<double> arrival;  ///< When it ends, if a timetable says so.
+  int index = kNone;              ///< In the program.
 };
 
 struct Task {
@@ -23,6 +26,7 @@ struct Task {
   std::vector<PendingTransfer*> feeds;
   double cost = 0;
   double not_before = 0;
+  double begin = 0;
   double end = 0;
 };
 

@@ -148,6 +148,7 @@ Row row_of(const Planning& planning, std::size_t place, const Row& figures) {
   if (plan.stages.size() > 1) options.emplace_back(name_of(plan.schedule));
   if (plan.time_slices > 1) options.push_back(fmt::format("slices={}", plan.time_slices));
   if (plan.softmax_shards > 1) options.push_back(fmt::format("shards={}", plan.softmax_shards));
+  if (plan.relay) options.emplace_back("relay");
   if (plan.sharded_update) options.emplace_back("sharded");
   if (plan.half_exchange) options.emplace_back("half");
   if (plan.bucket_bytes != parallel::Plan{}.bucket_bytes) {

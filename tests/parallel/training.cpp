@@ -124,6 +124,7 @@ Plan random_wavefront(const Model& model, int most_ranks, std::mt19937& random) 
     }
     plan.stages[s].blocks = BlockSet::of(blocks);
   }
+  plan.relay = draw(random, 0, 1) == 1;
   if (draw(random, 0, 1) == 0) return plan;
   const auto time = [&] { return 0.1 * draw(random, 0, 4); };
   plan.timing = {.latency = time(), .sequence = time(), .duplex = draw(random, 0, 1) == 1};

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <set>
 
 #include "parallel/plan/checker.h"
 #include "tests/parallel/training.h"
@@ -201,6 +202,66 @@ TEST_F(ProgramTest, AWavesValuesGoStraightToTheirReaders) {
     EXPECT_THAT(transfer.values,
                 ::testing::IsSubsetOf(model_.block(transfer.ranks.back()).reads()));
   }
+}
+
+TEST(Relay, SendsTheContextsOutOfTheirRankOnce) {
+  const Model model(small_config("gnmt"));
+  const auto senders_of_contexts = [&](bool relay) {
+    Plan plan = dealt_plan(model, model.block_count(), 2, 1);
+    plan.relay = relay;
+    const Program program = compile(plan, model, Costs(model.block_count(), {1, 1, 1}));
+    check(program, model);
+    std::multiset<std::string> senders;
+    for (const PlannedTransfer& transfer : program.transfers) {
+      if (transfer.kind != TransferKind::kValues || transfer.slice != 0) continue;
+      for (const ValueId id : transfer.values) {
+        if (model.parts().values[id].name != "attention/contexts") continue;
+        senders.insert(model.block(transfer.ranks.front()).name());
+      }
+    }
+    return senders;
+  };
+  EXPECT_EQ(senders_of_contexts(false).count("decoder/attention"), 3);
+  EXPECT_THAT(senders_of_contexts(true),
+              ::testing::ElementsAre("decoder/attention", "decoder/layer2", "decoder/layer3"));
+}
+
+TEST(Relay, RandomWavefrontsPassTheChecker) {
+  std::mt19937 random(3);
+  const Model model(small_config("gnmt"));
+  for (int i = 0; i < 200; ++i) {
+    Plan plan = random_wavefront(model, 8, random);
+    plan.relay = true;
+    ASSERT_NO_THROW(check(compile(plan, model, Costs(model.block_count(), {1, 1, 1})), model))
+        << to_json(plan, model);
+  }
+}
+
+TEST_F(ProgramTest, ABusyLinkTakesTheUrgentTransferFirst) {
+  // The target's embedding is ready at once, but its reader has to wait for the whole encoder.
+  Plan plan{.stages = {{BlockSet::of({0, 1, 3})}, {BlockSet::of({2, 4, 5, 6})}},
+            .schedule = Schedule::kDeferred,
+            .time_slices = 4,
+            .timing = {.passes = {7, {1, 1, 1}}, .sequence = 4}};
+  plan.timing.passes[3] = {0, 0, 0};
+  Program program = compiled(plan);
+  ASSERT_EQ(complaint(program), "");
+  EXPECT_LT(find(program, 0, "start values of block 1, slice 3"),
+            find(program, 0, "start values of block 3, slice 3"));
+}
+
+TEST_F(ProgramTest, AWaveDoesNotStopForSlicesThatHaveArrived) {
+  // The first layer has sent all its slices while the second is still at its first.
+  Plan plan{.stages = {{{0, 2}}, {{2, 7}}},
+            .schedule = Schedule::kDeferred,
+            .time_slices = 4,
+            .timing = {.passes = {7, {1, 1, 1}}}};
+  plan.timing.passes[2][0] = 40;
+  Program program = compiled(plan);
+  ASSERT_EQ(complaint(program), "");
+  EXPECT_TRUE(std::all_of(find(program, 1, "forward 2-2, slice 1"),
+                          find(program, 1, "forward 2-2, slice 3"),
+                          std::mem_fn(&Action::computes)));
 }
 
 TEST_F(ProgramTest, AWavesMemoryDoesNotGrowWithItsMicroBatches) {

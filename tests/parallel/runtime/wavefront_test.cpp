@@ -91,6 +91,18 @@ INSTANTIATE_TEST_SUITE_P(Families, WavefrontTest,
                                            "joined_layer_norm", "consistent"),
                          [](const auto& name) { return name.param; });
 
+TEST(Wavefront, RelayedSequencesGiveTheResultOfOneDevice) {
+  for (const char* name : {"gnmt", "gnmt_lagged"}) {
+    SCOPED_TRACE(name);
+    const Model model(family(name));
+    std::vector plans{dealt_plan(model, 4, 3, 1), dealt_plan(model, 3, kManySlices, 2),
+                      dealt_plan(model, 4, 2, 1)};
+    plans.back().stages[1].replicas = plans.back().micro_batches = 2;
+    for (Plan& plan : plans) plan.relay = true;
+    expect_like_one_device(model, plans, {.steps = 5});
+  }
+}
+
 TEST(OtherCellsAndLosses, GiveTheResultOfOneDeviceUnderDataAndPipelinePlans) {
   for (const char* name : {"gnmt_gru", "joined_layer_norm", "consistent"}) {
     SCOPED_TRACE(name);
@@ -185,7 +197,9 @@ TEST(Wavefront, OffersTheFusedLoopOneSliceAtATime) {
 void expect_graphs_like_the_cpu(const JobOptions& job) {
   const Model gnmt(family("gnmt"));
   const Recipe recipe{.job = job, .steps = 10, .steps_per_totals = 5};
-  expect_like_one_device(gnmt, {dealt_plan(gnmt, 4, 3, 3)}, recipe);
+  Plan relaying = dealt_plan(gnmt, 4, 3, 1);
+  relaying.relay = true;
+  expect_like_one_device(gnmt, {dealt_plan(gnmt, 4, 3, 3), relaying}, recipe);
   const Model tied(regularised(family("iwslt15"), true));
   expect_like_one_device(tied, {hybrid(tied, kManySlices, 2)}, recipe);
   ModelConfig config = family("gru");
