@@ -17,6 +17,8 @@ constexpr double kOneDeviceRatio = 1.5;
 constexpr double kShortSeconds = 0.005;
 constexpr std::size_t kMostKindsTried = 3;
 constexpr std::size_t kMostTrials = 5;
+/// Wavefronts come in many forms that are nearly as fast, and their errors differ by more.
+constexpr std::size_t kMostWavefrontTrials = 8;
 /// What more devices, or more micro-batches, must gain.
 constexpr double kLeastGain = 0.02;
 
@@ -70,9 +72,12 @@ std::vector<std::size_t> close_candidates(const std::vector<Candidate>& candidat
       within(plain, kOneDeviceRatio) || candidates[plain].prediction.step_seconds < kShortSeconds;
   if (candidates[plain].plan.ranks() == 1 && in_doubt) close.insert(plain);
   // Then the runners-up. Those that differ only in their exchange teach least, and come last.
-  add(kRunnerUpRatio, kMostTrials, [](const Plan& a, const Plan& b) {
-    return a.stages == b.stages && a.micro_batches == b.micro_batches && a.schedule == b.schedule;
-  });
+  const bool wavefront = candidates[order.front()].plan.is_wavefront();
+  add(kRunnerUpRatio, wavefront ? kMostWavefrontTrials : kMostTrials,
+      [](const Plan& a, const Plan& b) {
+        return a.stages == b.stages && a.micro_batches == b.micro_batches &&
+               a.schedule == b.schedule && a.time_slices == b.time_slices;
+      });
   add(kRunnerUpRatio, kMostTrials, [](const Plan& /*a*/, const Plan& /*b*/) { return false; });
   if (close.size() == 1) return {};
   return {close.begin(), close.end()};

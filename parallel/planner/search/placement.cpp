@@ -1,337 +1,271 @@
-// Places a wavefront's blocks by local search. A placement is judged by the length of its list
-// schedule, which takes microseconds, and only the best go on to the simulator.
+// Places a wavefront's blocks by annealing. A layout is judged by its list schedule first, and the
+// best ones are then improved further under the simulator.
 
 #include "parallel/planner/search/placement.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
+#include <deque>
+#include <map>
+#include <random>
 #include <set>
+#include <span>
 #include <utility>
 
-#include "parallel/plan/list_schedule.h"
+#include "parallel/planner/search/layouts.h"
 
 namespace baton::parallel {
 namespace {
 
-constexpr int kSliceCounts[] = {1, 2, 3, 4, 6, 8, 12};
+constexpr int kSliceCounts[] = {1, 2, 3, 4, 5, 6, 8, 10, 12, 15};
 constexpr int kUsualSlices = 4;
-/// More micro-batches on each replica tell nothing new about a placement.
-constexpr int kMostTurns = 4;
+
 /// Effort is counted in scheduled passes and transfers, and not in seconds, so that it repeats.
-constexpr std::size_t kEffortPerGrid = 400'000;
-constexpr std::size_t kMostEffort = 2'000'000;
-/// The search seldom gains more than this on the placement that it starts from.
+constexpr std::size_t kFullEffort = 30'000'000;
+/// Many ranks have many grids to simulate, and wavefronts seldom win there.
+constexpr int kManyRanks = 16;
+constexpr std::size_t kEffortForManyRanks = 8'000'000;
+/// A CPU's times scatter by more than a long search would gain.
+constexpr std::size_t kEffortForCpus = 1'000'000;
+/// A small model has few layouts worth a look: this many for each pair of a unit and a stage.
+constexpr int kMovesPerChoice = 100;
+/// At the start of an annealing, a move may lengthen the step by up to this share.
+constexpr double kFirstTolerance = 0.04;
+/// Each round gets an equal part of the effort. The first ones anneal the searches that are within
+/// these ratios of the step to beat, the next ones only the leaders, and the last is the
+/// simulator's.
+constexpr double kRoundRatios[] = {1.6, 1.15};
+constexpr std::size_t kLeaderCounts[] = {6, 3, 2};
+constexpr double kPolishRatio = 1.06;
+/// A search that has ended this far behind its grid's rival gives no plan.
 constexpr double kHopelessRatio = 1.3;
-/// A block with less than this share of the work starts beside the block that reads it.
-constexpr double kLightShare = 0.02;
-/// Of two placements that are equally fast, the one with fewer transfers has less to go wrong.
-constexpr double kShareForTransfer = 1e-4;
-constexpr std::size_t kPlansPerGrid = 2;
+/// The simulator sees so many of the best estimates, and then tries moves from the best of them.
+constexpr std::size_t kShortlist = 16;
+/// It is spared moves whose estimate is worse by this ratio.
+constexpr double kDoubtfulRatio = 1.03;
+constexpr int kPlansPerGrid = 2;
 
-/// All about a wavefront but its placement.
-struct Form {
-  int time_slices = 1;
-  int softmax_shards = 1;
-  int turns = 1;  ///< Micro-batches for each replica.
-};
-
-/// Blocks that share a parameter, and so stay together: its gradient then crosses no link.
-struct Unit {
-  std::vector<int> blocks;
-  std::set<ParameterId> parameters;
-  double update_seconds = 0;
-  double gradient_bytes = 0;
-};
-
-/// By unit: its stage.
-using Placement = std::vector<int>;
-
-std::vector<Unit> find_units(Predictor& predictor, const Model& model) {
-  std::vector<Unit> units;
-  for (int b = 0; b < model.block_count(); ++b) {
-    const std::vector<ParameterId>& own = model.block(b).parameters();
-    auto unit = std::ranges::find_if(units, [&](const Unit& one) {
-      return std::ranges::find_first_of(own, one.parameters) != own.end();
-    });
-    if (unit == units.end()) unit = units.emplace(units.end());
-    unit->blocks.push_back(b);
-    unit->parameters.insert(own.begin(), own.end());
-  }
-  const double words = predictor.workload().words() / 2;
-  for (Unit& unit : units) {
-    for (const ParameterId id : unit.parameters) {
-      const ParameterSpec& spec = model.parameters()[id];
-      const double rows = spec.table ? std::min<double>(spec.trainable_rows, words) : spec.rows;
-      unit.update_seconds += predictor.update_seconds(model, id);
-      unit.gradient_bytes += rows * spec.cols * sizeof(float);
+/// Searches the layouts of one grid with one number of shards and of micro-batches.
+class LayoutSearch {
+ public:
+  /// `slice_counts` ascend.
+  LayoutSearch(Layouts layouts, std::vector<int> slice_counts)
+      : layouts_(std::move(layouts)), slice_counts_(std::move(slice_counts)) {
+    if (layouts_.units() < grid().stages) return;
+    for (const int slices : slice_counts_) {
+      if (slices > kUsualSlices && slices != slice_counts_.front()) break;
+      // The encoder's last stage has attention's memory, so the decoder begins there or next to it.
+      for (Layout layout : {layouts_.dealt(slices), layouts_.in_runs(slices, grid().stages - 1),
+                            layouts_.in_runs(slices, 0)}) {
+        keep_if_better(layout, layouts_.estimate(layout));
+        layout.relay = true;
+        if (slices > 1) keep_if_better(layout, layouts_.estimate(layout));
+      }
     }
   }
-  return units;
+
+  const Grid& grid() const { return layouts_.grid(); }
+  /// Of the best layout so far. Infinite if there can be none.
+  double seconds() const { return seconds_; }
+
+  /// Walks on from the best layout, and accepts ever less of a loss on the way.
+  void anneal(std::size_t effort) {
+    const std::size_t before = layouts_.effort();
+    const double moves = kMovesPerChoice * layouts_.units() * grid().stages;
+    Layout present = best_;
+    double present_seconds = seconds_;
+    for (int move = 0;; ++move) {
+      const double done = std::max(move / moves, static_cast<double>(layouts_.effort() - before) /
+                                                     static_cast<double>(effort));
+      if (done >= 1) return;
+      Layout next = neighbour_of(present);
+      const double seconds = layouts_.estimate(next);
+      const double luck = draw(1000) / 1000.0;
+      if (seconds > present_seconds * (1 + kFirstTolerance * (1 - done) * luck * luck)) continue;
+      keep_if_better(next, seconds);
+      present = std::move(next);
+      present_seconds = seconds;
+    }
+  }
+
+  /// From here on, `seconds` are the simulator's.
+  void polish(std::size_t effort) {
+    const std::size_t end = layouts_.effort() + effort;
+    seconds_ = HUGE_VAL;
+    for (const Layout& layout : layouts_.ranking(kShortlist)) {
+      keep_if_better(layout, layouts_.simulate(layout));
+      if (layouts_.effort() > end - effort / 2) break;
+    }
+    const int moves = kMovesPerChoice * layouts_.units() * grid().stages / 4;
+    for (int move = 0; move < moves && layouts_.effort() < end; ++move) {
+      const Layout next = neighbour_of(best_);
+      if (layouts_.estimate(next) > kDoubtfulRatio * layouts_.estimate(best_)) continue;
+      keep_if_better(next, layouts_.simulate(next));
+    }
+  }
+
+  Plan best_plan() { return layouts_.plan_for(best_); }
+
+  /// The best layout with the next fewer and the next more slices. What a slice costs is the least
+  /// certain part of a prediction, so trials should see them too.
+  std::vector<Plan> plans_with_other_slices() {
+    std::vector<Plan> plans;
+    for (const int step : {-1, 1}) {
+      const Layout other = with_other_slices(best_, step);
+      if (other != best_) plans.push_back(layouts_.plan_for(other));
+    }
+    return plans;
+  }
+
+ private:
+  /// The standard's distributions differ between libraries, but its generators do not.
+  int draw(std::size_t count) { return static_cast<int>(random_() % count); }
+
+  void keep_if_better(const Layout& layout, double seconds) {
+    if (seconds >= seconds_) return;
+    best_ = layout;
+    seconds_ = seconds;
+  }
+
+  Layout with_other_slices(Layout layout, int step) const {
+    const auto place = std::ranges::find(slice_counts_, layout.time_slices) - slice_counts_.begin();
+    layout.time_slices =
+        slice_counts_[std::clamp<std::ptrdiff_t>(place + step, 0, std::ssize(slice_counts_) - 1)];
+    return layout;
+  }
+
+  Layout neighbour_of(Layout layout) {
+    const std::span<int> stages(layout.stages);
+    const int unit = draw(stages.size());
+    const int own = stages[unit];
+    const int other = (own + 1 + draw(grid().stages - 1)) % grid().stages;
+    const int choice = draw(20);
+    if (choice < 6) {
+      stages[unit] = other;
+    } else if (choice < 11) {
+      std::swap(stages[unit], stages[draw(stages.size())]);
+    } else if (choice < 14) {
+      // Neighbours move together, since parting them would cost a transfer.
+      const std::size_t count = std::min<std::size_t>(2 + draw(2), stages.size() - unit);
+      std::ranges::fill(stages.subspan(unit, count), other);
+    } else if (choice < 17) {
+      // Two stages trade all that they hold of the decoder, or from some unit on.
+      for (int& stage : stages.subspan(draw(2) == 0 ? layouts_.first_decoder_unit() : unit)) {
+        if (stage == own || stage == other) stage = own + other - stage;
+      }
+    } else if (choice < 19) {
+      layout = with_other_slices(layout, 2 * draw(2) - 1);
+    } else {
+      layout.relay = !layout.relay;
+    }
+    return renumbered(std::move(layout));
+  }
+
+  Layouts layouts_;
+  std::vector<int> slice_counts_;
+  std::mt19937 random_{1};
+  Layout best_;
+  double seconds_ = HUGE_VAL;
+};
+
+std::set<int> shard_counts(const Workload& workload, const Constraints& constraints,
+                           const Grid& grid) {
+  if (constraints.softmax_shards > 0) return {constraints.softmax_shards};
+  const int most = std::min(grid.stages, workload.model.config().target_vocabulary);
+  return {1, 2, std::min(3, most), most};
 }
 
-/// Judges and improves the placements of one form on one grid.
-class Placer {
- public:
-  Placer(Predictor& predictor, const Constraints& constraints, const Grid& grid, const Form& form)
-      : predictor_(predictor),
-        grid_(grid),
-        form_(form),
-        model_(predictor.workload().model.with_softmax_shards(form.softmax_shards)),
-        graph_(model_, form.time_slices),
-        units_(find_units(predictor, model_)),
-        plan_{.stages = std::vector<Stage>(grid.stages, {.replicas = grid.replicas}),
-              .micro_batches = form.turns * grid.replicas,
-              .schedule = constraints.schedule.value_or(Schedule::kDeferred),
-              .time_slices = form.time_slices,
-              .softmax_shards = form.softmax_shards},
-        sample_{.stages = std::vector<Stage>(grid.stages),
-                .micro_batches = std::min(form.turns, kMostTurns),
-                .schedule = plan_.schedule,
-                .time_slices = form.time_slices} {
-    plan_.timing = predictor.timing_of(plan_);
+/// Micro-batches for each replica.
+std::vector<int> turn_counts(const Workload& workload, const Constraints& constraints,
+                             const Grid& grid) {
+  if (constraints.micro_batches > 0) return {ceil_div(constraints.micro_batches, grid.replicas)};
+  std::vector<int> counts{1};
+  if (workload.sentences() >= 2 * grid.replicas) counts.push_back(2);
+  if (workload.sentences() >= 4 && grid.replicas == 1) counts.push_back(4);
+  return counts;
+}
+
+std::vector<int> slice_counts(const Workload& workload, const Constraints& constraints,
+                              int micro_batches) {
+  std::vector<int> counts{constraints.time_slices};
+  if (constraints.time_slices == 0) {
+    counts.assign(std::begin(kSliceCounts), std::end(kSliceCounts));
+    std::erase_if(counts,
+                  [&](int count) { return count > std::max(workload.positions() / 2, 1.0); });
   }
+  std::erase_if(counts, [&](int count) { return count * micro_batches > kMaxMicroBatches; });
+  return counts;
+}
 
-  Plan plan_for(const Placement& placement) const {
-    Plan plan = plan_;
-    fill(plan, placement);
-    return plan;
+std::size_t effort_for(const Predictor& predictor, const Constraints& constraints) {
+  if (predictor.profile().compute_capability == 0) return kEffortForCpus;
+  return constraints.ranks < kManyRanks ? kFullEffort : kEffortForManyRanks;
+}
+
+std::pair<int, int> shape_of(const LayoutSearch& search) {
+  return {search.grid().stages, search.grid().replicas};
+}
+
+/// The fastest first, those within `ratio` both of their grid's rival and of the best search on
+/// their grid.
+std::vector<LayoutSearch*> hopeful(std::deque<LayoutSearch>& searches, double ratio) {
+  std::map<std::pair<int, int>, double> to_beat;
+  for (const LayoutSearch& search : searches) {
+    double& least =
+        to_beat.try_emplace(shape_of(search), search.grid().rival_seconds).first->second;
+    least = std::min(least, search.seconds());
   }
-
-  /// Deals the heavy units out in turn, each to the stage with the least work in its own half of
-  /// the model, since the encoder and the decoder are never busy together. Empty if there are too
-  /// few units.
-  Placement first_placement() const {
-    if (std::ssize(units_) < grid_.stages) return {};
-    std::vector<double> work(units_.size());
-    for (std::size_t u = 0; u < units_.size(); ++u) {
-      for (const int b : units_[u].blocks) {
-        work[u] +=
-            std::accumulate(plan_.timing.passes[b].begin(), plan_.timing.passes[b].end(), 0.0);
-      }
-    }
-    const double light = kLightShare * std::accumulate(work.begin(), work.end(), 0.0);
-    std::vector<int> order(units_.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater<>(), [&](int u) { return work[u]; });
-
-    Placement placement(units_.size(), kNone);
-    std::vector<std::array<double, 2>> loads(grid_.stages);
-    for (int turn = 0; turn < std::ssize(order); ++turn) {
-      const int u = order[turn];
-      if (turn >= grid_.stages && work[u] < light) break;
-      const int half = units_[u].blocks.back() < model_.parts().first_decoder_block ? 0 : 1;
-      const auto lightest = std::ranges::min_element(
-          loads, {}, [&](const auto& load) { return std::pair(load[half], load[1 - half]); });
-      placement[u] = turn < grid_.stages ? turn : static_cast<int>(lightest - loads.begin());
-      loads[placement[u]][half] += work[u];
-    }
-    int neighbour = placement[order.front()];
-    for (std::size_t u = units_.size(); u-- > 0;) {
-      if (placement[u] == kNone) placement[u] = neighbour;
-      neighbour = placement[u];
-    }
-    return placement;
+  std::vector<LayoutSearch*> found;
+  for (LayoutSearch& search : searches) {
+    if (search.seconds() < ratio * to_beat[shape_of(search)]) found.push_back(&search);
   }
+  std::ranges::stable_sort(found, {}, &LayoutSearch::seconds);
+  return found;
+}
 
-  /// A rough step, with its margin. Infinite if a stage is left empty.
-  double estimate(const Placement& placement) {
-    if (placement.empty() || !fill(sample_, placement)) return HUGE_VAL;
-    const Timetable timetable = list_schedule(graph_, sample_, plan_.timing);
-    spent_ += timetable.effort;
-    const double repeats = static_cast<double>(form_.turns) / sample_.micro_batches;
-    const double transfers = repeats * timetable.most_transfers;
-    const double step = std::max(repeats * timetable.length / 1e3 + ending_of(placement),
-                                 transfers * predictor_.topology().host_seconds);
-    return step * (1 + kShareForTransfer * static_cast<double>(timetable.routes.size())) +
-           transfers * predictor_.margin_per_transfer();
+std::vector<Plan> best_plans(std::deque<LayoutSearch>& searches) {
+  const std::vector<LayoutSearch*> order = hopeful(searches, kHopelessRatio);
+  std::vector<Plan> plans;
+  if (!order.empty()) plans = order.front()->plans_with_other_slices();
+  std::map<std::pair<int, int>, int> taken;
+  for (LayoutSearch* search : order) {
+    if (++taken[shape_of(*search)] <= kPlansPerGrid) plans.push_back(search->best_plan());
   }
-
-  /// Moves one unit or swaps two, for as long as that helps and the effort lasts.
-  double improve(Placement& placement, std::size_t effort) {
-    spent_ = 0;
-    double best = estimate(placement);
-    const auto take_if_better = [&](const Placement& other) {
-      if (spent_ > effort) return;
-      if (const double seconds = estimate(other); seconds < best) {
-        best = seconds;
-        placement = other;
-      }
-    };
-    for (double before = HUGE_VAL; best < before;) {
-      before = best;
-      for (std::size_t u = 0; u < units_.size(); ++u) {
-        for (int stage = 0; stage < grid_.stages; ++stage) {
-          Placement moved = placement;
-          if (std::exchange(moved[u], stage) != stage) take_if_better(moved);
-        }
-      }
-      for (std::size_t u = 0; u < units_.size() && spent_ <= effort; ++u) {
-        for (std::size_t v = 0; v < u; ++v) {
-          Placement swapped = placement;
-          std::swap(swapped[u], swapped[v]);
-          if (swapped[u] != swapped[v]) take_if_better(swapped);
-        }
-      }
-    }
-    return best;
-  }
-
- private:
-  bool fill(Plan& plan, const Placement& placement) const {
-    std::vector<int> blocks;
-    for (int stage = 0; stage < grid_.stages; ++stage) {
-      blocks.clear();
-      for (std::size_t u = 0; u < units_.size(); ++u) {
-        if (placement[u] != stage) continue;
-        for (const int b : units_[u].blocks) blocks.push_back(b);
-      }
-      if (blocks.empty()) return false;
-      std::sort(blocks.begin(), blocks.end());
-      plan.stages[stage].blocks = BlockSet::of(blocks);
-    }
-    return true;
-  }
-
-  /// The slowest stage's update, and the half of its exchange that hides behind nothing.
-  double ending_of(const Placement& placement) const {
-    double longest = 0;
-    for (int stage = 0; stage < grid_.stages; ++stage) {
-      double seconds = 0;
-      double bytes = 0;
-      for (std::size_t u = 0; u < units_.size(); ++u) {
-        if (placement[u] != stage) continue;
-        seconds += units_[u].update_seconds;
-        bytes += units_[u].gradient_bytes;
-      }
-      if (grid_.replicas > 1) {
-        Group group(grid_.replicas);
-        std::iota(group.begin(), group.end(), stage * grid_.replicas);
-        seconds += predictor_.topology().all_reduce_seconds(group, bytes) / 2;
-      }
-      longest = std::max(longest, seconds);
-    }
-    return longest;
-  }
-
-  Predictor& predictor_;
-  Grid grid_;
-  Form form_;
-  const Model& model_;
-  PassGraph graph_;
-  std::vector<Unit> units_;
-  Plan plan_;
-  Plan sample_;  // One replica of each stage.
-  std::size_t spent_ = 0;
-};
-
-struct Attempt {
-  Form form;
-  Placement placement;
-  double seconds = HUGE_VAL;
-};
-
-class GridSearch {
- public:
-  GridSearch(Predictor& predictor, const Constraints& constraints, const Grid& grid)
-      : predictor_(predictor), constraints_(constraints), grid_(grid) {
-    const int words = predictor.workload().model.config().target_vocabulary;
-    std::set<int> shard_counts{1, 2, std::min(grid.stages, words)};
-    if (constraints.softmax_shards > 0) shard_counts = {constraints.softmax_shards};
-    for (const int shards : shard_counts) {
-      Attempt attempt{{constraints.time_slices > 0 ? constraints.time_slices : kUsualSlices, shards,
-                       turn_counts().front()}};
-      if (!within_bounds(attempt.form)) continue;
-      Placer first = placer(attempt.form);
-      attempt.placement = first.first_placement();
-      attempt.seconds = first.estimate(attempt.placement);
-      if (attempt.seconds < HUGE_VAL) attempts_.push_back(std::move(attempt));
-    }
-    // Fewer slices or more micro-batches can save what looks hopeless at first.
-    keep_best(kPlansPerGrid);
-    for (Attempt& attempt : attempts_) tune(attempt);
-    std::erase_if(attempts_, [&](const Attempt& attempt) {
-      return attempt.seconds > kHopelessRatio * grid.rival_seconds;
-    });
-  }
-
-  bool hopeful() const { return !attempts_.empty(); }
-
-  void add_plans(std::size_t effort, std::vector<Plan>& plans) {
-    for (Attempt& attempt : attempts_) {
-      attempt.seconds = placer(attempt.form).improve(attempt.placement, effort / attempts_.size());
-      tune(attempt);
-      plans.push_back(placer(attempt.form).plan_for(attempt.placement));
-    }
-  }
-
- private:
-  Placer placer(const Form& form) const { return {predictor_, constraints_, grid_, form}; }
-
-  bool within_bounds(const Form& form) const {
-    return form.time_slices * form.turns * grid_.replicas <= kMaxMicroBatches;
-  }
-
-  std::vector<int> turn_counts() const {
-    if (constraints_.micro_batches > 0)
-      return {ceil_div(constraints_.micro_batches, grid_.replicas)};
-    if (predictor_.workload().sentences() < 2 * grid_.replicas) return {1};
-    return {1, 2};
-  }
-
-  void keep_best(std::size_t count) {
-    std::ranges::stable_sort(attempts_, {}, &Attempt::seconds);
-    attempts_.resize(std::min(attempts_.size(), count));
-  }
-
-  /// Finds the best slices and micro-batches for the attempt's placement.
-  void tune(Attempt& attempt) const {
-    const double positions = predictor_.workload().positions() / 2;
-    std::vector<int> slice_counts{constraints_.time_slices};
-    if (constraints_.time_slices == 0) {
-      slice_counts.assign(std::begin(kSliceCounts), std::end(kSliceCounts));
-      std::erase_if(slice_counts, [&](int count) { return count > std::max(positions, 1.0); });
-    }
-    for (const int turns : turn_counts()) {
-      double before = HUGE_VAL;
-      for (const int slices : slice_counts) {
-        const Form form{slices, attempt.form.softmax_shards, turns};
-        if (!within_bounds(form)) break;
-        const double seconds = placer(form).estimate(attempt.placement);
-        if (seconds < attempt.seconds) {
-          attempt.form = form;
-          attempt.seconds = seconds;
-        }
-        if (seconds > before && slices >= kUsualSlices) break;
-        before = seconds;
-      }
-    }
-  }
-
-  Predictor& predictor_;
-  const Constraints& constraints_;
-  Grid grid_;
-  std::vector<Attempt> attempts_;
-};
+  return plans;
+}
 
 }  // namespace
 
 std::vector<Plan> promising_wavefronts(Predictor& predictor, const Constraints& constraints,
                                        const std::vector<Grid>& grids,
                                        const std::function<void()>& progress) {
-  std::vector<GridSearch> searches;
+  const Workload& workload = predictor.workload();
+  const Schedule schedule = constraints.schedule.value_or(Schedule::kDeferred);
+  std::deque<LayoutSearch> searches;
   for (const Grid& grid : grids) {
-    GridSearch search(predictor, constraints, grid);
-    if (search.hopeful()) searches.push_back(std::move(search));
+    for (const int shards : shard_counts(workload, constraints, grid)) {
+      for (const int turns : turn_counts(workload, constraints, grid)) {
+        searches.emplace_back(Layouts(predictor, schedule, grid, shards, turns),
+                              slice_counts(workload, constraints, turns * grid.replicas));
+      }
+    }
     if (progress) progress();
   }
-  std::vector<Plan> plans;
-  for (GridSearch& search : searches) {
-    search.add_plans(std::min(kEffortPerGrid, kMostEffort / searches.size()), plans);
-    if (progress) progress();
-  }
-  return plans;
+  const std::size_t effort =
+      effort_for(predictor, constraints) / (std::size(kRoundRatios) + std::size(kLeaderCounts) + 1);
+  const auto run_round = [&](void (LayoutSearch::*work)(std::size_t), double ratio,
+                             std::size_t most) {
+    std::vector<LayoutSearch*> chosen = hopeful(searches, ratio);
+    chosen.resize(std::min(chosen.size(), most));
+    for (LayoutSearch* search : chosen) {
+      (search->*work)(effort / chosen.size());
+      if (progress) progress();
+    }
+  };
+  for (const double ratio : kRoundRatios) run_round(&LayoutSearch::anneal, ratio, SIZE_MAX);
+  for (const std::size_t most : kLeaderCounts) run_round(&LayoutSearch::anneal, kPolishRatio, most);
+  run_round(&LayoutSearch::polish, kPolishRatio, SIZE_MAX);
+  return best_plans(searches);
 }
 
 }  // namespace baton::parallel

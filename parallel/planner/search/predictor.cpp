@@ -21,6 +21,16 @@ constexpr double kAdditionOverNorm = 3;
 /// A CPU rank's transfer has to wake other threads, which takes about this long on a busy host. A
 /// GPU's host runs ahead of it, and so hides such delays.
 constexpr double kWakingSeconds = 100e-6;
+/// About this share of a wavefront's ranks compute at any one time.
+constexpr double kBusyShare = 0.75;
+/// A GPU that stops between two graphs to signal or await a transfer loses about this long, even if
+/// the data is there already. It is the usual gap in a trace of an H200.
+constexpr double kStopSeconds = 11e-6;
+
+/// What a stretch of compute costs to begin, after a transfer's start or its wait.
+double resumption(const Profile& profile, const Device& device) {
+  return std::max(profile.launch, device.info().asynchronous ? kStopSeconds : 0);
+}
 
 /// To the nanosecond, which keeps a plan's file readable.
 double milliseconds(double seconds) {
@@ -88,11 +98,11 @@ double Predictor::margin_per_transfer() const {
 Timing Predictor::timing_of(const Plan& plan) {
   const Model& model = workload_.model.with_softmax_shards(plan.softmax_shards);
   const Split& parts = split(plan.micro_batches);
-  const double crowding = 1 + value_at(topology_.crowding, plan.ranks());
+  const double crowding = 1 + value_at(topology_.crowding, kBusyShare * plan.ranks());
   Timing timing{.duplex = topology_.queueing != Queueing::kOneAtATime};
   for (int b = 0; b < model.block_count(); ++b) {
     const auto time = [&](Kind kind, bool sliced) {
-      const double launches = (sliced ? plan.time_slices : 1) * profile_.launch;
+      const double launches = (sliced ? plan.time_slices : 1) * resumption(profile_, device_);
       return milliseconds(crowding *
                           (pass_seconds(parts, model, b, kind, plan.time_slices) + launches));
     };
@@ -223,7 +233,7 @@ Durations Predictor::durations_of(const Program& program, int micro_batches) {
                           seconds_of(action, program, rank, micro_batches));
       } else {
         seconds.push_back(0);
-        before = std::max(before, profile_.launch);
+        before = std::max(before, resumption(profile_, device_));
       }
     }
   }

@@ -135,6 +135,29 @@ TEST(Search, FindsAWavefrontWhereChainsGainLittle) {
             2);
 }
 
+TEST(Search, FindsTheSameWavefrontsAgainAndNoSingleMoveImprovesTheBest) {
+  Problem problem(wide_config("tutorial", 1024), 128, "3xv100-pcie3", 30);
+  problem.constraints.wavefronts = true;
+  problem.constraints.micro_batches = 1;
+  const Candidate best = problem.solve().front();
+  ASSERT_TRUE(best.plan.is_wavefront());
+  EXPECT_EQ(problem.solve().front().plan, best.plan);
+
+  const std::vector<int> stage_of = best.plan.stages_of_blocks();
+  for (int block = 0; block < std::ssize(stage_of); ++block) {
+    for (int to = 0; to < std::ssize(best.plan.stages); ++to) {
+      std::vector<std::vector<int>> blocks(best.plan.stages.size());
+      for (int b = 0; b < std::ssize(stage_of); ++b)
+        blocks[b == block ? to : stage_of[b]].push_back(b);
+      if (blocks[stage_of[block]].empty()) continue;
+      Plan moved = best.plan;
+      for (std::size_t s = 0; s < blocks.size(); ++s)
+        moved.stages[s].blocks = BlockSet::of(blocks[s]);
+      EXPECT_GT(problem.predictor->step_seconds(moved), 0.99 * best.prediction.step_seconds);
+    }
+  }
+}
+
 TEST(Search, KeepsToFixedSlicesAndShards) {
   Problem problem(small_config("iwslt15"), 16, "3xv100-pcie3");
   problem.constraints.wavefronts = true;
@@ -265,6 +288,15 @@ TEST(Choice, TriesTheCloseAndPrefersFewerDevices) {
   EXPECT_THAT(close_candidates({candidate(4, 4, 0.001), candidate(1, 1, 0.003)}),
               ElementsAre(0, 1));
   EXPECT_EQ(choose({candidate(1, 2, 1), candidate(1, 1, 1.01)}), 1);
+}
+
+TEST(Choice, TriesCloseWavefrontsThatDifferInTheirSlices) {
+  std::vector<Candidate> close;
+  for (int slices = 2; slices < 12; ++slices) {
+    close.push_back(candidate(4, 4, 1 + 0.001 * slices));
+    close.back().plan.time_slices = slices;
+  }
+  EXPECT_THAT(close_candidates(close), ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
 TEST(Choice, TriesThePlanThatLeadsWithItsMargin) {
