@@ -56,7 +56,8 @@ void in_job(const Task& task, const std::vector<std::string>& command, const Pur
   });
 }
 
-/// One device and each strategy on as many as it can use, then the choice, then `more` others.
+/// One device and each strategy on as many as it can use, the best wavefront, the choice, and then
+/// `more` others.
 std::vector<std::size_t> worth_comparing(const Planning& planning, int more) {
   using enum parallel::Strategy;
   std::vector<std::size_t> places;
@@ -75,6 +76,9 @@ std::vector<std::size_t> worth_comparing(const Planning& planning, int more) {
     });
     if (widest->plan.strategy() == strategy) add(widest - planning.finalists.begin());
   }
+  const auto wavefront = std::ranges::find_if(
+      planning.finalists, [](const Finalist& one) { return one.plan.is_wavefront(); });
+  if (wavefront != planning.finalists.end()) add(wavefront - planning.finalists.begin());
   add(planning.chosen);
   for (std::size_t place = 0; place < planning.finalists.size() && more > 0; ++place) {
     if (add(place)) --more;

@@ -43,7 +43,6 @@ class JobPlanner {
         purpose_(purpose),
         machines_(parallel::find_machines(rank.control)),
         constraints_(constraints_of(settings, rank.count, find_memory(rank, machines_))) {
-    constraints_.wavefronts &= searches_wavefronts_on(rank.device.info(), settings);
     // The local communicator adds in a GPU's memory, within the rank's limit.
     std::size_t& limit = constraints_.memory.limit;
     if (rank.count > 1 && rank.device.info().kind != DeviceKind::kCpu &&

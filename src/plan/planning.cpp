@@ -82,11 +82,6 @@ Constraints constraints_of(const settings::Settings& settings, int ranks,
   return constraints;
 }
 
-bool searches_wavefronts_on(const DeviceInfo& device, const settings::Settings& settings) {
-  return device.kind != DeviceKind::kCuda || settings.origins.contains("time_slices") ||
-         settings.origins.contains("softmax_shards");
-}
-
 int fewest_micro_batches(const parallel::Workload& workload, Device& device,
                          const Constraints& constraints) {
   const std::vector<int> counts = parallel::micro_batch_counts(workload, device, constraints);

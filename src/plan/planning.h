@@ -64,10 +64,6 @@ struct Planning {
 parallel::Constraints constraints_of(const settings::Settings& settings, int ranks,
                                      parallel::MemoryBudget memory);
 
-/// The switch for GPUs that are really here. Wavefronts have not yet run on one, so there they are
-/// searched only if a flag asks for them.
-bool searches_wavefronts_on(const DeviceInfo& device, const settings::Settings& settings);
-
 /// One device keeps the batch whole if it fits, and otherwise cuts it as little as it must.
 int fewest_micro_batches(const parallel::Workload& workload, Device& device,
                          const parallel::Constraints& constraints);

@@ -17,7 +17,7 @@ void add_parallelism(Table& table) {
      "Parts of a batch; 0 picks a number. On one rank, this is gradient accumulation.", {0, 4096}},
     {"time_slices", &S::time_slices, "0",
      "Parts of a sequence, so that one rank's layer starts before another's has ended; 0 picks a "
-     "number. On GPUs, the planner looks at such plans only if this or --softmax_shards is given.",
+     "number.",
      {0, 256}},
     {"softmax_shards", &S::softmax_shards, "0",
      "Parts of the target vocabulary, whose softmax ranks share; 0 picks a number.", {0, 64}},
