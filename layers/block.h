@@ -107,15 +107,13 @@ struct Pass {
 /// A link in a model's chain. Blocks hold no tensors, so one serves any number of micro-batches.
 class Block {
  public:
-  /// The passes that can run one slice of time after another. Weight gradients never do.
-  enum class Slicing : std::uint8_t { kNone, kForward, kBoth };
-
   struct Declaration {
     std::string name;
     std::vector<ValueId> reads;
     std::vector<ValueId> writes;
     std::vector<ParameterId> parameters;
-    Slicing slicing = Slicing::kNone;
+    /// Forward and backward can run one slice of time after another. Weight gradients never do.
+    bool runs_in_slices = false;
     /// The reads of which a slice needs only the positions up to its own end. The others must be
     /// whole at the first slice, and get their gradient when backward has come back to it.
     std::vector<ValueId> sliced_reads;
@@ -129,7 +127,7 @@ class Block {
   const std::vector<ValueId>& reads() const { return declaration_.reads; }
   const std::vector<ValueId>& writes() const { return declaration_.writes; }
   const std::vector<ParameterId>& parameters() const { return declaration_.parameters; }
-  Slicing slicing() const { return declaration_.slicing; }
+  bool runs_in_slices() const { return declaration_.runs_in_slices; }
   const std::vector<ValueId>& sliced_reads() const { return declaration_.sliced_reads; }
 
   /// Runs the first slice, which may be the only one. Each slice writes its own positions of the

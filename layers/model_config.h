@@ -3,9 +3,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "layers/backend/unit_type.h"
+
 namespace baton {
 
-enum class UnitType : std::uint8_t { kLstm, kGru, kLayerNormLstm };
 enum class EncoderType : std::uint8_t { kUni, kBi, kGnmt };
 enum class AttentionType : std::uint8_t { kNone, kLuong, kScaledLuong, kBahdanau, kNormedBahdanau };
 enum class Architecture : std::uint8_t { kStandard, kGnmt, kGnmtV2 };

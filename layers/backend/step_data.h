@@ -90,6 +90,13 @@ struct RowMask {
   BATON_SHARED float operator()(std::uint32_t col) const {
     return random::bits(key, first_unit + col) >= threshold ? scale : 0.0F;
   }
+
+  /// From `Dropout::of_site` to the mask of one row. The sentence is its place in the global batch.
+  BATON_SHARED RowMask at(std::int32_t sentence, std::int32_t position) const {
+    const auto row =
+        static_cast<std::uint64_t>(sentence) << 32 | static_cast<std::uint32_t>(position);
+    return {random::derive(key, row), first_unit, threshold, scale};
+  }
 };
 
 /// Dropout on a sequence `[time, batch, units]`. The mask is a function of (seed, step, site,
@@ -103,13 +110,15 @@ struct Dropout {
   std::int32_t first_position = 0;  ///< The position of row 0.
   std::int32_t first_unit = 0;      ///< The unit of column 0.
 
+  /// What all rows have in common.
+  BATON_SHARED RowMask of_site() const {
+    return {random::derive(step->dropout_key, site), static_cast<std::uint32_t>(first_unit),
+            static_cast<std::uint32_t>(rate * 0x1p32F), 1 / (1 - rate)};
+  }
+
   BATON_SHARED RowMask row(std::int32_t index) const {
     if (rate == 0) return {};
-    const auto position = static_cast<std::uint32_t>(first_position + index / batch);
-    const auto sentence = static_cast<std::uint64_t>(sentences[index % batch]);
-    return {random::derive(random::derive(step->dropout_key, site), sentence << 32 | position),
-            static_cast<std::uint32_t>(first_unit), static_cast<std::uint32_t>(rate * 0x1p32F),
-            1 / (1 - rate)};
+    return of_site().at(sentences[index % batch], first_position + index / batch);
   }
 
   /// The same mask, for a slice that starts `position` steps later and `unit` columns further.

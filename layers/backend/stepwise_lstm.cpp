@@ -116,25 +116,44 @@ std::size_t reserve_bytes(const LstmShape& shape) {
   return arena.used();
 }
 
-void run(Stream& stream, const op::LstmForward& forward, const Recurrence& recurrence) {
+fused::Sequence as_fused(const op::LstmForward& forward) {
+  const op::LstmSequence& layer = forward.layer;
+  const Reserve reserve = reserve_of(layer);
+  return {.batch = layer.batch,
+          .layer = {.cell = {.matrices = {layer.weights},
+                             .vectors = {layer.bias},
+                             .forget_bias = layer.forget_bias},
+                    .gates = reserve.gates,
+                    .hidden = layer.hidden,
+                    .first_cell = layer.first_cell,
+                    .cells = reserve.cells},
+          .lengths = layer.lengths,
+          .last_cell = forward.last_cell};
+}
+
+fused::SequenceBackward as_fused(const op::LstmBackward& backward) {
+  const Tensor& d_cell = backward.d_first_cell;
+  return {.sequence = as_fused(op::LstmForward{backward.layer}),
+          .d_outputs = backward.d_hidden,
+          .state = {.d_last_cell = backward.d_last_cell,
+                    .d_first_hidden = backward.d_first_hidden,
+                    .d_first_cell = d_cell ? d_cell : reserve_of(backward.layer).d_cell}};
+}
+
+void run(Stream& stream, const op::LstmForward& forward) {
   const op::LstmSequence& layer = forward.layer;
   const Reserve reserve = reserve_of(layer);
   stream.run(op::Gemm{.a = layer.input,
                       .b = input_part(layer, layer.weights),
                       .c = reserve.gates,
                       .transpose_b = true});
-  if (recurrence) return recurrence(reserve.gates, reserve.cells);
-  run_steps(stream, forward, reserve);
+  if (!stream.run_fused({as_fused(forward)})) run_steps(stream, forward, reserve);
 }
 
-void run(Stream& stream, const op::LstmBackward& backward, const Recurrence& recurrence) {
+void run(Stream& stream, const op::LstmBackward& backward) {
   const op::LstmSequence& layer = backward.layer;
   const Reserve reserve = reserve_of(layer);
-  if (recurrence) {
-    recurrence(reserve.gates, reserve.cells);
-  } else {
-    run_steps(stream, backward, reserve);
-  }
+  if (!stream.run_fused({as_fused(backward)})) run_steps(stream, backward, reserve);
   stream.run(op::Gemm{reserve.gates, input_part(layer, layer.weights), backward.d_input});
 }
 

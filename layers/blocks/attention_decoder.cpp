@@ -12,13 +12,6 @@
 namespace baton::blocks {
 namespace {
 
-/// Whether the loop has the form of fused::Loop.
-bool has_fused_form(const AttentionDecoder& wiring) {
-  return wiring.cells.size() == 2 && !wiring.cells[1].residual && wiring.state_weights != kNoId &&
-         wiring.query_weights == kNoId && wiring.direction == kNoId && wiring.heads == 1 &&
-         std::ranges::all_of(wiring.cells, &RnnCell::is_plain_lstm);
-}
-
 struct Layer {
   std::unique_ptr<cells::Cell> cell;
   /// [time + 1, batch, cols]: all that the layer's weights multiply. That is the dropped
@@ -61,7 +54,7 @@ class DecoderContext final : public Context {
 
   void forward(const Pass& pass) {
     if (pass.slice.first()) start(pass);
-    if (!run_fused(pass)) step_forward(pass);
+    if (!can_fuse(pass) || !pass.stream.run_fused({as_fused(pass)})) step_forward(pass);
     pass.set_value(wiring_.output, top());
     pass.set_value(wiring_.contexts, contexts_.slice_rows(wiring_.lagged ? 0 : batch_, rows_));
     if (pass.frame.training) return;
@@ -153,52 +146,61 @@ class DecoderContext final : public Context {
   bool embedding_is_hoisted() const { return time_ > 1; }
 
   bool can_fuse(const Pass& pass) const {
-    return has_fused_form(wiring_) && pass.slice.positions(time_).size() > 1;
+    return wiring_.heads == 1 && pass.slice.positions(time_).size() > 1;
   }
 
   fused::Loop as_fused(const Pass& pass) const {
-    const std::int64_t first = pass.slice.positions(time_).begin;
-    const Tensor outputs = pass.in_slice(top());
-    const auto layer = [&](std::size_t l) {
-      const Tensor inputs = layers_[l].inputs.slice_rows(first * batch_, outputs.rows + batch_);
-      const cells::Wiring& unit = wiring_.cells[l].unit;
-      return fused::LoopLayer{
-          .inputs = inputs.last_cols(2 * units_),
-          .weights = weights(pass, l).last_cols(2 * units_),
-          .bias = pass.weights(unit.parameters[cells::kLstmBias]),
-          .forget_bias = unit.forget_bias,
-          .dropout = l == 0 ? context_dropout(pass, first) : dropout(pass, l).from(first, 0),
-          .gates = pass.in_slice(layers_[l].gates),
-          .first_cell = cell(pass, l, first).before,
-          .cells = pass.in_slice(layers_[l].cells.slice_rows(batch_, rows_))};
+    const Interval positions = pass.slice.positions(time_);
+    const std::int64_t first = positions.begin;
+    const auto with_next = [&](const Tensor& states) {
+      return states.slice_rows(first * batch_, (positions.size() + 1) * batch_);
     };
-    return {.memory = memory_,
-            .layers = {layer(0), layer(1)},
-            .state_weights = pass.weights(wiring_.state_weights),
-            .outputs = outputs,
-            .contexts = pass.in_slice(contexts_.slice_rows(batch_, rows_)),
-            .alignments = pass.in_slice(alignments_)};
-  }
-
-  bool run_fused(const Pass& pass) const {
-    if (!can_fuse(pass) || !pass.stream.run_fused({as_fused(pass)})) return false;
-    // The kernel does not feed its last context on.
-    if (const std::int64_t next = pass.slice.positions(time_).end; next < time_) {
-      pass.stream.run(op::Copy{.from = at(contexts_, next),
-                               .to = fed_context(next),
-                               .dropout = context_dropout(pass, next)});
+    fused::Loop loop{.memory = memory_,
+                     .state_weights = pass.weights(wiring_.state_weights),
+                     .query_weights = pass.weights(wiring_.query_weights),
+                     .queries = memory_.additive ? pass.in_slice(queries_) : Tensor{},
+                     .contexts = pass.in_slice(contexts_.slice_rows(batch_, rows_)),
+                     .alignments = pass.in_slice(alignments_)};
+    for (std::size_t l = 0; l < layers_.size(); ++l) {
+      const RnnCell& wired = wiring_.cells[l];
+      const Tensor inputs = with_next(layers_[l].inputs);
+      loop.layers.push_back(
+          {.cell = cells::as_fused(pass, wired.unit),
+           .gates = pass.in_slice(layers_[l].gates),
+           .hidden = inputs.last_cols(units_),
+           .recurrent_dropout = wired.recurrent_mask(pass),
+           .first_cell = cell(pass, l, first).before,
+           .cells = with_next(layers_[l].cells),
+           .outputs = pass.in_slice(layers_[l].outputs),
+           .inputs = l == 0 ? inputs.slice_cols(units_, width_) : inputs.slice_cols(0, units_),
+           .dropout = l == 0 ? context_dropout(pass, first) : dropout(pass, l).from(first, 0),
+           .residual = wired.residual});
     }
-    return true;
+    return loop;
   }
 
   fused::LoopBackward as_fused_backward(const Pass& pass) const {
-    return {.loop = as_fused(pass),
-            .d_outputs = pass.gradient(wiring_.output),
-            .d_contexts = d_contexts_,
-            .d_scores = d_scores_,
-            .d_first_hidden = {layers_[0].d_loop.last_cols(units_),
-                               layers_[1].d_loop.last_cols(units_)},
-            .d_first_cell = {layers_[0].d_cell, layers_[1].d_cell}};
+    const auto from_next_slice = [&](const Tensor& gradient) {
+      return pass.slice.last() ? Tensor{} : gradient;
+    };
+    const Tensor d_input = layers_[0].d_loop.slice_cols(0, width_);
+    fused::LoopBackward backward{.loop = as_fused(pass),
+                                 .d_outputs = pass.in_slice(pass.gradient(wiring_.output)),
+                                 .d_contexts = pass.in_slice(d_contexts_),
+                                 .d_scores = pass.in_slice(d_scores_),
+                                 .d_queries = pass.in_slice(d_queries_),
+                                 .d_last_input = from_next_slice(d_input),
+                                 .d_first_input = d_input,
+                                 .scratch = d_output_};
+    for (const Layer& layer : layers_) {
+      const Tensor d_hidden = layer.d_loop.last_cols(units_);
+      backward.states.push_back({.d_last_hidden = from_next_slice(d_hidden),
+                                 .d_last_cell = from_next_slice(layer.d_cell),
+                                 .d_first_hidden = d_hidden,
+                                 .d_first_cell = layer.d_cell,
+                                 .d_vectors = layer.cell->vector_gradients(pass)});
+    }
+    return backward;
   }
 
   void step_forward(const Pass& pass) const {
@@ -235,7 +237,11 @@ class DecoderContext final : public Context {
     if (wiring_.lagged) copies.push_back(filling(context, at(contexts_, 0)));
     for (std::size_t l = 0; l < layers_.size(); ++l) {
       const State& first = wiring_.cells[l].first;
-      copies.push_back(filling(pass.value(first.hidden), hidden_before(l, 0)));
+      op::Any hidden = filling(pass.value(first.hidden), hidden_before(l, 0));
+      if (auto* copy = std::get_if<op::Copy>(&hidden)) {
+        copy->dropout = wiring_.cells[l].recurrent_mask(pass);
+      }
+      copies.push_back(hidden);
       if (!pass.value(first.cell)) copies.emplace_back(op::Zero{at(layers_[l].cells, 0)});
     }
     pass.stream.run_together(copies);
@@ -247,7 +253,6 @@ class DecoderContext final : public Context {
     const Layer& layer = layers_[l];
     const bool hoisted = l == 0 && embedding_is_hoisted();
     const std::int64_t cols = layer.inputs.cols - (hoisted ? units_ : 0);
-    pass.drop(hidden_before(l, t), wired.recurrent_mask(pass));
     op::LstmStep step{.input = at(layer.inputs, t).last_cols(cols),
                       .cell = cell(pass, l, t),
                       .add_gates = hoisted,
@@ -259,6 +264,7 @@ class DecoderContext final : public Context {
       step.dropout = dropout(pass, l + 1).from(t, 0);
     }
     layer.cell->step(pass, step);
+    pass.drop(step.hidden, wired.recurrent_mask(pass));
   }
 
   void attend(const Pass& pass, std::int64_t t) const {
@@ -432,8 +438,7 @@ Block::Declaration declare(const AttentionDecoder& wiring) {
     all.parameters.insert(all.parameters.end(), cell.unit.parameters.begin(),
                           cell.unit.parameters.end());
   }
-  // fused::LoopBackward takes no gradient of the last state, so it needs all positions at once.
-  all.slicing = has_fused_form(wiring) ? Block::Slicing::kForward : Block::Slicing::kBoth;
+  all.runs_in_slices = true;
   return all;
 }
 

@@ -37,7 +37,7 @@ struct RnnCell {
   State first;            ///< Optional. Zero if it has not been written.
   State last;             ///< Optional. A decoder writes it only when it is not training.
 
-  /// Whether a back end's own LSTM layers and loops compute it.
+  /// Whether op::LstmForward computes it, which cuDNN can then run.
   bool is_plain_lstm() const { return unit.type == UnitType::kLstm && recurrent_dropout == 0; }
   /// For one position's h. Every position gets this same mask.
   Dropout recurrent_mask(const Pass& pass) const {

@@ -31,7 +31,7 @@ Block::Declaration declare(const RnnLayer& wiring) {
       wiring.name, reads, {wiring.output, cell.last.hidden, cell.last.cell}, cell.unit.parameters};
   // A reverse layer's first position is another one in each sentence.
   if (!wiring.reverse) {
-    all.slicing = Block::Slicing::kBoth;
+    all.runs_in_slices = true;
     all.sliced_reads = wiring.inputs;
   }
   return all;

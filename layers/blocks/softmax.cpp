@@ -40,12 +40,12 @@ void add_to_total(const Pass& pass, const Tensor& losses) {
 class Projection : public Block {
  protected:
   Projection(Softmax wiring, ValueId output)
-      : Block({wiring.name,
-               {wiring.input},
-               {output},
-               {wiring.weights},
-               Slicing::kBoth,
-               {wiring.input}}),
+      : Block({.name = wiring.name,
+               .reads = {wiring.input},
+               .writes = {output},
+               .parameters = {wiring.weights},
+               .runs_in_slices = true,
+               .sliced_reads = {wiring.input}}),
         wiring_(std::move(wiring)) {}
 
   const Softmax& wiring() const { return wiring_; }

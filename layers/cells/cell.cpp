@@ -9,4 +9,14 @@ const Kind& kind_of(UnitType type) {
   return kinds.at(static_cast<std::size_t>(type));
 }
 
+fused::Cell as_fused(const Pass& pass, const Wiring& wiring) {
+  fused::Cell cell{.type = wiring.type, .forget_bias = wiring.forget_bias};
+  const std::vector<ParameterShape>& shapes = kind_of(wiring.type).parameters;
+  for (std::size_t index = 0; index < shapes.size(); ++index) {
+    auto& pair = shapes[index].start ? cell.vectors : cell.matrices;
+    pair.at(pair[0] ? 1 : 0) = pass.weights(wiring.parameters[index]);
+  }
+  return cell;
+}
+
 }  // namespace baton::cells

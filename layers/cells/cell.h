@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "layers/backend/fused.h"
 #include "layers/block.h"
 #include "layers/model_config.h"
 
@@ -38,6 +39,8 @@ class Cell {
                              const Tensor& d_input) const = 0;
   /// If `back_to_input` is just gates times a matrix, that matrix. Another step can then do it.
   virtual Tensor matrix(const Pass& /*pass*/) const { return {}; }
+  /// If the cell sums its vectors' gradients as it goes back: fused::StateGradient::d_vectors.
+  virtual Tensor vector_gradients(const Pass& /*pass*/) { return {}; }
 
   /// For all positions. `inputs` is [x; h].
   virtual void add_weight_gradients(const Pass& pass, const Tensor& gates,
@@ -65,6 +68,8 @@ Kind gru();
 Kind layer_norm_lstm();
 
 const Kind& kind_of(UnitType type);
+
+fused::Cell as_fused(const Pass& pass, const Wiring& wiring);
 
 inline std::unique_ptr<Cell> make(const Wiring& wiring) {
   return kind_of(wiring.type).make(wiring);

@@ -15,20 +15,24 @@ class LayerNormLstm final : public OneMatrixCell {
                              .c = step.cell.gates,
                              .transpose_b = true,
                              .accumulate = step.add_gates});
-    if (!scratch_) scratch_ = pass.take_fp32(step.hidden.rows, 2 * op::kNorms * step.hidden.cols);
     pass.stream.run(op::CellMath{step.cell, op::LayerNormLstm{norms(pass), step.hidden}});
     pass_on(pass, step);
   }
 
   void step_back(const Pass& pass, const op::LstmStepBackward& step,
                  const Tensor& /*previous*/) override {
-    if (!d_vectors_) {
-      d_vectors_ = pass.take_fp32(scratch_.rows, scratch_.cols);
-      pass.stream.run(op::Zero{d_vectors_});
-    }
     const Tensor d_hidden = hidden_gradient(pass, step, d_hidden_);
     pass.stream.run(op::CellMath{
-        step.cell, op::LayerNormLstmBackward{norms(pass), d_hidden, step.d_cell, d_vectors_}});
+        step.cell,
+        op::LayerNormLstmBackward{norms(pass), d_hidden, step.d_cell, vector_gradients(pass)}});
+  }
+
+  Tensor vector_gradients(const Pass& pass) override {
+    if (!d_vectors_) {
+      d_vectors_ = take_for_each_sentence(pass);
+      pass.stream.run(op::Zero{d_vectors_});
+    }
+    return d_vectors_;
   }
 
   void add_weight_gradients(const Pass& pass, const Tensor& gates,
@@ -42,7 +46,13 @@ class LayerNormLstm final : public OneMatrixCell {
  private:
   enum Parameter : std::uint8_t { kWeights, kGain, kShift };
 
-  op::LayerNorms norms(const Pass& pass) const {
+  Tensor take_for_each_sentence(const Pass& pass) const {
+    const Tensor gain = pass.weights(wiring().parameters[kGain]);
+    return pass.take_fp32(pass.frame.batch.shape.sentences, 2 * gain.cols);
+  }
+
+  op::LayerNorms norms(const Pass& pass) {
+    if (!scratch_) scratch_ = take_for_each_sentence(pass);
     return {pass.weights(wiring().parameters[kGain]), pass.weights(wiring().parameters[kShift]),
             wiring().forget_bias, scratch_};
   }

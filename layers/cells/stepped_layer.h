@@ -23,9 +23,15 @@ class SteppedLayer {
   void add_weight_gradients(const Pass& pass) const;
 
  private:
+  fused::Sequence as_fused(const Pass& pass, const op::LstmForward& forward) const;
+  void step_forward(const Pass& pass, const op::LstmForward& forward) const;
+  void step_backward(const Pass& pass, const op::LstmBackward& backward, const Tensor& d_previous,
+                     const Tensor& d_cell) const;
+  std::int64_t first_position(const Pass& pass) const;
   Tensor previous(std::int64_t t) const;
   op::Cell cell_at(const op::LstmSequence& layer, std::int64_t first, std::int64_t step) const;
 
+  const Wiring& wiring_;
   std::unique_ptr<Cell> cell_;
   Dropout dropout_;
   std::int64_t batch_;

@@ -105,7 +105,7 @@ const char* DataFlow::has_gradient(ValueId id, Interval slices) const {
 const char* DataFlow::forward(int b, int slice) {
   const Block& block = wiring_.model.block(b);
   const Interval slices = slices_of(slice);
-  if ((slice != kNone) != (wiring_.slices > 1 && block.slicing() != Block::Slicing::kNone)) {
+  if ((slice != kNone) != (wiring_.slices > 1 && block.runs_in_slices())) {
     return "the block does not run in such slices";
   }
   for (const ValueId id : block.reads()) {
@@ -121,7 +121,7 @@ const char* DataFlow::forward(int b, int slice) {
 const char* DataFlow::backward_input(int b, int slice) {
   const Block& block = wiring_.model.block(b);
   const Interval slices = slices_of(slice);
-  if ((slice != kNone) != (wiring_.slices > 1 && block.slicing() == Block::Slicing::kBoth)) {
+  if ((slice != kNone) != (wiring_.slices > 1 && block.runs_in_slices())) {
     return "the block does not run in such slices";
   }
   if (blocks_[b].forward < wiring_.slices) return "the forward pass is missing";

@@ -15,26 +15,19 @@ bool has(const std::vector<ValueId>& values, ValueId id) {
 /// Where one block's passes lie among the nodes.
 struct Places {
   int first = 0;
-  int forward_parts = 1;
-  int backward_parts = 1;
+  int parts = 1;
 
-  int forward(int slice) const { return first + (forward_parts > 1 ? slice : 0); }
-  int backward(int slice) const {
-    return first + forward_parts + (backward_parts > 1 ? backward_parts - 1 - slice : 0);
-  }
+  int forward(int slice) const { return first + (parts > 1 ? slice : 0); }
+  int backward(int slice) const { return first + parts + (parts > 1 ? parts - 1 - slice : 0); }
 };
 
 Places add_nodes(const Block& block, int index, int slices, std::vector<PassGraph::Node>& nodes) {
-  const Places places{static_cast<int>(nodes.size()),
-                      block.slicing() == Block::Slicing::kNone ? 1 : slices,
-                      block.slicing() == Block::Slicing::kBoth ? slices : 1};
+  const Places places{static_cast<int>(nodes.size()), block.runs_in_slices() ? slices : 1};
   const auto add = [&](Kind kind, int slice, int parts) {
     nodes.push_back({index, kind, parts > 1 ? slice : kNone, parts});
   };
-  for (int s = 0; s < places.forward_parts; ++s) add(Kind::kForward, s, places.forward_parts);
-  for (int s = places.backward_parts - 1; s >= 0; --s) {
-    add(Kind::kBackwardInput, s, places.backward_parts);
-  }
+  for (int s = 0; s < places.parts; ++s) add(Kind::kForward, s, places.parts);
+  for (int s = places.parts - 1; s >= 0; --s) add(Kind::kBackwardInput, s, places.parts);
   add(Kind::kBackwardWeights, 0, 1);
   return places;
 }
@@ -42,7 +35,7 @@ Places add_nodes(const Block& block, int index, int slices, std::vector<PassGrap
 /// If either end works in slices, the link can too, and is then busy beside the compute.
 bool travels_in_slices(const Model& model, int producer, ValueId id) {
   if (!model.parts().values[id].is_sequence()) return false;
-  bool sliced = model.block(producer).slicing() != Block::Slicing::kNone;
+  bool sliced = model.block(producer).runs_in_slices();
   for (int b = producer + 1; b < model.block_count(); ++b) {
     sliced = sliced || has(model.block(b).sliced_reads(), id);
   }

@@ -149,7 +149,7 @@ class Adviser {
     const std::vector<Kernel> kernels = device->kernel_record()->take();
     const auto ran = [&](Kernel kernel) { return std::ranges::count(kernels, kernel) > 0; };
     Survey found{.seconds = settings.micro_batches * (seconds[0] + seconds[1])};
-    // Other cells do not even ask for a kernel, so it is not enough that none was refused.
+    // Only the plain LSTM records that it ran stepwise, so a fused kernel must have run too.
     if ((ran(Kernel::kResidentLstm) || ran(Kernel::kPersistentLstm)) &&
         !ran(Kernel::kStepwiseLstm)) {
       found.fused |= kLayers;

@@ -76,40 +76,48 @@ struct MockGraph final : Graph {
   std::vector<Work> work;
 };
 
-/// What fused.h promises of the loop and no more: its last context is not fed on.
+/// The forward pass of fused.h's loop, for LSTMs under multiplicative attention.
 void run_loop(Stream& stream, const fused::Loop& loop) {
   const std::int64_t batch = loop.memory.batch();
-  const std::int64_t time = loop.outputs.rows / batch;
-  const std::int64_t units = loop.outputs.cols;
-  const auto fed = [&](int l, std::int64_t t) {
-    return loop.layers.at(l).inputs.at_time(t, batch).slice_cols(0, units);
+  const std::int64_t units = loop.contexts.cols;
+  const auto at = [&](const Tensor& sequence, std::int64_t t) {
+    return sequence.at_time(t, batch);
   };
-  for (std::int64_t t = 0; t < time; ++t) {
-    const Tensor output = loop.outputs.at_time(t, batch);
-    for (const int l : {0, 1}) {
-      const fused::LoopLayer& layer = loop.layers.at(l);
-      stream.run(
-          op::LstmStep{.input = layer.inputs.at_time(t, batch),
-                       .weights = layer.weights,
-                       .bias = layer.bias,
-                       .forget_bias = layer.forget_bias,
-                       .cell = {layer.gates.at_time(t, batch),
-                                t == 0 ? layer.first_cell : layer.cells.at_time(t - 1, batch),
-                                layer.cells.at_time(t, batch)},
-                       .add_gates = l == 0,
-                       .hidden = layer.inputs.at_time(t + 1, batch).slice_cols(units, units),
-                       .output = l == 1 ? output : Tensor{},
-                       .dropped = l == 0 ? fed(1, t) : Tensor{},
-                       .dropout = loop.layers[1].dropout.from(t, 0)});
+  for (const fused::Layer& layer : loop.layers) {
+    stream.run(op::Copy{layer.first_cell, at(layer.cells, 0)});
+  }
+  for (std::int64_t t = 0; t < loop.contexts.rows / batch; ++t) {
+    for (std::size_t l = 0; l < loop.layers.size(); ++l) {
+      const fused::Layer& layer = loop.layers[l];
+      const Tensor weights = layer.cell.matrices[0].last_cols(2 * units);
+      stream.run(op::Gemm{.a = at(layer.inputs, t),
+                          .b = weights.slice_cols(0, units),
+                          .c = at(layer.gates, t),
+                          .transpose_b = true,
+                          .accumulate = l == 0});
+      op::LstmStep step{.input = at(layer.hidden, t),
+                        .weights = weights.last_cols(units),
+                        .bias = layer.cell.vectors[0],
+                        .forget_bias = layer.cell.forget_bias,
+                        .cell = {at(layer.gates, t), at(layer.cells, t), at(layer.cells, t + 1)},
+                        .add_gates = true,
+                        .hidden = at(layer.hidden, t + 1),
+                        .output = at(layer.outputs, t)};
+      if (l + 1 < loop.layers.size()) {
+        step.dropped = at(loop.layers[l + 1].inputs, t);
+        step.dropout = loop.layers[l + 1].dropout.from(t, 0);
+      }
+      stream.run(step);
     }
-    const Tensor context = loop.contexts.at_time(t, batch);
-    stream.run(op::Gemm{.a = output, .b = loop.state_weights, .c = context, .transpose_b = true});
+    const Tensor query = at(loop.layers.back().outputs, t);
+    const Tensor context = at(loop.contexts, t);
+    stream.run(op::Gemm{.a = query, .b = loop.state_weights, .c = context, .transpose_b = true});
     stream.run(op::Attend{.memory = loop.memory,
-                          .query = output,
-                          .alignment = loop.alignments.at_time(t, batch),
+                          .query = query,
+                          .alignment = at(loop.alignments, t),
                           .addend = context,
                           .context = context,
-                          .dropped = t + 1 < time ? fed(0, t + 1) : Tensor{},
+                          .dropped = at(loop.layers[0].inputs, t + 1),
                           .dropout = loop.layers[0].dropout.from(t + 1, 0)});
   }
 }

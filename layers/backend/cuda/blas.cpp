@@ -39,7 +39,10 @@ void Blas::run(const Queue& queue, void* workspace, const op::Gemm& gemm) {
     handle_.reset(handle);
     check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
           "cublasSetMathMode");
-    check(cublasSetSmCountTarget(handle, queue.multiprocessors), "cublasSetSmCountTarget");
+    // Its kernels deal their tiles out beforehand, so a block that had to wait for NCCL's
+    // multiprocessors would double their time.
+    check(cublasSetSmCountTarget(handle, std::max(queue.cooperative_multiprocessors(), 1)),
+          "cublasSetSmCountTarget");
   }
   check(cublasSetStream(handle_.get(), queue.stream), "cublasSetStream");
   check(cublasSetWorkspace(handle_.get(), workspace, kWorkspaceBytes), "cublasSetWorkspace");

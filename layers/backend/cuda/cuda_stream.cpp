@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "layers/backend/cuda/hopper/kernels.h"
-#include "layers/backend/gpu/geometry.h"
+#include "layers/backend/cuda/recurrent/kernels.h"
+#include "layers/backend/gpu/cta_layout.h"
 #include "layers/backend/stepwise_lstm.h"
 
 namespace baton::cuda {
@@ -81,15 +82,22 @@ CudaStream::CudaStream(const gpu::Limits& card, Priority priority, Blas& blas,
 bool CudaStream::run_fused(const fused::Any& any) {
   const std::optional<Kernel> kernel = gpu::choose(queue_, lstm_, any);
   if (!kernel) return false;
-  const Queue& queue = record_.note(*kernel) == Kernel::kFusedLoop ? with_mailbox() : queue_;
-  std::visit([&](const auto& work) { hopper::launch(queue, work); }, any.work);
+  record_.note(*kernel);
+  if (*kernel == Kernel::kPersistentLstm || *kernel == Kernel::kFusedLoop) make_mailbox();
+  std::visit(
+      [&](const auto& work) {
+        using hopper::launch;
+        using recurrent::launch;
+        launch(queue_, work);
+      },
+      any.work);
   return true;
 }
 
-const Queue& CudaStream::with_mailbox() {
-  if (!mailbox_) mailbox_ = library_memory(gpu::persistent::kMailboxBytes);
+void CudaStream::make_mailbox() {
+  using namespace gpu::persistent;
+  if (!mailbox_) mailbox_ = library_memory(kMailboxBytes + kStreamedBytes);
   queue_.mailbox = mailbox_.get();
-  return queue_;
 }
 
 void* CudaStream::workspace() {
@@ -168,19 +176,8 @@ void CudaStream::submit(const op::Attend& op) {
 
 template <typename Op>
 void CudaStream::submit_layer(const Op& op) {
-  const Kernel kernel = record_.note(gpu::choose(queue_, lstm_, op));
-  if (kernel == Kernel::kCudnnLstm) return cudnn().run(op);
-  stepwise::Recurrence recurrence;
-  if (kernel == Kernel::kResidentLstm) {
-    recurrence = [&](const Tensor& gates, const Tensor& cells) {
-      launch_resident(queue_, op, gates, cells);
-    };
-  } else if (kernel == Kernel::kPersistentLstm) {
-    recurrence = [&](const Tensor& gates, const Tensor& cells) {
-      hopper::launch(with_mailbox(), op, gates, cells);
-    };
-  }
-  stepwise::run(*this, op, recurrence);
+  if (record_.note(gpu::choose(queue_, lstm_, op)) == Kernel::kCudnnLstm) return cudnn().run(op);
+  stepwise::run(*this, op);
 }
 
 void CudaStream::submit(const op::LstmForward& op) {

@@ -44,7 +44,7 @@ class CudaStream final : public Stream {
   void submit(const op::LstmBackward& op);
   void submit(const op::LstmWeightGradient& op);
 
-  const Queue& with_mailbox();
+  void make_mailbox();
   void* workspace();
   CudnnLstm& cudnn();
 

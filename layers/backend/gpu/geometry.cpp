@@ -23,19 +23,6 @@ std::size_t beams::Layout::bytes() const {
   return kRows * (2 * sizeof(std::uint16_t) * query_stride + sizeof(float) * weight_stride);
 }
 
-bool persistent::MailboxShape::fits() const {
-  const std::size_t message_bytes = sizeof(std::uint16_t) * kBatchTile * depth;
-  return message_bytes * messages * kMailboxSlots * batch_tiles <= kMailboxBytes;
-}
-
-persistent::LayerGrid::LayerGrid(const Limits& card, const op::LstmSequence& layer)
-    : ctas(layer.units() / kOwnUnits),
-      batch_tiles(ceil_div<std::int64_t>(layer.batch, kBatchTile)),
-      depth(layer.units() > kMostUnits / 2 ? kMostUnits : kMostUnits / 2) {
-  const std::int64_t most = card.cooperative_multiprocessors() / ctas;
-  groups = most == 0 ? 0 : ceil_div(batch_tiles, ceil_div(batch_tiles, most));
-}
-
 std::int64_t softmax::vocabulary_splits(const Limits& card, const fused::Softmax& softmax) {
   constexpr std::int64_t kMost = 32;
   constexpr std::int64_t kTilesToStart = 2;  // What filling a block's pipeline costs.

@@ -21,7 +21,7 @@ inline constexpr int kWarpCols = 64;
 /// Whether every row of every tensor that is present can be read `width` elements at a time.
 bool aligned(std::int64_t width, std::initializer_list<Tensor> tensors);
 
-/// cuda/kernels/resident_kernels.cu
+/// cuda/recurrent/resident.cuh
 namespace resident {
 inline constexpr int kMostUnits = 128;
 inline constexpr int kSentences = 4;  ///< For each block.
@@ -49,62 +49,6 @@ struct Layout {
 };
 
 }  // namespace beams
-
-/// cuda/hopper/layer_kernels.cu and loop_*.cu, whose CTA groups keep weights on the chip.
-namespace persistent {
-
-/// The sentences that a CTA group takes through the positions together.
-inline constexpr int kBatchTile = 32;
-/// A CTA has the cells of this many units, and the rows of their four gates.
-inline constexpr int kOwnUnits = 16;
-inline constexpr int kOwnRows = 4 * kOwnUnits;
-
-inline constexpr std::size_t kMailboxBytes = std::size_t{32} << 20;
-inline constexpr int kMailboxSlots = 4;
-
-/// What a launch needs of the mailbox (see cuda/hopper/mailbox.cuh).
-struct MailboxShape {
-  std::int64_t batch_tiles = 0;
-  int messages = 0;  ///< In each slot.
-  int depth = 0;     ///< Of a message: the units, padded.
-  std::int64_t units = 0;
-
-  bool fits() const;
-};
-
-inline constexpr int kMostUnits = 1024;
-/// For one CTA group. Beyond this, cuBLAS has enough to do at each position to be faster.
-inline constexpr int kMostBatchTiles = 4;
-/// Backward, a slot has a message for each gate's gradient, and one for its share of that of h.
-inline constexpr int kLayerBackwardMessages = 8;
-
-/// The grid of a layer's kernels.
-struct LayerGrid {
-  std::int64_t ctas;  ///< In each group.
-  std::int64_t batch_tiles;
-  std::int64_t groups;  ///< Zero if not even one fits.
-  int depth;            ///< The kernel's template argument: the units, padded.
-
-  LayerGrid(const Limits& card, const op::LstmSequence& layer);
-};
-
-constexpr std::size_t layer_shared_bytes(int depth) {
-  return std::size_t{2} * kOwnRows * depth;
-}
-
-inline constexpr int kLoopDepth = 512;
-inline constexpr int kLongestSource = 256;
-inline constexpr std::size_t kLoopSharedBytes = 226 << 10;
-inline constexpr int kLoopBackwardMessages = 26;
-/// A large batch takes this many launches at most. Beyond that, separate steps are faster.
-inline constexpr int kMostLoopLaunches = 3;
-
-/// The CTA groups of one launch of the loop. Each has a CTA for every sentence of its batch tile.
-inline std::int64_t loop_groups(const Limits& card) {
-  return card.cooperative_multiprocessors() / kBatchTile;
-}
-
-}  // namespace persistent
 
 /// cuda/hopper/softmax_kernels.cu
 namespace softmax {

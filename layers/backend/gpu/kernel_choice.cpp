@@ -1,10 +1,12 @@
 #include "layers/backend/gpu/kernel_choice.h"
 
+#include <algorithm>
 #include <climits>
 #include <stdexcept>
 #include <variant>
 
 #include "layers/backend/arena.h"
+#include "layers/backend/gpu/cta_layout.h"
 #include "layers/backend/gpu/geometry.h"
 #include "layers/backend/stepwise_lstm.h"
 
@@ -13,46 +15,104 @@ namespace {
 
 constexpr int kGates = 4;
 
-/// Hopper's kernels compute offsets in 32 bits.
-bool fits_int32(std::int64_t rows, std::int64_t stride) {
-  return rows * stride <= INT_MAX;
+/// The recurrent kernels compute offsets in 32 bits.
+bool fits_int32(std::initializer_list<Tensor> tensors) {
+  return std::ranges::all_of(
+      tensors, [](const Tensor& tensor) { return tensor.rows * tensor.stride <= INT_MAX; });
 }
 
 bool has_wgmma(const Limits& card, DType type, std::size_t shared_bytes) {
   return card.hopper && size_of(type) == 2 && shared_bytes <= card.shared_bytes;
 }
 
-/// What both kinds of whole-layer kernel ask of their operands.
-bool is_aligned(const op::LstmSequence& layer) {
-  return aligned(kChunk, {layer.weights.slice_cols(layer.input.cols, layer.units())}) &&
-         aligned(2, {layer.bias, layer.hidden, layer.first_cell});
+// What the recurrent kernels ask of their operands.
+
+bool is_addressable(const fused::Layer& layer) {
+  const auto& matrices = layer.cell.matrices;
+  const auto& vectors = layer.cell.vectors;
+  const std::int64_t units = layer.hidden.cols;
+  return aligned(kChunk, {matrices[0].last_cols(units), matrices[1].last_cols(units)}) &&
+         aligned(2, {vectors[0], vectors[1], layer.gates, layer.hidden, layer.first_cell,
+                     layer.cells, layer.outputs, layer.inputs}) &&
+         fits_int32({matrices[0], layer.gates, layer.hidden, layer.cells, layer.inputs});
 }
 
-bool is_aligned(const op::LstmForward& op) {
-  return is_aligned(op.layer) && aligned(2, {op.last_cell});
+bool is_addressable(const fused::StateGradient& state) {
+  return aligned(2, {state.d_last_hidden, state.d_last_cell, state.d_first_hidden,
+                     state.d_first_cell, state.d_vectors});
 }
 
-bool is_aligned(const op::LstmBackward& op) {
-  return is_aligned(op.layer) &&
-         aligned(2, {op.d_hidden, op.d_last_cell, op.d_first_hidden, op.d_first_cell});
+bool is_addressable(const fused::Loop& loop) {
+  const op::Memory& memory = loop.memory;
+  return memory.values.cols == memory.keys.cols && memory.length() <= persistent::kLongestSource &&
+         std::ranges::all_of(loop.layers,
+                             [](const auto& layer) { return is_addressable(layer); }) &&
+         aligned(kChunk, {memory.keys, memory.values, memory.score_weights, loop.state_weights,
+                          loop.query_weights, loop.queries, loop.contexts}) &&
+         fits_int32({memory.keys, memory.values, loop.alignments});
 }
 
-bool fits_resident(const Limits& card, const op::LstmSequence& layer) {
-  return card.has_mma(layer.input.type) && layer.units() <= resident::kMostUnits;
+/// With more to do at each position, cuBLAS's GEMMs are faster than a CTA group's.
+bool pays(const Limits& card, const persistent::Problem& problem) {
+  const persistent::Layout layout(card, problem);
+  // Other cells take many more launches at each position.
+  const int most_rounds = problem.cell == UnitType::kLstm ? 2 : 8;
+  constexpr int kMostStreamedTiles = 2;
+  return layout.fits() && layout.launches * layout.tiles <= most_rounds &&
+         layout.streamed_tiles <= kMostStreamedTiles;
 }
 
-bool fits_persistent(const Limits& card, const op::LstmSequence& layer) {
-  using namespace persistent;
+/// Both passes go by the backward one, which needs more.
+template <typename Work>
+bool fits_persistent(const Limits& card, DType type, const Work& work) {
+  persistent::Problem problem = persistent::problem_of(work);
+  problem.backward = true;
   // For one position, loading the weights would be all the work.
-  if (layer.time() <= 1 || layer.units() > kMostUnits || layer.units() % kOwnRows != 0) {
-    return false;
+  return card.has_mma(type) && problem.time > 1 && problem.time <= INT16_MAX && pays(card, problem);
+}
+
+std::optional<Kernel> if_fits(bool fits, Kernel kernel) {
+  return fits ? std::optional(kernel) : std::nullopt;
+}
+
+std::optional<Kernel> kernel_for(const Limits& card, const fused::Sequence& sequence) {
+  const Tensor& hidden = sequence.layer.hidden;
+  if (!is_addressable(sequence.layer) || !aligned(2, {sequence.last_cell})) return std::nullopt;
+  if (card.has_mma(hidden.type) && hidden.cols <= resident::kMostUnits) {
+    return if_fits(hidden.rows > 2 * sequence.batch, Kernel::kResidentLstm);
   }
-  const LayerGrid grid(card, layer);
-  return has_wgmma(card, layer.input.type, layer_shared_bytes(grid.depth)) &&
-         grid.batch_tiles <= grid.groups * kMostBatchTiles &&
-         MailboxShape{grid.batch_tiles, kLayerBackwardMessages, grid.depth}.fits() &&
-         fits_int32(layer.hidden.rows, kGates * layer.units()) &&
-         fits_int32(layer.weights.rows, layer.weights.stride);
+  return if_fits(fits_persistent(card, hidden.type, sequence), Kernel::kPersistentLstm);
+}
+
+std::optional<Kernel> kernel_for(const Limits& card, const fused::SequenceBackward& backward) {
+  if (!is_addressable(backward.state) || !aligned(2, {backward.d_outputs})) return std::nullopt;
+  return kernel_for(card, backward.sequence);
+}
+
+std::optional<Kernel> kernel_for(const Limits& card, const fused::Loop& loop) {
+  return if_fits(is_addressable(loop) && fits_persistent(card, loop.contexts.type, loop),
+                 Kernel::kFusedLoop);
+}
+
+std::optional<Kernel> kernel_for(const Limits& card, const fused::LoopBackward& backward) {
+  const bool addressable =
+      std::ranges::all_of(backward.states,
+                          [](const auto& state) { return is_addressable(state); }) &&
+      aligned(2, {backward.d_outputs, backward.d_contexts, backward.d_queries,
+                  backward.d_last_input, backward.d_first_input, backward.scratch});
+  return addressable ? kernel_for(card, backward.loop) : std::nullopt;
+}
+
+std::optional<Kernel> kernel_for(const Limits& card, const fused::Softmax& work) {
+  return if_fits(has_wgmma(card, work.input.type, softmax::kSharedBytes) &&
+                     work.input.cols <= softmax::kDepth && work.input.rows > 0 &&
+                     softmax::vocabulary_splits(card, work) > 0 &&
+                     aligned(kChunk, {work.input, work.weights, work.d_input, work.scratch}),
+                 Kernel::kFusedSoftmax);
+}
+
+std::optional<Kernel> kernel_for(const Limits& card, const fused::SoftmaxWeights& gradient) {
+  return aligned(2, {gradient.d_weights}) ? kernel_for(card, gradient.softmax) : std::nullopt;
 }
 
 /// A reserve is sized before the tensors are known, so this goes by those that an arena would give.
@@ -62,8 +122,15 @@ bool has_fused_kernel(const Limits& card, const LstmShape& shape) {
       .batch = shape.batch,
       .input = arena.take(shape.type, shape.time * shape.batch, shape.inputs),
       .weights = arena.take(shape.type, kGates * shape.units, shape.inputs + shape.units),
-      .hidden = arena.take(shape.type, (shape.time + 1) * shape.batch, shape.units)};
-  return is_aligned(layer) && (fits_resident(card, layer) || fits_persistent(card, layer));
+      .hidden = arena.take(shape.type, (shape.time + 1) * shape.batch, shape.units),
+      .reserve = arena.take_bytes(stepwise::reserve_bytes(shape))};
+  return kernel_for(card, stepwise::as_fused(op::LstmForward{layer})).has_value();
+}
+
+template <typename Op>
+Kernel kernel_for_layer(const Limits& card, LstmKernels lstm, const Op& op) {
+  if (uses_cudnn(card, lstm, stepwise::shape_of(op.layer))) return Kernel::kCudnnLstm;
+  return choose(card, lstm, {stepwise::as_fused(op)}).value_or(Kernel::kStepwiseLstm);
 }
 
 constexpr int kMostNarrowUnits = 128;
@@ -73,44 +140,6 @@ constexpr int kFewestNarrowRows = 256;
 
 bool fits_narrow(const Limits& card, DType type) {
   return card.has_mma(type) && narrow::kSharedBytes <= card.shared_bytes;
-}
-
-bool fits(const Limits& card, const fused::Loop& loop) {
-  using namespace persistent;
-  const op::Memory& memory = loop.memory;
-  const std::int64_t units = loop.outputs.cols;
-  const auto aligned_layer = [](const fused::LoopLayer& layer) {
-    return aligned(kChunk, {layer.inputs, layer.weights, layer.bias, layer.gates, layer.first_cell,
-                            layer.cells});
-  };
-  return has_wgmma(card, loop.outputs.type, kLoopSharedBytes) && units <= kLoopDepth &&
-         units % kOwnRows == 0 && memory.length() <= kLongestSource &&
-         memory.batch() <= loop_groups(card) * kBatchTile * kMostLoopLaunches &&
-         fits_int32(loop.layers[0].inputs.rows, kGates * units) &&
-         fits_int32(memory.keys.rows, units) && aligned_layer(loop.layers[0]) &&
-         aligned_layer(loop.layers[1]) &&
-         aligned(kChunk, {memory.keys, memory.values, memory.score_weights, loop.state_weights,
-                          loop.outputs, loop.contexts});
-}
-
-bool fits(const Limits& card, const fused::LoopBackward& backward) {
-  using namespace persistent;
-  return fits(card, backward.loop) &&
-         MailboxShape{loop_groups(card), kLoopBackwardMessages, kLoopDepth}.fits() &&
-         aligned(2,
-                 {backward.d_outputs, backward.d_contexts, backward.d_first_hidden[0],
-                  backward.d_first_hidden[1], backward.d_first_cell[0], backward.d_first_cell[1]});
-}
-
-bool fits(const Limits& card, const fused::Softmax& work) {
-  return has_wgmma(card, work.input.type, softmax::kSharedBytes) &&
-         work.input.cols <= softmax::kDepth && work.input.rows > 0 &&
-         softmax::vocabulary_splits(card, work) > 0 &&
-         aligned(kChunk, {work.input, work.weights, work.d_input, work.scratch});
-}
-
-bool fits(const Limits& card, const fused::SoftmaxWeights& gradient) {
-  return fits(card, gradient.softmax) && aligned(2, {gradient.d_weights});
 }
 
 }  // namespace
@@ -156,20 +185,11 @@ bool uses_cudnn(const Limits& card, LstmKernels lstm, const LstmShape& shape) {
 }
 
 Kernel choose(const Limits& card, LstmKernels lstm, const op::LstmForward& op) {
-  const op::LstmSequence& layer = op.layer;
-  if (uses_cudnn(card, lstm, stepwise::shape_of(layer))) return Kernel::kCudnnLstm;
-  if (!is_aligned(op)) return Kernel::kStepwiseLstm;
-  if (fits_resident(card, layer) && (layer.training || layer.time() > 1)) {
-    return Kernel::kResidentLstm;
-  }
-  return fits_persistent(card, layer) ? Kernel::kPersistentLstm : Kernel::kStepwiseLstm;
+  return kernel_for_layer(card, lstm, op);
 }
 
 Kernel choose(const Limits& card, LstmKernels lstm, const op::LstmBackward& op) {
-  if (uses_cudnn(card, lstm, stepwise::shape_of(op.layer))) return Kernel::kCudnnLstm;
-  if (!is_aligned(op)) return Kernel::kStepwiseLstm;
-  if (fits_resident(card, op.layer)) return Kernel::kResidentLstm;
-  return fits_persistent(card, op.layer) ? Kernel::kPersistentLstm : Kernel::kStepwiseLstm;
+  return kernel_for_layer(card, lstm, op);
 }
 
 Kernel choose(const Limits& card, LstmKernels lstm, const op::LstmWeightGradient& op) {
@@ -203,11 +223,7 @@ Kernel choose(const Limits& card, const op::Attend& op) {
 
 std::optional<Kernel> choose(const Limits& card, LstmKernels lstm, const fused::Any& any) {
   if (lstm == LstmKernels::kCudnn) return std::nullopt;
-  if (!std::visit([&](const auto& work) { return fits(card, work); }, any.work))
-    return std::nullopt;
-  const bool loop = std::holds_alternative<fused::Loop>(any.work) ||
-                    std::holds_alternative<fused::LoopBackward>(any.work);
-  return loop ? Kernel::kFusedLoop : Kernel::kFusedSoftmax;
+  return std::visit([&](const auto& work) { return kernel_for(card, work); }, any.work);
 }
 
 std::vector<Kernel> KernelRecord::take() {

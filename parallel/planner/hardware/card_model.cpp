@@ -24,6 +24,18 @@ constexpr double kExchangeSeconds = 1.4e-6;
 
 constexpr double kGates = 4;
 
+using gpu::persistent::Problem;
+using gpu::persistent::problem_of;
+
+/// How many times a position of a layer waits for all its threads, against an LSTM's once.
+int phases_of(UnitType cell) {
+  return cell == UnitType::kLstm ? 1 : 2;
+}
+
+double memory_bytes_of(const fused::Loop& loop) {
+  return bytes_in({loop.memory.keys, loop.memory.values}) / loop.memory.batch();
+}
+
 }  // namespace
 
 double bytes_in(std::initializer_list<Tensor> tensors) {
@@ -65,50 +77,51 @@ KernelCost CardModel::gemm(double rows, double cols, double depth, DType type, d
           std::max(best.occupied, memory)};
 }
 
-KernelCost CardModel::resident_layer(const op::LstmSequence& layer) const {
-  constexpr double kMmaColumns = 8;
-  const double units = layer.units();
-  const double position = kResidentSeconds + block_seconds(kGates * units * units * kMmaColumns);
-  return grid(ceil_div<std::int64_t>(layer.batch, gpu::resident::kSentences),
-              layer.time() * position);
+KernelCost CardModel::fused(const fused::Sequence& sequence) const {
+  return layer_cost(problem_of(sequence));
 }
 
-KernelCost CardModel::persistent_layer(const op::LstmSequence& layer, bool backward) const {
-  using namespace gpu::persistent;
-  const LayerGrid shape(limits_, layer);
-  const double tiles_each = ceil_div(shape.batch_tiles, shape.groups);
-  // Backward, the gates' gradients go out and then the partial sums come back.
-  const double tile = (backward ? 2 : 1) * kExchangeSeconds + message_seconds(shape.depth) +
-                      block_seconds(1.0 * kOwnRows * kBatchTile * shape.depth);
-  KernelCost cost = grid(shape.ctas * shape.groups, layer.time() * tiles_each * tile);
-  // At half the depth, two such kernels fit on the card together.
-  cost.occupied *= 1.0 * shape.depth / kMostUnits;
-  cost.seconds += start_seconds(kKernelSeconds);  // Clearing the mailbox.
-  return cost;
+KernelCost CardModel::fused(const fused::SequenceBackward& backward) const {
+  return layer_cost(problem_of(backward));
 }
 
-// Both layers, the query and the attention layer's result each cross the mailbox.
 KernelCost CardModel::fused(const fused::Loop& loop) const {
-  return loop_cost(loop, 4, 3);
+  return persistent_cost(problem_of(loop), memory_bytes_of(loop));
 }
 
-// Each layer crosses it twice, and so does attention.
 KernelCost CardModel::fused(const fused::LoopBackward& backward) const {
-  return loop_cost(backward.loop, 6, 3);
+  return persistent_cost(problem_of(backward), memory_bytes_of(backward.loop));
 }
 
-KernelCost CardModel::loop_cost(const fused::Loop& loop, int exchanges, int messages) const {
+KernelCost CardModel::layer_cost(const Problem& problem) const {
+  if (problem.units > gpu::resident::kMostUnits) return persistent_cost(problem, 0);
+  constexpr double kMmaColumns = 8;
+  const double position = phases_of(problem.cell) * kResidentSeconds +
+                          block_seconds(kGates * problem.units * problem.units * kMmaColumns);
+  return grid(ceil_div(problem.batch, gpu::resident::kSentences), problem.time * position);
+}
+
+KernelCost CardModel::persistent_cost(const Problem& problem, double memory_bytes) const {
   using namespace gpu::persistent;
-  const std::int64_t batch = loop.memory.batch();
-  const std::int64_t tiles = ceil_div<std::int64_t>(batch, kBatchTile);
-  const std::int64_t groups = std::min(tiles, gpu::persistent::loop_groups(limits_));
-  // Each layer has a GEMM for what is fed to it, and one for its own h.
-  const double position = exchanges * kExchangeSeconds + messages * message_seconds(kLoopDepth) +
-                          4 * block_seconds(1.0 * kOwnRows * kBatchTile * kLoopDepth);
-  const std::int64_t time = loop.outputs.rows / batch;
-  const KernelCost one = grid(groups * kBatchTile, time * position);
-  const double launches = ceil_div(tiles, groups);
-  return {launches * (one.seconds + start_seconds(kKernelSeconds)), launches * one.occupied};
+  const Layout layout(limits_, problem);
+  // Backward, the gates' gradients go out and then the partial sums come back.
+  const int exchanges = problem.layers * phases_of(problem.cell) * (problem.backward ? 2 : 1) +
+                        (problem.loop ? 2 : 0);
+  // Within a loop, a layer has a GEMM for its input as well as one for its own h.
+  const int gemms = problem.layers * (problem.loop ? 2 : 1);
+  const int messages = problem.layers + (problem.projections > 0 ? 1 : 0);
+  const double tile = cache_seconds(2.0 * messages * layout.tile_sentences * layout.depth +
+                                    layout.streamed_tiles * kWeightTileBytes) +
+                      gemms * block_seconds(1.0 * kOwnRows * kBatchTile * layout.depth);
+  const int sentences = ceil_div(layout.tiles * kBatchTile, layout.ctas);
+  const double kept_bytes = 2.0 * layout.kept_rows * problem.units;
+  const double position = layout.tiles * (exchanges * kExchangeSeconds + tile) +
+                          cache_seconds(std::max(sentences * memory_bytes - kept_bytes, 0.0));
+  KernelCost one = grid(layout.ctas * layout.groups, problem.time * position);
+  // Two narrow layers fit on the card together.
+  if (!problem.loop && layout.k_blocks == 1) one.occupied /= 2;
+  one.seconds += start_seconds(kKernelSeconds);  // Clearing the mailbox.
+  return {layout.launches * one.seconds, layout.launches * one.occupied};
 }
 
 KernelCost CardModel::fused(const fused::Softmax& softmax) const {
@@ -155,8 +168,7 @@ double CardModel::block_seconds(double multiply_adds) const {
   return 2 * multiply_adds * card_.multiprocessors / rate(DType::kBF16);
 }
 
-double CardModel::message_seconds(double depth) const {
-  const double bytes = 2 * depth * gpu::persistent::kBatchTile;
+double CardModel::cache_seconds(double bytes) const {
   return bytes * card_.multiprocessors / (kCacheSpeedUp * peak_bandwidth());
 }
 

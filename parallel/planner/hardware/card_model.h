@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "layers/backend/fused.h"
+#include "layers/backend/gpu/cta_layout.h"
 #include "layers/backend/gpu/limits.h"
 #include "parallel/planner/hardware/card.h"
 
@@ -38,8 +39,8 @@ class CardModel {
   // A kernel that runs through all positions is bound by their chain: each takes a fixed latency,
   // and then the arithmetic of one block on one multiprocessor.
 
-  KernelCost resident_layer(const op::LstmSequence& layer) const;
-  KernelCost persistent_layer(const op::LstmSequence& layer, bool backward) const;
+  KernelCost fused(const fused::Sequence& sequence) const;
+  KernelCost fused(const fused::SequenceBackward& backward) const;
   KernelCost fused(const fused::Loop& loop) const;
   KernelCost fused(const fused::LoopBackward& backward) const;
 
@@ -53,10 +54,13 @@ class CardModel {
   double memory_seconds(double bytes) const;
   /// For one multiprocessor to do this many 16-bit multiply-adds.
   double block_seconds(double multiply_adds) const;
-  double message_seconds(double depth) const;
+  /// For every multiprocessor to read this much from the L2 cache.
+  double cache_seconds(double bytes) const;
   /// A kernel that keeps this many blocks busy for this long, in waves if they do not fit.
   KernelCost grid(double blocks, double seconds_each) const;
-  KernelCost loop_cost(const fused::Loop& loop, int exchanges, int messages) const;
+  KernelCost layer_cost(const gpu::persistent::Problem& problem) const;
+  /// `memory_bytes` are the keys and values of one sentence.
+  KernelCost persistent_cost(const gpu::persistent::Problem& problem, double memory_bytes) const;
 
   Card card_;
   gpu::Limits limits_;

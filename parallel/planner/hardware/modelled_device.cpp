@@ -126,19 +126,13 @@ class ModelledStream final : public Stream {
                    bytes_in({o.a, o.b, o.c, o.accumulate ? o.c : Tensor{}})));
   }
 
-  void charge(const op::LstmForward& o) { charge_layer(o, false); }
-  void charge(const op::LstmBackward& o) { charge_layer(o, true); }
+  void charge(const op::LstmForward& o) { charge_layer(o); }
+  void charge(const op::LstmBackward& o) { charge_layer(o); }
   /// cuDNN also goes a position at a time, so it is costed as the steps are.
   template <typename Op>
-  void charge_layer(const Op& o, bool backward) {
-    const Kernel kernel = state_.record.note(gpu::choose(card_.limits(), state_.lstm, o));
-    if (kernel != Kernel::kResidentLstm && kernel != Kernel::kPersistentLstm) {
-      return stepwise::run(*this, o);
-    }
-    stepwise::run(*this, o, [&](const Tensor& /*gates*/, const Tensor& /*cells*/) {
-      add(kernel == Kernel::kResidentLstm ? card_.resident_layer(o.layer)
-                                          : card_.persistent_layer(o.layer, backward));
-    });
+  void charge_layer(const Op& o) {
+    state_.record.note(gpu::choose(card_.limits(), state_.lstm, o));
+    stepwise::run(*this, o);
   }
   void charge(const op::LstmWeightGradient& o) {
     const Kernel kernel = state_.record.note(gpu::choose(card_.limits(), state_.lstm, o));

@@ -67,9 +67,9 @@ std::vector<Action> passes_one_by_one(const Model& model, BlockRange blocks, int
                           .slice = parts > 1 ? s : kNone});
       }
     };
-    add(forward, Kind::kForward, model.block(b).slicing() != Block::Slicing::kNone);
+    add(forward, Kind::kForward, model.block(b).runs_in_slices());
     add(backward, Kind::kBackwardWeights, false);
-    add(backward, Kind::kBackwardInput, model.block(b).slicing() == Block::Slicing::kBoth);
+    add(backward, Kind::kBackwardInput, model.block(b).runs_in_slices());
   }
   forward.insert(forward.end(), backward.rbegin(), backward.rend());
   return forward;

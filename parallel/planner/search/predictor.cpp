@@ -106,9 +106,8 @@ Timing Predictor::timing_of(const Plan& plan) {
       return milliseconds(crowding *
                           (pass_seconds(parts, model, b, kind, plan.time_slices) + launches));
     };
-    const Block::Slicing slicing = model.block(b).slicing();
-    timing.passes.push_back({time(Kind::kForward, slicing != Block::Slicing::kNone),
-                             time(Kind::kBackwardInput, slicing == Block::Slicing::kBoth),
+    const bool sliced = model.block(b).runs_in_slices();
+    timing.passes.push_back({time(Kind::kForward, sliced), time(Kind::kBackwardInput, sliced),
                              time(Kind::kBackwardWeights, false)});
   }
   if (plan.stages.size() == 1) return timing;
@@ -201,13 +200,10 @@ double Predictor::pass_seconds(const Split& parts, const Model& model, int block
                                int time_slices) const {
   const auto [origin, share] = model.parts().origins[block];
   const double whole = parts.serial_passes.seconds(kind, {origin, origin + 1});
-  const Block::Slicing slicing = model.block(block).slicing();
-  if (slicing == Block::Slicing::kNone) return share * whole;
+  if (!model.block(block).runs_in_slices()) return share * whole;
 
   // Where slices were not timed, each is taken to cost as much as a further position would.
-  const bool sliced =
-      kind == Kind::kForward || (kind == Kind::kBackwardInput && slicing == Block::Slicing::kBoth);
-  double further = sliced ? whole / (workload_.positions() / 2) : 0;
+  double further = kind == Kind::kBackwardWeights ? 0 : whole / (workload_.positions() / 2);
   if (!profile_.slice_costs.empty()) {
     const BlockCost& cost = profile_.slice_costs.at(origin);
     further = kind == Kind::kForward         ? cost.forward

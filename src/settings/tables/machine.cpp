@@ -25,7 +25,7 @@ void add_machine(Table& table) {
      "on tensor cores, from Ampere on.", {}, {"fp32", "bf16", "fp16", "tf32"}},
     {"threads", &S::threads, "0", "CPU threads for each rank; 0 shares out the cores.", {0, 1024}},
     {"num_gpus", &S::num_gpus, "", "GPUs on offer, by default one; 0 means the CPU.", {0, 4096}},
-    {"lstm_kernels", &S::lstm_kernels, "baton",
+    {"lstm_kernels", &S::lstm_kernels, "auto",
      "What runs LSTM layers on a GPU. mixed trains those that no fused kernel fits with cuDNN, and "
      "auto times baton and mixed, and takes the faster.", {}, {"auto", "cudnn", "baton", "mixed"}},
     {"gpu_limits", &S::gpu_limits, "",

@@ -59,6 +59,11 @@ std::vector<Backend> backends() {
   return list;
 }
 
+std::vector<Backend> half_gpu_backends() {
+  return {gpu_backend(DType::kBF16, LstmKernels::kBaton, ""),
+          gpu_backend(DType::kF16, LstmKernels::kBaton, "")};
+}
+
 std::vector<Backend> lstm_backends() {
   std::vector<Backend> list{{"cpu_fp32"}};
   for (const DType work : {DType::kF32, DType::kBF16, DType::kF16}) {

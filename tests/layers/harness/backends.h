@@ -23,6 +23,8 @@ void PrintTo(const Backend& backend, std::ostream* out);
 std::vector<Backend> backends();
 /// The same, with each GPU entry once for cuDNN's LSTM kernels and once for Baton's.
 std::vector<Backend> lstm_backends();
+/// The GPU in its two 16-bit types.
+std::vector<Backend> half_gpu_backends();
 
 /// A device, a stream on it, and memory for one case at a time. They last until all tests have
 /// run, because a GPU is slow to start.

@@ -46,6 +46,19 @@ std::vector<Sentences::Lengths> lengths_of(int count, int seed, int longest_sour
   return lengths;
 }
 
+/// With gains near 1, layer norms amplify the rounding of 16-bit activations beyond the tolerance,
+/// even where all arithmetic is float64. Smaller gains leave the error to the kernels.
+Parameters parameters_of(const Model& model, DType work) {
+  Parameters parameters = random_parameters(model, work);
+  if (size_of(work) > 2) return parameters;
+  for (std::size_t id = 0; id < parameters.size(); ++id) {
+    const ParameterSpec& spec = model.parameters()[id];
+    if (!spec.name.ends_with("/gain") || spec.cols == 1) continue;
+    for (double& gain : parameters[id].values) gain /= 2;
+  }
+  return parameters;
+}
+
 class Models : public BackendTest {
  protected:
   int longest_source_ = 7;
@@ -63,7 +76,7 @@ class Models : public BackendTest {
  private:
   /// Where shapes repeat, a GPU also replays the passes as a graph, on another batch.
   std::string faults_of(const Model& model, int sentences, const RunOptions& options) {
-    const Parameters parameters = random_parameters(model, work());
+    const Parameters parameters = parameters_of(model, work());
     ModelRun expected(model, parameters, reference_station(), DType::kF64, options);
     const Sentences batch(model.config(), lengths_of(sentences, 0, longest_source_));
     const Outcome wanted = expected.run(batch.pairs());
@@ -90,6 +103,10 @@ class Models : public BackendTest {
   }
 };
 BATON_TEST_ON(Models, lstm_backends());
+
+/// Sizes that only the kernels of layers/backend/cuda/recurrent treat apart.
+class FusedModels : public Models {};
+BATON_TEST_ON(FusedModels, half_gpu_backends());
 
 TEST_P(Models, MatchTheReferenceAtAnOddWidth) {
   for (const ModelConfig& config : families(13)) compare(config, 5, {});
@@ -147,6 +164,70 @@ TEST_P(Models, FeedContextsWithoutPassingStateOrPredictingFromThem) {
   config.pass_hidden_state = config.output_attention = false;
   compare(config, 5, {.micro_batches = 2});
   compare(config, 5, {.training = false});
+}
+
+TEST_P(FusedModels, FeedContextsThroughEveryDepthAndScore) {
+  for (const int layers : {1, 3, 4}) {
+    ModelConfig config = feeding(64);
+    config.decoder_layers = layers;
+    config.residual = layers > 1;
+    config.attention = layers == 3 ? AttentionType::kScaledLuong : AttentionType::kNormedBahdanau;
+    compare(config, 37, {});
+  }
+}
+
+TEST_P(FusedModels, RunEveryCellInEveryKernel) {
+  for (const UnitType cell : {UnitType::kLstm, UnitType::kGru, UnitType::kLayerNormLstm}) {
+    for (const auto& [units, sentences] :
+         {std::pair(128, 5), std::pair(192, 5), std::pair(320, 3)}) {
+      ModelConfig config = feeding(units);
+      config.unit_type = cell;
+      config.recurrent_dropout = units == 320 ? 0 : 0.25F;
+      config.residual = units == 192;
+      compare(config, sentences, {});
+    }
+  }
+}
+
+TEST_P(FusedModels, RunEveryCellsLoopInSeveralLaunches) {
+  for (const UnitType cell : {UnitType::kLstm, UnitType::kGru, UnitType::kLayerNormLstm}) {
+    ModelConfig config = feeding(64);
+    config.unit_type = cell;
+    config.attention = cell == UnitType::kLstm ? AttentionType::kBahdanau : AttentionType::kLuong;
+    compare(config, 141, {});
+  }
+}
+
+TEST_P(FusedModels, RunOtherCellsLayersInSeveralTiles) {
+  for (const UnitType cell : {UnitType::kGru, UnitType::kLayerNormLstm}) {
+    ModelConfig config = families(192)[0];
+    config.encoder_layers = config.decoder_layers = 1;
+    config.unit_type = cell;
+    longest_source_ = 3;
+    compare(config, cell == UnitType::kGru ? 360 : 141, {});
+  }
+}
+
+TEST_P(FusedModels, RunEveryCellInTwoBlocksOfDepth) {
+  for (const UnitType cell : {UnitType::kLstm, UnitType::kGru, UnitType::kLayerNormLstm}) {
+    ModelConfig config = families(576)[3];
+    config.encoder_layers = config.decoder_layers = 1;
+    // A GRU's larger states make such scores so sharp that storing activations in fp16 uses up the
+    // tolerance, even where all arithmetic is float64.
+    if (cell == UnitType::kLayerNormLstm) config.attention = AttentionType::kLuong;
+    config.output_attention = true;
+    config.unit_type = cell;
+    longest_source_ = cell == UnitType::kLstm ? 35 : 7;
+    compare(config, cell == UnitType::kLstm ? 2 : 5, {});
+  }
+}
+
+TEST_P(FusedModels, RunGnmtsLoopInTwoTiles) {
+  ModelConfig config = families(576)[2];
+  config.encoder = EncoderType::kUni;
+  config.encoder_layers = config.decoder_layers = 1;
+  longest_source_ = 3;
+  compare(config, 99, {});
 }
 
 TEST_P(Models, PredictAmongManyWordsFromFewUnits) {

@@ -59,10 +59,11 @@ TEST(ModelledCards, RunThePresetsOnTheirOwnKernels) {
       kernels_of("tutorial", "h100"),
       ElementsAre(kResidentLstm, kFusedSoftmax, kNarrowWeightGradient, kNarrowGemm, kCublasGemm));
   EXPECT_THAT(kernels_of("iwslt15", "h100"), ElementsAre(kPersistentLstm, kFusedLoop, kCublasGemm));
-  EXPECT_THAT(kernels_of("gnmt", "h100"), ElementsAre(kPersistentLstm, kCublasGemm, kAttention));
+  EXPECT_THAT(kernels_of("gnmt", "h100"), ElementsAre(kPersistentLstm, kFusedLoop, kCublasGemm));
   EXPECT_THAT(kernels_of("tutorial", "5090"),
               ElementsAre(kResidentLstm, kNarrowWeightGradient, kNarrowGemm, kCublasGemm));
-  EXPECT_THAT(kernels_of("iwslt15", "b200"), ElementsAre(kStepwiseLstm, kCublasGemm, kAttention));
+  EXPECT_THAT(kernels_of("iwslt15", "b200"), ElementsAre(kPersistentLstm, kFusedLoop, kCublasGemm));
+  EXPECT_THAT(kernels_of("gnmt", "3060"), ElementsAre(kStepwiseLstm, kCublasGemm, kAttention));
   EXPECT_THAT(kernels_of("tutorial", "t4"), ElementsAre(kStepwiseLstm, kCublasGemm));
 }
 

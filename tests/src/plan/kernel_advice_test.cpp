@@ -25,7 +25,14 @@ std::string advice(const std::string& preset, const std::string& card, const Arg
 TEST(KernelAdvice, IsSilentIfNothingIsMissedOrCudnnIsAskedFor) {
   EXPECT_EQ(advice("tutorial", "h100"), "");
   EXPECT_EQ(advice("iwslt15", "h100"), "");
-  EXPECT_EQ(advice("tutorial", "4090"), "");
+  EXPECT_EQ(advice("gnmt", "h100"), "");
+  for (const char* card : {"3090", "4090", "a100", "5090", "b200"}) {
+    EXPECT_EQ(advice("iwslt15", card), "") << card;
+  }
+  for (const char* flag : {"--attention=bahdanau", "--num_decoder_layers=3", "--residual",
+                           "--unit_type=gru", "--recurrent_dropout=0.1"}) {
+    EXPECT_EQ(advice("iwslt15", "h100", {flag}), "") << flag;
+  }
   EXPECT_EQ(advice("iwslt15", "h100", {"--num_units=500"}), "") << "it is padded";
   EXPECT_EQ(advice("iwslt15", "h100", {"--num_units=576", "--lstm_kernels=cudnn"}), "");
 }
@@ -36,24 +43,21 @@ TEST(KernelAdvice, NamesTheNearestWidthThatThisCardFuses) {
             "would have them.");
   EXPECT_THAT(advice("tutorial", "h100", {"--num_units=1088"}),
               EndsWith("for the recurrent layers. With --num_units=1024 it would have them."));
-  EXPECT_THAT(advice("tutorial", "a100", {"--num_units=160"}), HasSubstr("--num_units=128 it"));
+  EXPECT_THAT(advice("gnmt", "a100"), HasSubstr("--num_units=832 it"));
 }
 
 TEST(KernelAdvice, NamesOnlyTheFlagsThatMatter) {
   const auto with = [](const Arguments& flags) {
     return advice("iwslt15", "h100", flags + Arguments{"--dropout=0.3", "--share_vocab"});
   };
-  EXPECT_THAT(with({"--attention=bahdanau"}), HasSubstr("With --attention=scaled_luong it"));
-  EXPECT_THAT(with({"--num_decoder_layers=3"}), HasSubstr("With --num_decoder_layers=2 it"));
-  EXPECT_THAT(with({"--unit_type=gru"}),
-              EndsWith("layers and the attention loop. With --unit_type=lstm it would have them."));
+  EXPECT_THAT(with({"--num_decoder_layers=5"}), HasSubstr("With --num_decoder_layers=2 it"));
   EXPECT_THAT(with({"--attention_heads=4"}), HasSubstr("With --attention_heads=1 it"));
-  EXPECT_THAT(with({"--recurrent_dropout=0.1"}), HasSubstr("With --recurrent_dropout=0 it"));
   EXPECT_THAT(with({"--num_units=500", "--pad_units=false"}),
               HasSubstr("With --pad_units=true it"));
-  EXPECT_THAT(with({"--precision=tf32"}), HasSubstr("With --precision=bf16 it"));
-  EXPECT_THAT(with({"--num_units=576", "--residual", "--encoder_type=uni"}),
-              HasSubstr("With --num_units=512 --residual=false it"));
+  EXPECT_THAT(with({"--precision=tf32"}),
+              EndsWith("and the attention loop. With --precision=bf16 it would have them."));
+  EXPECT_THAT(with({"--num_units=576", "--residual", "--attention_heads=4"}),
+              HasSubstr("With --num_units=512 --attention_heads=1 it"));
   EXPECT_THAT(advice("tutorial", "h100", {"--label_smoothing=0.1"}),
               EndsWith("for the softmax. With --label_smoothing=0 it would have them."));
 }
@@ -61,21 +65,21 @@ TEST(KernelAdvice, NamesOnlyTheFlagsThatMatter) {
 TEST(KernelAdvice, SettlesForTheLayersIfTheLoopIsFarAway) {
   EXPECT_THAT(advice("gnmt", "h100", {"--num_units=1100"}),
               EndsWith("With --num_units=1024 it would have those for the recurrent layers."));
-  EXPECT_THAT(advice("gnmt", "h100"),
+  EXPECT_THAT(advice("iwslt15", "h100", {"--num_units=1024"}),
               EndsWith("for the attention loop. No near setting has them on this card."));
 }
 
 TEST(KernelAdvice, BlamesTheCardOnlyIfAnotherWouldDo) {
-  for (const char* card : {"1080ti", "t4", "a100", "b200", "5090"}) {
+  for (const char* card : {"1080ti", "v100", "t4"}) {
     EXPECT_THAT(advice("iwslt15", card), EndsWith("on this card. A whole H100 has them.")) << card;
   }
-  EXPECT_EQ(advice("iwslt15", "h100", {"--gpu_limits=a100"}), advice("iwslt15", "a100"));
-  EXPECT_THAT(advice("iwslt15", "a100", {"--num_units=1088"}),
+  EXPECT_EQ(advice("iwslt15", "h100", {"--gpu_limits=t4"}), advice("iwslt15", "t4"));
+  EXPECT_THAT(advice("iwslt15", "t4", {"--num_units=1088"}),
               AllOf(HasSubstr("No near setting"), Not(HasSubstr("H100"))));
 }
 
 TEST(KernelAdvice, IsPartOfAPlanButNotOfARunOnTheCpu) {
-  const Arguments plan = {"plan", "--cluster=1xa100", "--num_units=160"};
+  const Arguments plan = {"plan", "--cluster=1xa100", "--num_units=1088"};
   EXPECT_THAT(run_baton(plan).out, HasSubstr("Kernels: this run misses"));
   EXPECT_THAT(run_baton(plan + Arguments{"--json"}).out, HasSubstr(R"("kernel_advice":"this run)"));
   const Outcome cpu = run_baton({"bench", "--device=cpu", "--num_units=12", "--batch_size=2",

@@ -111,8 +111,8 @@ TEST_F(LstmTrials, CudnnIsNotTriedIfEveryLayerIsFused) {
   EXPECT_THAT(kernels_, Each(kBaton));
 }
 
-TEST_F(LstmTrials, NothingIsTimedUnlessAutoIsAskedFor) {
-  EXPECT_EQ(settings::Request(settings::kTrain, {}).resolve().lstm_kernels, "baton");
+TEST_F(LstmTrials, OnlyAutoIsTimedAndItIsTheDefault) {
+  EXPECT_EQ(settings::Request(settings::kTrain, {}).resolve().lstm_kernels, "auto");
   for (const char* name : {"baton", "mixed", "cudnn"}) {
     EXPECT_FALSE(choose(0.005, 0.001, {"--lstm_kernels", name}));
     EXPECT_EQ(timed_, 0);

@@ -4,43 +4,17 @@
 
 #include <type_traits>
 
-#include "layers/backend/cuda/kernels/device_math.cuh"
+#include "layers/backend/cuda/kernels/tile.cuh"
 
 namespace baton::cuda::hopper {
 
-/// Four warps, which issue a wgmma together.
-inline constexpr int kWarpgroup = 128;
-
-/// The CTA's dynamic shared memory, aligned as swizzled tiles need.
-template <typename Layout>
-BATON_DEVICE Layout& shared_as() {
-  extern __shared__ __align__(1024) unsigned char tiled_shared_memory[];
-  return *reinterpret_cast<Layout*>(tiled_shared_memory);
-}
-
-BATON_DEVICE unsigned shared_address(const void* pointer) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
-}
+/// Every CTA here is two warpgroups.
+inline constexpr int kThreads = 2 * kWarpgroup;
 
 /// A proxy fence and a barrier, after which wgmma sees what the CTA has written to shared memory.
 BATON_DEVICE void sync_for_wgmma() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   __syncthreads();
-}
-
-/// Makes the compiler have a value ready at this point, and not move its uses in front of it.
-BATON_DEVICE void pin(float& value) {
-  asm volatile("" : "+f"(value)::"memory");
-}
-
-BATON_DEVICE void pin(unsigned& value) {
-  asm volatile("" : "+r"(value)::"memory");
-}
-
-template <int N>
-BATON_DEVICE void pin(float (&values)[N]) {
-#pragma unroll
-  for (float& value : values) pin(value);
 }
 
 /// Fences, commits the wgmma instructions that `issue` starts, and waits for their `sums`.
@@ -112,44 +86,5 @@ BATON_DEVICE void wgmma(float (&sums)[64], const unsigned (&a)[4], std::uint64_t
 #undef BATON_FIRST_16
 #undef BATON_16_SUMS
 #undef BATON_8_SUMS
-
-// Accesses that go to the L2 cache each time, where other CTAs see them.
-
-BATON_DEVICE void load_relaxed(unsigned& word, const unsigned* from) {
-  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");
-}
-
-BATON_DEVICE void load_relaxed(uint4& words, const unsigned* from) {
-  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
-               : "l"(from)
-               : "memory");
-}
-
-BATON_DEVICE void store_relaxed(unsigned* to, unsigned word) {
-  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(word) : "memory");
-}
-
-BATON_DEVICE void store_relaxed(unsigned* to, const uint4& words) {
-  asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(words.x),
-               "r"(words.y), "r"(words.z), "r"(words.w)
-               : "memory");
-}
-
-BATON_DEVICE void fence_device() {
-  asm volatile("fence.acq_rel.gpu;" ::: "memory");
-}
-
-/// Two neighbouring elements in a word. Any NaN becomes 0x7fff.
-template <typename T>
-BATON_DEVICE unsigned pack(float first, float second) {
-  unsigned word = 0;
-  if constexpr (std::is_same_v<T, __half>) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
-  }
-  return word;
-}
 
 }  // namespace baton::cuda::hopper

@@ -91,7 +91,7 @@ class TileStreamer {
       run_wgmma(logits, [&] {
         wgmma<T, false>(logits, own, rows);
 #pragma unroll
-        for (int k = kWgmmaK; k < kDepth; k += kWgmmaK) {
+        for (int k = kMmaK; k < kDepth; k += kMmaK) {
           wgmma<T, true>(logits, own + RowTile::to_col(k), rows + RowTile::to_col(k));
         }
       });
@@ -121,16 +121,16 @@ class TileStreamer {
   template <typename T>
   static BATON_DEVICE void add_weighted(float (&result)[64], const float (&factors)[64],
                                         std::uint64_t rows) {
-    Fragments<kRows> packed;
+    Fragment packed[kRows / kMmaK];
 #pragma unroll
     for (int i = 0; i < 64; i += 2) {
-      packed.steps[i / 8][i % 8 / 2] = pack<T>(factors[i], factors[i + 1]);
-      pin(packed.steps[i / 8][i % 8 / 2]);
+      packed[i / 8][i % 8 / 2] = pack<T>(factors[i], factors[i + 1]);
+      pin(packed[i / 8][i % 8 / 2]);
     }
     run_wgmma(result, [&] {
 #pragma unroll
-      for (int step = 0; step < kRows / kWgmmaK; ++step) {
-        wgmma<T>(result, packed.steps[step], rows + RowTile::to_row(step * kWgmmaK));
+      for (int step = 0; step < kRows / kMmaK; ++step) {
+        wgmma<T>(result, packed[step], rows + RowTile::to_row(step * kMmaK));
       }
     });
   }

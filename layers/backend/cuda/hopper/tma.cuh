@@ -6,7 +6,7 @@
 #include <cuda.h>
 
 #include "layers/backend/cuda/driver/driver_call.h"
-#include "layers/backend/cuda/hopper/tile.cuh"
+#include "layers/backend/cuda/hopper/instructions.cuh"
 
 namespace baton::cuda::hopper {
 

@@ -33,12 +33,16 @@ BATON_DEVICE void let_next_start() {
 #endif
 }
 
+BATON_DEVICE unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
 /// Starts a cp.async of 4, 8 or 16 bytes to shared memory. `finish_copies` waits for the thread's
 /// own.
 template <int kBytes = 16>
 BATON_DEVICE void copy_async(void* shared, const void* global) {
 #if __CUDA_ARCH__ >= 800
-  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  const unsigned to = shared_address(shared);
   if constexpr (kBytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(global) : "memory");
   } else {
@@ -76,6 +80,48 @@ BATON_DEVICE void finish_copies_but() {
 
 BATON_DEVICE void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Accesses that go to the L2 cache each time, where other CTAs see them. They need Volta.
+
+BATON_DEVICE void load_relaxed(unsigned& word, const unsigned* from) {
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");
+}
+
+BATON_DEVICE void load_relaxed(uint4& words, const unsigned* from) {
+  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "l"(from)
+               : "memory");
+}
+
+BATON_DEVICE void store_relaxed(unsigned* to, unsigned word) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(word) : "memory");
+}
+
+BATON_DEVICE void store_relaxed(unsigned* to, const uint4& words) {
+  asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(words.x),
+               "r"(words.y), "r"(words.z), "r"(words.w)
+               : "memory");
+}
+
+BATON_DEVICE void fence_device() {
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
+/// Makes the compiler have a value ready at this point, and not move its uses in front of it.
+BATON_DEVICE void pin(float& value) {
+  asm volatile("" : "+f"(value)::"memory");
+}
+
+BATON_DEVICE void pin(unsigned& value) {
+  asm volatile("" : "+r"(value)::"memory");
+}
+
+template <int N>
+BATON_DEVICE void pin(float (&values)[N]) {
+#pragma unroll
+  for (float& value : values) pin(value);
 }
 
 template <typename T>

@@ -15,7 +15,7 @@ namespace baton::cuda {
 struct Queue : gpu::Limits {
   cudaStream_t stream = nullptr;
   void* scratch = nullptr;  ///< kScratchBytes for this stream alone, zero at first.
-  void* mailbox = nullptr;  ///< For the persistent kernels in hopper/, and for this stream alone.
+  void* mailbox = nullptr;  ///< For the persistent kernels, and for this stream alone.
 };
 
 inline constexpr std::size_t kScratchBytes = 540 << 10;
@@ -75,12 +75,6 @@ void launch_narrow(const Queue& queue, const op::LstmWeightGradient& op, const T
 /// The rest of a step, once the result of its GEMM is in `cell.gates` or in `product`.
 void launch_cell(const Queue& queue, const op::LstmStep& op);
 void launch_cell(const Queue& queue, const op::LstmStepBackward& op);
-
-/// All positions of a narrow layer in one kernel: a `stepwise::Recurrence`.
-void launch_resident(const Queue& queue, const op::LstmForward& op, const Tensor& gates,
-                     const Tensor& cells);
-void launch_resident(const Queue& queue, const op::LstmBackward& op, const Tensor& gates,
-                     const Tensor& cells);
 
 /// The input features that stand in for lengths and biases under cuDNN (see cudnn_lstm.cpp).
 enum Feature : std::uint8_t { kPaddingFeature, kBiasFeature, kForgetFeature, kFeatureCount };

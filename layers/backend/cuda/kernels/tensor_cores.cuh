@@ -41,7 +41,7 @@ BATON_DEVICE void ldmatrix([[maybe_unused]] unsigned (&to)[4], [[maybe_unused]] 
 #define BATON_LDMATRIX(manner)                                                              \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" manner ".shared.b16 {%0, %1, %2, %3}, [%4];" \
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                         \
-               : "r"(static_cast<unsigned>(__cvta_generic_to_shared(row)))                  \
+               : "r"(shared_address(row))                                                   \
                : "memory")
   if constexpr (kTranspose) {
     BATON_LDMATRIX(".trans");

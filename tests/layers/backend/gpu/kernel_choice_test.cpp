@@ -39,7 +39,8 @@ class KernelChoice : public ::testing::Test {
             .weights = take(4 * units, 2 * units),
             .bias = take(1, 4 * units),
             .hidden = take((time + 1) * batch, units),
-            .training = time > 1};
+            .training = time > 1,
+            .reserve = arena_.take_bytes(1)};
   }
 
   /// Both passes must agree.
@@ -55,8 +56,12 @@ class KernelChoice : public ::testing::Test {
   }
 
   bool fuses_loop(const Limits& card, std::int64_t units, std::int64_t batch,
-                  std::int64_t length = 24) {
-    const fused::Loop loop{.memory = memory(units, batch, length), .outputs = take(batch, units)};
+                  std::int64_t length = 24, int layers = 2) {
+    const fused::Loop loop{
+        .memory = memory(units, batch, length),
+        .layers = std::vector(layers, fused::Layer{.hidden = take(21 * batch, units)}),
+        .state_weights = take(units, units),
+        .contexts = take(20 * batch, units)};
     const bool forward = choose(card, lstm_, {loop}) == kFusedLoop;
     EXPECT_EQ(choose(card, lstm_, {fused::LoopBackward{loop}}) == kFusedLoop, forward);
     return forward;
@@ -93,15 +98,18 @@ TEST_F(KernelChoice, AnH100TakesEachKernelUpToItsDocumentedSize) {
   EXPECT_EQ(for_layer(h100_, 124, 128), kStepwiseLstm);
   EXPECT_EQ(for_layer(h100_, 192, 128), kPersistentLstm);
   EXPECT_EQ(for_layer(h100_, 500, 128), kStepwiseLstm);
-  EXPECT_EQ(for_layer(h100_, 512, 512), kPersistentLstm);
-  EXPECT_EQ(for_layer(h100_, 512, 513), kStepwiseLstm);
-  EXPECT_EQ(for_layer(h100_, 1024, 256), kPersistentLstm);
-  EXPECT_EQ(for_layer(h100_, 1024, 257), kStepwiseLstm);
+  EXPECT_EQ(for_layer(h100_, 512, 256), kPersistentLstm);
+  EXPECT_EQ(for_layer(h100_, 512, 257), kStepwiseLstm);
+  EXPECT_EQ(for_layer(h100_, 1024, 128), kPersistentLstm);
+  EXPECT_EQ(for_layer(h100_, 1024, 129), kStepwiseLstm);
   EXPECT_EQ(for_layer(h100_, 1088, 32), kStepwiseLstm);
 
-  EXPECT_TRUE(fuses_loop(h100_, 512, 384, 256));
-  EXPECT_FALSE(fuses_loop(h100_, 512, 385));
-  EXPECT_FALSE(fuses_loop(h100_, 512, 128, 257));
+  EXPECT_TRUE(fuses_loop(h100_, 512, 256, 512));
+  EXPECT_FALSE(fuses_loop(h100_, 512, 257));
+  EXPECT_FALSE(fuses_loop(h100_, 512, 128, 513));
+  EXPECT_TRUE(fuses_loop(h100_, 512, 128, 24, 3));
+  EXPECT_FALSE(fuses_loop(h100_, 512, 128, 24, 4));
+  EXPECT_TRUE(fuses_loop(h100_, 1024, 128, 24, 1));
   EXPECT_FALSE(fuses_loop(h100_, 576, 128));
 
   EXPECT_TRUE(fuses_softmax(h100_, 128));
@@ -162,24 +170,25 @@ TEST_F(KernelChoice, MixedLeavesDecodingSlicesAndSinglePositionsAlone) {
 
 TEST_F(KernelChoice, AKernelDeclinesIfSharedMemoryIsShort) {
   Limits card = h100_;
-  card.shared_bytes -= 1;
-  EXPECT_FALSE(fuses_loop(card, 512, 128));
-  EXPECT_TRUE(fuses_softmax(card, 128));
   card.shared_bytes = limits_of(89, 128).shared_bytes;
+  EXPECT_TRUE(fuses_loop(card, 512, 128)) << "with its recurrent weights streamed";
+  EXPECT_FALSE(fuses_loop(card, 512, 128, 24, 3));
   EXPECT_FALSE(fuses_softmax(card, 128));
-  EXPECT_EQ(for_layer(card, 512, 128), kPersistentLstm);
-  EXPECT_EQ(for_layer(card, 1024, 128), kStepwiseLstm);
+  EXPECT_EQ(for_layer(card, 1024, 128), kPersistentLstm);
   EXPECT_EQ(for_beams(card, 2048, 64), kAttention);
   card.shared_bytes = limits_of(75, 40).shared_bytes;
   EXPECT_EQ(for_input_gradient(card, 128, 256), kCublasGemm);
+  card.shared_bytes = limits_of(61, 28).shared_bytes;
+  EXPECT_EQ(for_layer(card, 512, 128), kStepwiseLstm);
+  EXPECT_FALSE(fuses_loop(card, 512, 128));
 }
 
 TEST_F(KernelChoice, CooperativeKernelsKeepOffNcclsMultiprocessors) {
   const Limits card = restricted(h100_, {.nccl_multiprocessors = 16});
-  EXPECT_TRUE(fuses_loop(card, 512, 288));
-  EXPECT_FALSE(fuses_loop(card, 512, 289));
-  EXPECT_EQ(for_layer(card, 1024, 128), kPersistentLstm);
-  EXPECT_EQ(for_layer(card, 1024, 129), kStepwiseLstm);
+  EXPECT_TRUE(fuses_loop(card, 512, 192));
+  EXPECT_FALSE(fuses_loop(card, 512, 193));
+  EXPECT_EQ(for_layer(card, 1024, 64), kPersistentLstm);
+  EXPECT_EQ(for_layer(card, 1024, 65), kStepwiseLstm);
   for (const int left : {31, 0, -8}) {
     const Limits small = restricted(limits_of(90, 48), {.nccl_multiprocessors = 48 - left});
     EXPECT_FALSE(fuses_loop(small, 64, 1));
@@ -195,7 +204,8 @@ TEST_F(KernelChoice, AnotherCardsLimitsOnlyTakeAway) {
   for (const int capability : {61, 70, 75, 80, 86, 89, 100, 120}) {
     const Limits card = restricted(h100_, imitating(capability, 140));
     EXPECT_EQ(for_layer(card, 128, 128), capability >= 80 ? kResidentLstm : kStepwiseLstm);
-    EXPECT_EQ(for_layer(card, 512, 128), kStepwiseLstm) << capability;
+    EXPECT_EQ(for_layer(card, 512, 128), capability >= 80 ? kPersistentLstm : kStepwiseLstm);
+    EXPECT_FALSE(fuses_softmax(card, 128)) << capability;
     EXPECT_EQ(card.multiprocessors, 132);
   }
   EXPECT_EQ(for_layer(restricted(limits_of(75, 40), imitating(90, 132)), 128, 128), kStepwiseLstm);
@@ -263,7 +273,7 @@ TEST(CardLimits, cuda_ModelsRunOnEachCardsKernelsAndMatchTheReference) {
     EXPECT_EQ(has(kResidentLstm), ampere);
     EXPECT_EQ(has(kNarrowWeightGradient), ampere);
     EXPECT_EQ(has(kStepwiseLstm), !ampere);
-    EXPECT_EQ(has(kFusedLoop), hopper);
+    EXPECT_EQ(has(kFusedLoop), ampere);
     EXPECT_EQ(has(kFusedSoftmax), hopper);
   }
 }

@@ -1,0 +1,11 @@
+#include "layers/backend/cuda/hopper/mma.cuh"
+#include "layers/backend/cuda/recurrent/launch.cuh"
+#include "layers/backend/cuda/recurrent/layer_norm_lstm.cuh"
+
+namespace baton::cuda::recurrent {
+
+void launch_layer_norm_lstm_wgmma(const Queue& queue, DType type, const Arguments& arguments) {
+  launch_persistent<LayerNormLstm, Wgmma>(queue, type, arguments);
+}
+
+}  // namespace baton::cuda::recurrent
