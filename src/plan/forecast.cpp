@@ -50,6 +50,15 @@ int ranks_on_offer(const Settings& settings, int devices) {
   return std::clamp(wanted, 1, devices);
 }
 
+/// No trial can check a described link, and short steps over real ones are predicted too quick.
+void add_margins(std::vector<parallel::Candidate>& candidates) {
+  constexpr double kDescribedLinkMargin = 0.1;
+  for (parallel::Candidate& one : candidates) {
+    if (one.plan.ranks() == 1) continue;
+    one.prediction.margin_seconds += kDescribedLinkMargin * one.prediction.step_seconds;
+  }
+}
+
 }  // namespace
 
 Planning forecast(const Task& task) {
@@ -95,6 +104,7 @@ Planning forecast(const Task& task) {
     require_same_subject(profile, settings.profile, workload);
   }
   study.search(profile, cluster.topology);
+  if (planning.link_times == Source::kCluster) add_margins(study.candidates());
   study.conclude(planning);
 
   planning.device_noun = device_noun(settings, device->info());

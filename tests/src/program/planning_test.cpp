@@ -31,6 +31,13 @@ TEST(Forecasts, MatchTheField) {
   EXPECT_EQ(forecast("gnmt", "8xa100-nvlink", {"--batch_size=1024"})["chosen"]["ranks"], 8);
 }
 
+TEST(Forecasts, KeepToOneCardIfMoreGainLessThanTheyMayBeWrong) {
+  const Json planning = forecast("iwslt15", "8xh100", {"--time_slices=1", "--softmax_shards=1"});
+  EXPECT_GT(planning["candidates"][0]["predicted_speed_up"], 1.02);
+  EXPECT_EQ(planning["chosen"]["ranks"], 1);
+  EXPECT_THAT(planning["reason"], HasSubstr("would gain too little"));
+}
+
 TEST(Forecasts, AreRankedAndLabelled) {
   const Json planning = forecast("iwslt15", "8x8xh100-ib", {"--batch_size=4096"});
   EXPECT_EQ(planning["block_times"], "model of the card");
