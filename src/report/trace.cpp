@@ -81,10 +81,10 @@ void write_timeline(const std::filesystem::path& folder, const parallel::Usage& 
     text += fmt::format(R"({}{{"role":"{}","spans":[)", rank > 0 ? ",\n" : "\n",
                         usage.ranks[rank].role);
     for (const Span& span : shown[rank]) {
-      text +=
-          fmt::format(R"({}[{:.4f},{:.4f},"{}","{:.60}"])", &span == shown[rank].data() ? "" : ",",
-                      (span.begin - origin) * 1e3, (span.end - origin) * 1e3,
-                      names_of(span.use).key, span.name.empty() ? span.detail : span.name);
+      text += fmt::format(R"({}[{:.4f},{:.4f},"{}","{:.{}}"])",
+                          &span == shown[rank].data() ? "" : ",", (span.begin - origin) * 1e3,
+                          (span.end - origin) * 1e3, names_of(span.use).key,
+                          span.name.empty() ? span.detail : span.name, kTimelineNameBytes);
     }
     text += "]}";
   }

@@ -9,6 +9,8 @@
 namespace baton::report {
 
 inline constexpr const char* kTimelineFile = "timeline.json";
+/// Its spans' names are cut to this length.
+inline constexpr std::size_t kTimelineNameBytes = 60;
 
 /// A few updates in a row, for `baton report`.
 void write_timeline(const std::filesystem::path& folder, const parallel::Usage& usage);

@@ -193,25 +193,32 @@ std::string draw(const LineChart& chart) {
 std::string draw(const std::string& title, const std::vector<Lane>& lanes,
                  const std::string& unit) {
   constexpr double kBarHeight = 28;
+  const auto name_width = [](const Lane& lane) { return 1.2 * kLetterWidth * lane.name.size(); };
   double most = 0;
   double left = 0;
   double right = 24;
   for (const Lane& lane : lanes) {
-    left = std::max({left, 1.2 * kLetterWidth * lane.name.size(), kLetterWidth * lane.note.size()});
+    left = std::max({left, name_width(lane), kLetterWidth * lane.note.size()});
     right = std::max(right, kLetterWidth * lane.figure.size() + 12);
     for (const Bar& bar : lane.bars) most = on_an_axis(bar.end) ? std::max(most, bar.end) : most;
   }
-  const Axis x =
-      Axis::linear(most, 8, false)
-          .between(std::min(left + 16, kFullWidth / 3), kFullWidth - std::min(right, 300.0));
+  // Notes that would take over a third of the width stand above their lanes.
+  const bool beside = left + 16 <= kFullWidth / 3;
+  const Axis x = Axis::linear(most, 8, false)
+                     .between(16 + (beside ? left : 0), kFullWidth - std::min(right, 300.0));
 
   std::string bars;
   double bottom = -8;
   for (const Lane& lane : lanes) {
-    const double top = bottom + (lane.joined ? 3 : 14);
+    const double top = bottom + (lane.joined ? 3 : beside ? 14 : 28);
     bottom = top + kBarHeight;
-    bars += text_at(0, top + (lane.note.empty() ? 18 : 11), "start", lane.name, "name") +
-            text_at(0, top + 26, "start", lane.note);
+    if (beside) {
+      bars += text_at(0, top + (lane.note.empty() ? 18 : 11), "start", lane.name, "name") +
+              text_at(0, top + 26, "start", lane.note);
+    } else {
+      bars += text_at(x(0), top - 6, "start", lane.name, "name") +
+              text_at(x(0) + name_width(lane) + 12, top - 6, "start", lane.note);
+    }
     double end = 0;
     for (const Bar& bar : lane.bars) {
       bars += draw_bar(bar, x, top, kBarHeight);

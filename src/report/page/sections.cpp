@@ -9,6 +9,7 @@
 #include "src/base/console.h"
 #include "src/report/page/charts.h"
 #include "src/report/page/html.h"
+#include "src/report/trace.h"
 #include "src/report/uses.h"
 #include "src/settings/options.h"
 
@@ -123,6 +124,21 @@ Lane share_lane(std::string name, const parallel::TimeSpent& spent) {
   return lane;
 }
 
+/// A span of compute names its passes, with commas between them.
+std::string_view colour_of_passes(std::string_view names) {
+  const auto colour = [](std::string_view name) -> std::string_view {
+    if (name.starts_with("forward")) return "forward";
+    return name.starts_with("backward") || name.starts_with("weights") ? "backward" : "update";
+  };
+  const std::string_view first = colour(names);
+  for (std::size_t comma = 0; (comma = names.find(", ", comma + 1)) != std::string_view::npos;) {
+    if (names.size() >= kTimelineNameBytes || colour(names.substr(comma + 2)) != first) {
+      return "compute";
+    }
+  }
+  return first;
+}
+
 Bar span_bar(const parallel::Span& span) {
   const Key key = key_of(span.use);
   Bar bar{span.begin, span.end, key.colour, "",
@@ -130,10 +146,7 @@ Bar span_bar(const parallel::Span& span) {
                       short_number(span.end - span.begin))};
   if (span.use != Use::kCompute) return bar;
   bar.label = span.name;
-  if (span.name.find(',') == std::string::npos) {
-    const bool backward = span.name.starts_with("backward") || span.name.starts_with("weights");
-    bar.colour = backward ? "backward" : span.name.starts_with("forward") ? "forward" : "update";
-  }
+  bar.colour = colour_of_passes(span.name);
   return bar;
 }
 

@@ -131,6 +131,23 @@ TEST_F(Reporting, ThePageShowsSacrebleuWhereARunHasIt) {
   EXPECT_THAT(html, HasSubstr("</b>test sacreBLEU"));
 }
 
+TEST_F(Reporting, AWavefrontsBarsShowTheirDirectionAndLeaveItsRolesReadable) {
+  succeed(train());
+  const auto page_of = [&](const std::string& role) {
+    const json spans = {{0, 1, "compute", "forward 0 decoder/layer1 1/2, forward 0 softmax 1/2"},
+                        {1, 2, "compute", "forward 0 softmax 2/2, backward 0 softmax 2/2"},
+                        {2, 3, "compute", "backward 0 encoder/forward1, weights 0 softmax"}};
+    const json rank = {{"role", role}, {"spans", spans}};
+    const json timeline = {{"first_step", 1}, {"last_step", 1}, {"ranks", json::array({rank})}};
+    task_.files().write("model/timeline.json", timeline.dump());
+    const std::string html = page();
+    return html.substr(html.find("aria-label='Timeline'"));
+  };
+  EXPECT_THAT(page_of("softmax"),
+              ContainsRegex("class='forward' x='[0-9.]+' y='6'.*class='compute' x.*'backward' x"));
+  EXPECT_THAT(page_of(std::string(80, 'b')), HasSubstr("class='forward' x='16.00' y='20'"));
+}
+
 TEST_F(Reporting, AFailedWriteKeepsTheEarlierPage) {
   succeed(train());
   const std::string html = page();
