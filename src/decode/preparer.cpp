@@ -105,6 +105,7 @@ std::vector<Sentence> Preparer::divide(std::string_view line, std::string_view p
                       !options.alignments && prefix.empty();
   const document::Signs signs =
       splits || options.protect_spans ? document::scan(line) : document::Signs{};
+  const bool several = splits && (signs.sentences || splitter_.may_lack_a_stop(line));
   std::vector<Span> spans;
   if (signs.spans && options.protect_spans) spans = spans_of(line, prefix);
   const bool keeps_layout = options.protect_spans && model_.ordinary_text && prefix.empty();
@@ -114,8 +115,7 @@ std::vector<Sentence> Preparer::divide(std::string_view line, std::string_view p
       spans.insert(spans.begin(), std::move(*marker));
   }
   const bool has_blocks = std::ranges::count(spans, Span::Kind::kBlock, &Span::kind) > 0;
-  if (spans.empty() && !(splits && signs.sentences) &&
-      (!keeps_layout || data::has_letter_or_digit(line))) {
+  if (spans.empty() && !several && (!keeps_layout || data::has_letter_or_digit(line))) {
     std::vector<Sentence> whole(1);
     whole[0].typed = line;
     whole[0].prefix = prefix;
@@ -125,9 +125,8 @@ std::vector<Sentence> Preparer::divide(std::string_view line, std::string_view p
   std::vector<Sentence> sentences;
   auto span = spans.begin();
   std::size_t begin = 0;
-  for (const std::size_t end : splits && (signs.sentences || has_blocks)
-                                   ? splitter_.ends(line, spans)
-                                   : std::vector{line.size()}) {
+  for (const std::size_t end :
+       several || (splits && has_blocks) ? splitter_.ends(line, spans) : std::vector{line.size()}) {
     const std::string_view text = document::trimmed(line.substr(begin, end - begin));
     begin = end;
     if (text.empty()) continue;

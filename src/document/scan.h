@@ -6,7 +6,7 @@ namespace baton::document {
 
 /// What a line may hold. A false is certain, and spares the line ICU's rules and patterns.
 struct Signs {
-  bool sentences = false;  ///< More than one.
+  bool sentences = false;  ///< More than one, with punctuation between them.
   bool spans = false;
 };
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "data/text/text.h"
+#include "data/text/vietnamese.h"
 #include "src/document/characters.h"
 #include "src/document/icu.h"
 
@@ -23,6 +24,11 @@ constexpr std::string_view kAbbreviations =
 /// Entries of ICU's English list that end sentences far more often than they abbreviate.
 constexpr std::string_view kOrdinaryWords = "Act. All. As. By. Do. Go. Is. OK. On. Or. To. Up. pp.";
 
+/// Vietnamese words that often start a sentence, and seldom a name.
+constexpr std::string_view kOpeners =
+    " Bây Bạn Bởi Chúng Các Còn Có Giờ Hãy Họ Khi Mọi Mỗi Một Nó Nên Như Nhưng Những Nếu Rồi Sau "
+    "Trong Tuy Tôi Tại Tất Và Vì Ví Vậy Với Đây Đó Để Điều Ở ";
+
 /// The line as the rules should see it: a word for each address or slot, and no markup.
 std::string masked(std::string_view line, std::span<const Span> spans) {
   std::string text(line);
@@ -37,6 +43,10 @@ std::string masked(std::string_view line, std::span<const Span> spans) {
 
 bool is_capital(char32_t c) {
   return u_isupper(static_cast<UChar32>(c)) != 0;
+}
+
+bool is_small(char32_t c) {
+  return u_islower(static_cast<UChar32>(c)) != 0;
 }
 
 bool is_digit(char32_t c) {
@@ -70,9 +80,8 @@ void mask_small_start(std::string& text, std::size_t stop, int shortest_word) {
   const char32_t first = character_at(text, next);
   const char32_t last = character_before(text, stop);
   const bool long_enough = Word(text, stop).length >= shortest_word;
-  if (is_digit(first)
-          ? long_enough && !is_digit(last)
-          : u_islower(static_cast<UChar32>(first)) != 0 && (long_enough || last == U' ')) {
+  if (is_digit(first) ? long_enough && !is_digit(last)
+                      : is_small(first) && (long_enough || last == U' ')) {
     overwrite(text, next, 'A');  // "X." is on ICU's lists.
   }
 }
@@ -118,9 +127,29 @@ void mask_stops(std::string& text, int shortest_word) {
   }
 }
 
+/// Subtitles and chat leave stops out, and only a capital shows the next sentence. This finds the
+/// first space from `at` on that comes before an opener between two words in small letters.
+std::size_t find_missing_stop(std::string_view text, std::size_t at) {
+  for (at = text.find(' ', at); at != std::string_view::npos;) {
+    const std::size_t next = text.find(' ', at + 1);
+    if (next == std::string_view::npos) break;
+    if (is_capital(character_at(text, at + 1)) && is_small(character_at(text, next + 1))) {
+      const Word before(text, at);
+      std::string opener(text.substr(at, next + 1 - at));
+      data::normalize_nfc(opener);
+      if (is_small(character_at(text, before.begin)) && before.capitals == 0 &&
+          kOpeners.find(opener) != std::string_view::npos) {
+        return at;
+      }
+    }
+    at = next;
+  }
+  return std::string_view::npos;
+}
+
 /// The rules end a sentence at every "?" and "!", but `"Why?" she asked.` goes on.
 bool goes_on(std::string_view text, std::size_t end) {
-  if (u_islower(static_cast<UChar32>(character_at(text, end))) == 0) return false;
+  if (!is_small(character_at(text, end))) return false;
   const std::string_view before = trimmed(text.substr(0, end));
   const auto last = static_cast<UChar32>(character_before(before, before.size()));
   return text[end - 1] != '\n' && u_getIntPropertyValue(last, UCHAR_SENTENCE_BREAK) == U_SB_CLOSE;
@@ -154,16 +183,26 @@ struct SentenceSplitter::Rules {
   }
 };
 
-SentenceSplitter::SentenceSplitter(std::string language) : language_(std::move(language)) {}
+SentenceSplitter::SentenceSplitter(std::string language)
+    : language_(std::move(language)), vietnamese_(data::is_vietnamese(language_)) {}
 
 SentenceSplitter::~SentenceSplitter() = default;
+
+bool SentenceSplitter::may_lack_a_stop(std::string_view line) const {
+  return vietnamese_ && find_missing_stop(line, 0) != std::string_view::npos;
+}
 
 std::vector<std::size_t> SentenceSplitter::ends(std::string_view line,
                                                 std::span<const Span> spans) {
   if (!rules_) rules_ = std::make_unique<Rules>(language_);
   std::string plain = masked(line, spans);
+  if (vietnamese_) {
+    for (std::size_t at = 0; (at = find_missing_stop(plain, at)) != std::string::npos;) {
+      plain[at] = '\n';
+    }
+  }
   // Vietnamese words are short, and its abbreviations are in capitals.
-  mask_stops(plain, language_ == "vi" ? 2 : 5);
+  mask_stops(plain, vietnamese_ ? 2 : 5);
   const icu::LocalUTextPointer text = open_text(plain);
   UErrorCode status = U_ZERO_ERROR;
   icu::BreakIterator& iterator = *rules_->iterator;

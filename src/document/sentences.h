@@ -21,6 +21,9 @@ class SentenceSplitter {
   SentenceSplitter(const SentenceSplitter&) = delete;
   SentenceSplitter& operator=(const SentenceSplitter&) = delete;
 
+  /// Whether a sentence may end in `line` with no punctuation, which `scan` does not look for.
+  bool may_lack_a_stop(std::string_view line) const;
+
   /// Where each sentence ends, with the white space and markup after it. No end is inside a span,
   /// and the last is the end of the line.
   std::vector<std::size_t> ends(std::string_view line, std::span<const Span> spans);
@@ -29,6 +32,7 @@ class SentenceSplitter {
   struct Rules;
 
   std::string language_;
+  bool vietnamese_;
   std::unique_ptr<Rules> rules_;
 };
 

@@ -143,6 +143,10 @@ TEST(Sentences, EndAtStopsButNotAtAbbreviationsOrInSpans) {
   expect_sentences("en", {"It came from NASA.", "They had TV.", "Then it ended."});
   expect_sentences("vi", {"GS. Châu sống ở TP. Hồ Chí Minh.", "Ông ấy khỏe!", "Đúng vậy."});
   expect_sentences("vi", {"tôi ở tp. huế, v.v. và ra.", "đi đâu ?", "tôi khoẻ .", "vâng"});
+  expect_sentences("vi", {"Bà đứng ở kia", "Tôi biết", "Và bà đi.", "Rồi thôi"});
+  expect_sentences("vi", {"Ông đọc Nhà Tôi xưa, cuốn Những Ngày Xanh và truyện Kiều đã lâu."});
+  expect_sentences("vi", {"ba\u0300 ve\u0302\u0300", "Va\u0300 to\u0302i đi"});
+  expect_sentences("en", {"They sang Tôi yêu em twice."});
   expect_sentences("en", {"pens, ink etc. cost approx. two pounds... or less today.", "so buy"});
   expect_sentences("en",
                    {"Arthur C. Clarke went to TED.", "We need vitamin D.", "So do I.", "Go."});

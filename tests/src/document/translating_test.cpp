@@ -86,6 +86,8 @@ TEST(Documents, AParagraphIsTranslatedSentenceBySentence) {
   const std::string paragraph = "Tôi khỏe.  Bạn đi đâu? Tôi khỏe.\n";
   EXPECT_THAT(translate(model, paragraph + "\nBạn đi đâu?\n"),
               ElementsAre("I am well. Where to? I am well.", "", "Where to?"));
+  EXPECT_THAT(translate(model, "Tôi khỏe Bạn đi đâu?\n"),
+              ElementsAre(translate(model, "Tôi khỏe\n").at(0) + " Where to?"));
   const Json json = Json::parse(translate(model, paragraph, {"--output_format=json"}).at(0));
   EXPECT_EQ(json["source_tokens"].size(), 10);
   EXPECT_EQ(json["translations"][0]["tokens"].size(), 11);
