@@ -7,7 +7,6 @@
 #include <string_view>
 #include <utility>
 
-#include "data/base/eight_bytes.h"
 #include "data/text/text.h"
 #include "data/text/utf8.h"
 
@@ -47,20 +46,16 @@ void move_tones(std::string& text, Vowel to) {
   if (changed) text = from_code_points(letters);
 }
 
-/// Sets the top bit of each of `bytes` that equals `byte`, and perhaps of the one after it.
-std::uint64_t mark_equal(std::uint64_t bytes, std::uint8_t byte) {
-  bytes ^= byte * kEachByte;
-  return (bytes - kEachByte) & ~bytes & kTopBits;
-}
-
-/// Looks for the first bytes of the four letters, at seven places at once: every line passes here.
+/// Looks for the first bytes of the four letters. Every line passes here, so it has no branch.
 bool may_have_eth(std::string_view text) {
-  std::uint64_t found = 0;
-  for (std::size_t at = 0; at < text.size(); at += 7) {
-    const std::uint64_t first = first_eight(text.substr(at));
-    const std::uint64_t second = first >> 8;
-    found |= (mark_equal(first, 0xC3) & mark_equal(second | 0x20 * kEachByte, 0xB0)) |
-             (mark_equal(first, 0xC6) & mark_equal(second, 0x89)) | mark_equal(first, 0xC9);
+  std::uint8_t found = 0;
+  for (std::size_t at = 1; at < text.size(); ++at) {
+    const auto first = static_cast<std::uint8_t>(text[at - 1]);
+    const auto second = static_cast<std::uint8_t>(text[at]);
+    const auto lower = static_cast<std::uint8_t>(second | 0x20);
+    const auto is = [](std::uint8_t byte, int value) -> std::uint8_t { return byte == value; };
+    found |= (is(first, 0xC3) & is(lower, 0xB0)) | (is(first, 0xC6) & is(second, 0x89)) |
+             is(first, 0xC9);
   }
   return found != 0;
 }
