@@ -6,7 +6,8 @@ target_link_libraries(baton_layers
   PUBLIC baton_options
   PRIVATE baton::dnnl fmt::fmt OpenMP::OpenMP_CXX)
 if(BATON_HAS_CUDA)
-  target_link_libraries(baton_layers PRIVATE CUDA::cudart_static CUDA::cublas baton::cudnn)
+  target_link_libraries(baton_layers PRIVATE CUDA::cudart_static CUDA::cublas CUDA::cublasLt
+    baton::cudnn)
 
   # These kernels use instructions that only compute capability 9.0 has, and run nowhere else.
   baton_sources(hopper_kernels backend/cuda/hopper/*.cu)

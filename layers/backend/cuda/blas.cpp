@@ -1,8 +1,14 @@
 #include "layers/backend/cuda/blas.h"
 
+#include <cublasLt.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <span>
 #include <stdexcept>
 
 namespace baton::cuda {
@@ -29,6 +35,98 @@ cublasOperation_t operation(bool transposed) {
   return transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
+cublasComputeType_t arithmetic_of(const Queue& queue, const op::Gemm& gemm) {
+  return queue.tf32 && gemm.a.type == DType::kF32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                  : CUBLAS_COMPUTE_32F;
+}
+
+/// A GEMM as cuBLASLt takes it, which lets the caller choose the kernel.
+class Matmul {
+ public:
+  Matmul(cublasHandle_t handle, const Queue& queue, const op::Gemm& gemm)
+      : handle_(reinterpret_cast<cublasLtHandle_t>(handle)), gemm_(gemm) {
+    check(cublasLtMatmulDescInit(&product_, arithmetic_of(queue, gemm), CUDA_R_32F),
+          "cublasLtMatmulDescInit");
+    set(CUBLASLT_MATMUL_DESC_TRANSA, operation(gemm.transpose_b));
+    set(CUBLASLT_MATMUL_DESC_TRANSB, operation(gemm.transpose_a));
+    set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, std::max(queue.cooperative_multiprocessors(), 1));
+  }
+
+  /// The best of cuBLAS's suggestions that can run without thread block clusters.
+  std::optional<cublasLtMatmulAlgo_t> kernel_without_clusters() {
+    cublasLtMatmulPreferenceOpaque_t wishes;
+    check(cublasLtMatmulPreferenceInit(&wishes), "cublasLtMatmulPreferenceInit");
+    const auto wish = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
+      check(cublasLtMatmulPreferenceSetAttribute(&wishes, name, &value, sizeof value),
+            "cublasLtMatmulPreferenceSetAttribute");
+    };
+    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, Blas::kWorkspaceBytes);
+    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(gemm_.b));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(gemm_.a));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(gemm_.c));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(gemm_.c));
+
+    std::array<cublasLtMatmulHeuristicResult_t, 8> suggestions{};
+    int count = 0;
+    if (cublasLtMatmulAlgoGetHeuristic(handle_, &product_, &b_, &a_, &c_, &c_, &wishes,
+                                       suggestions.size(), suggestions.data(),
+                                       &count) != CUBLAS_STATUS_SUCCESS) {
+      return std::nullopt;
+    }
+    for (cublasLtMatmulHeuristicResult_t& suggestion : std::span(suggestions).first(count)) {
+      if (set_cluster(suggestion.algo, CUBLASLT_CLUSTER_SHAPE_1x1x1)) return suggestion.algo;
+    }
+    return std::nullopt;
+  }
+
+  void run(const cublasLtMatmulAlgo_t& kernel, cudaStream_t stream, void* workspace) {
+    const float one = 1;
+    const float keep = gemm_.accumulate ? 1 : 0;
+    check(cublasLtMatmul(handle_, &product_, &one, gemm_.b.data, &b_, gemm_.a.data, &a_, &keep,
+                         gemm_.c.data, &c_, gemm_.c.data, &c_, &kernel, workspace,
+                         Blas::kWorkspaceBytes, stream),
+          "cublasLtMatmul");
+  }
+
+ private:
+  static cublasLtMatrixLayoutOpaque_t layout_of(const Tensor& tensor) {
+    cublasLtMatrixLayoutOpaque_t layout;
+    check(cublasLtMatrixLayoutInit(&layout, type_of(tensor), tensor.cols, tensor.rows,
+                                   stride_of(tensor)),
+          "cublasLtMatrixLayoutInit");
+    return layout;
+  }
+
+  static std::uint32_t alignment_of(const Tensor& tensor) {
+    constexpr std::uintptr_t kMost = 256;
+    return 1U << std::countr_zero(reinterpret_cast<std::uintptr_t>(tensor.data) | kMost);
+  }
+
+  void set(cublasLtMatmulDescAttributes_t name, std::int32_t value) {
+    check(cublasLtMatmulDescSetAttribute(&product_, name, &value, sizeof value),
+          "cublasLtMatmulDescSetAttribute");
+  }
+
+  /// Returns whether the kernel can run that way.
+  bool set_cluster(cublasLtMatmulAlgo_t& kernel, std::uint16_t shape) {
+    check(cublasLtMatmulAlgoConfigSetAttribute(&kernel, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID,
+                                               &shape, sizeof shape),
+          "cublasLtMatmulAlgoConfigSetAttribute");
+    cublasLtMatmulHeuristicResult_t needs;
+    return cublasLtMatmulAlgoCheck(handle_, &product_, &b_, &a_, &c_, &c_, &kernel, &needs) ==
+               CUBLAS_STATUS_SUCCESS &&
+           needs.workspaceSize <= Blas::kWorkspaceBytes;
+  }
+
+  cublasLtHandle_t handle_;
+  const op::Gemm& gemm_;
+  cublasLtMatmulDescOpaque_t product_{};
+  cublasLtMatrixLayoutOpaque_t a_ = layout_of(gemm_.a);
+  cublasLtMatrixLayoutOpaque_t b_ = layout_of(gemm_.b);
+  cublasLtMatrixLayoutOpaque_t c_ = layout_of(gemm_.c);
+};
+
 }  // namespace
 
 void Blas::run(const Queue& queue, void* workspace, const op::Gemm& gemm) {
@@ -44,6 +142,14 @@ void Blas::run(const Queue& queue, void* workspace, const op::Gemm& gemm) {
     check(cublasSetSmCountTarget(handle, std::max(queue.cooperative_multiprocessors(), 1)),
           "cublasSetSmCountTarget");
   }
+  // A cluster needs its multiprocessors side by side. NCCL's lie scattered among them, so the last
+  // large clusters would find no room, and run as a second wave.
+  if (queue.nccl_multiprocessors > 0 && queue.architecture >= 90) {
+    Matmul matmul(handle_.get(), queue, gemm);
+    if (const auto kernel = matmul.kernel_without_clusters()) {
+      return matmul.run(*kernel, queue.stream, workspace);
+    }
+  }
   check(cublasSetStream(handle_.get(), queue.stream), "cublasSetStream");
   check(cublasSetWorkspace(handle_.get(), workspace, kWorkspaceBytes), "cublasSetWorkspace");
 
@@ -51,13 +157,11 @@ void Blas::run(const Queue& queue, void* workspace, const op::Gemm& gemm) {
   const auto& [a, b, c, transpose_a, transpose_b, accumulate] = gemm;
   const float one = 1;
   const float keep = accumulate ? 1 : 0;
-  const cublasComputeType_t arithmetic =
-      queue.tf32 && a.type == DType::kF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   check(cublasGemmEx(handle_.get(), operation(transpose_b), operation(transpose_a),
                      static_cast<int>(c.cols), static_cast<int>(c.rows),
                      static_cast<int>(transpose_a ? a.rows : a.cols), &one, b.data, type_of(b),
                      stride_of(b), a.data, type_of(a), stride_of(a), &keep, c.data, type_of(c),
-                     stride_of(c), arithmetic, CUBLAS_GEMM_DEFAULT),
+                     stride_of(c), arithmetic_of(queue, gemm), CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx");
 }
 
