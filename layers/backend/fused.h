@@ -68,8 +68,8 @@ struct SequenceBackward {
   StateGradient state;
 };
 
-/// Layers under one head of attention, whose top output is the query, and whose lowest layer reads
-/// the context at the next position. As work, it is the forward pass over all positions.
+/// Layers under attention, whose top output is the query, and whose lowest layer reads the context
+/// at the next position. As work, it is the forward pass over all positions.
 struct Loop {
   op::Memory memory;  ///< Unless they are additive, all score weights are equal.
   std::vector<Layer> layers;
@@ -77,14 +77,17 @@ struct Loop {
   Tensor query_weights;  ///< For additive scores, [H, H]: they take query query_weights^T.
   Tensor queries;        ///< For additive scores, out [T B, H]: that product.
   Tensor contexts;       ///< Out [T B, W].
-  Tensor alignments;     ///< Out, fp32 [T B, S].
+  Tensor alignments;     ///< Out, fp32 [T B, heads x S].
+
+  /// Each has an equal part of the columns of the queries, the memory and the contexts.
+  int heads() const { return static_cast<int>(alignments.cols / memory.length()); }
 };
 
 struct LoopBackward {
   Loop loop;
   Tensor d_outputs;   ///< Optional [T B, H]: of the top layer's.
   Tensor d_contexts;  ///< [T B, W]. The next position's share is added to it.
-  Tensor d_scores;    ///< Out, fp32 [T B, S].
+  Tensor d_scores;    ///< Out, fp32 [T B, heads x S].
   Tensor d_queries;   ///< For additive scores, out [T B, H].
   /// Optional [B, W]: of the last B rows of the lowest layer's `inputs`.
   Tensor d_last_input;

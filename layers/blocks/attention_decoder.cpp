@@ -145,9 +145,7 @@ class DecoderContext final : public Context {
   /// With one position there is nothing to gain from a separate product.
   bool embedding_is_hoisted() const { return time_ > 1; }
 
-  bool can_fuse(const Pass& pass) const {
-    return wiring_.heads == 1 && pass.slice.positions(time_).size() > 1;
-  }
+  bool can_fuse(const Pass& pass) const { return pass.slice.positions(time_).size() > 1; }
 
   fused::Loop as_fused(const Pass& pass) const {
     const Interval positions = pass.slice.positions(time_);

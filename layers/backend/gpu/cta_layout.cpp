@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "layers/backend/gpu/geometry.h"
+
 namespace baton::gpu::persistent {
 namespace {
 
@@ -27,6 +29,10 @@ int messages_of(const Problem& problem) {
 }
 
 }  // namespace
+
+bool is_resident(const Problem& problem) {
+  return !problem.loop && problem.units <= resident::kMostUnits;
+}
 
 Problem problem_of(const fused::Sequence& sequence) {
   return problem_of(sequence.layer, sequence.batch);

@@ -24,6 +24,8 @@ inline constexpr int kMostBlocks = 2;
 inline constexpr int kMostUnits = kMostBlocks * kBlockDepth;
 inline constexpr int kMostLayers = 4;
 inline constexpr int kLongestSource = 512;
+/// In attention, a warp has this many units of each k-block.
+inline constexpr int kPanelUnits = 64;
 
 /// A weight tile is a CTA's rows for one k-block. This many fit in its registers.
 inline constexpr int kMostRegisterTiles = 2;
@@ -62,6 +64,9 @@ struct Problem {
   int projections = 0;  ///< How many of attention's two matrices there are.
   bool backward = false;
 };
+
+/// Whether it is narrow enough for the resident kernels, which have no `Layout`.
+bool is_resident(const Problem& problem);
 
 Problem problem_of(const fused::Sequence& sequence);
 Problem problem_of(const fused::SequenceBackward& backward);

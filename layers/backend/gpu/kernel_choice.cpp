@@ -42,9 +42,17 @@ bool is_addressable(const fused::StateGradient& state) {
                      state.d_first_cell, state.d_vectors});
 }
 
+/// A warp must have units of one head alone.
+bool has_whole_panels(const fused::Loop& loop) {
+  const std::int64_t units = loop.memory.keys.cols;
+  return loop.heads() <= 1 ||
+         (units <= persistent::kBlockDepth && units / loop.heads() % persistent::kPanelUnits == 0);
+}
+
 bool is_addressable(const fused::Loop& loop) {
   const op::Memory& memory = loop.memory;
-  return memory.values.cols == memory.keys.cols && memory.length() <= persistent::kLongestSource &&
+  return memory.values.cols == memory.keys.cols && has_whole_panels(loop) &&
+         memory.length() <= persistent::kLongestSource &&
          std::ranges::all_of(loop.layers,
                              [](const auto& layer) { return is_addressable(layer); }) &&
          aligned(kChunk, {memory.keys, memory.values, memory.score_weights, loop.state_weights,
@@ -78,7 +86,7 @@ std::optional<Kernel> if_fits(bool fits, Kernel kernel) {
 std::optional<Kernel> kernel_for(const Limits& card, const fused::Sequence& sequence) {
   const Tensor& hidden = sequence.layer.hidden;
   if (!is_addressable(sequence.layer) || !aligned(2, {sequence.last_cell})) return std::nullopt;
-  if (card.has_mma(hidden.type) && hidden.cols <= resident::kMostUnits) {
+  if (card.has_mma(hidden.type) && is_resident(persistent::problem_of(sequence))) {
     return if_fits(hidden.rows > 2 * sequence.batch, Kernel::kResidentLstm);
   }
   return if_fits(fits_persistent(card, hidden.type, sequence), Kernel::kPersistentLstm);

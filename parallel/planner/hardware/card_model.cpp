@@ -94,7 +94,7 @@ KernelCost CardModel::fused(const fused::LoopBackward& backward) const {
 }
 
 KernelCost CardModel::layer_cost(const Problem& problem) const {
-  if (problem.units > gpu::resident::kMostUnits) return persistent_cost(problem, 0);
+  if (!is_resident(problem)) return persistent_cost(problem, 0);
   constexpr double kMmaColumns = 8;
   const double position = phases_of(problem.cell) * kResidentSeconds +
                           block_seconds(kGates * problem.units * problem.units * kMmaColumns);

@@ -176,6 +176,16 @@ TEST_P(FusedModels, FeedContextsThroughEveryDepthAndScore) {
   }
 }
 
+TEST_P(FusedModels, FeedContextsFromSeveralHeads) {
+  longest_source_ = 67;
+  for (const auto& [units, heads] : {std::pair(128, 2), std::pair(192, 3), std::pair(512, 4)}) {
+    ModelConfig config = feeding(units);
+    config.attention_heads = heads;
+    if (heads == 3) config.attention = AttentionType::kNormedBahdanau;
+    compare(config, heads == 4 ? 3 : 35, {});
+  }
+}
+
 TEST_P(FusedModels, RunEveryCellInEveryKernel) {
   for (const UnitType cell : {UnitType::kLstm, UnitType::kGru, UnitType::kLayerNormLstm}) {
     for (const auto& [units, sentences] :

@@ -30,7 +30,7 @@ TEST(KernelAdvice, IsSilentIfNothingIsMissedOrCudnnIsAskedFor) {
     EXPECT_EQ(advice("iwslt15", card), "") << card;
   }
   for (const char* flag : {"--attention=bahdanau", "--num_decoder_layers=3", "--residual",
-                           "--unit_type=gru", "--recurrent_dropout=0.1"}) {
+                           "--unit_type=gru", "--recurrent_dropout=0.1", "--attention_heads=4"}) {
     EXPECT_EQ(advice("iwslt15", "h100", {flag}), "") << flag;
   }
   EXPECT_EQ(advice("iwslt15", "h100", {"--num_units=500"}), "") << "it is padded";
@@ -51,12 +51,12 @@ TEST(KernelAdvice, NamesOnlyTheFlagsThatMatter) {
     return advice("iwslt15", "h100", flags + Arguments{"--dropout=0.3", "--share_vocab"});
   };
   EXPECT_THAT(with({"--num_decoder_layers=5"}), HasSubstr("With --num_decoder_layers=2 it"));
-  EXPECT_THAT(with({"--attention_heads=4"}), HasSubstr("With --attention_heads=1 it"));
+  EXPECT_THAT(with({"--attention_heads=16"}), HasSubstr("With --attention_heads=1 it"));
   EXPECT_THAT(with({"--num_units=500", "--pad_units=false"}),
               HasSubstr("With --pad_units=true it"));
   EXPECT_THAT(with({"--precision=tf32"}),
               EndsWith("and the attention loop. With --precision=bf16 it would have them."));
-  EXPECT_THAT(with({"--num_units=576", "--residual", "--attention_heads=4"}),
+  EXPECT_THAT(with({"--num_units=576", "--residual", "--attention_heads=16"}),
               HasSubstr("With --num_units=512 --attention_heads=1 it"));
   EXPECT_THAT(advice("tutorial", "h100", {"--label_smoothing=0.1"}),
               EndsWith("for the softmax. With --label_smoothing=0 it would have them."));

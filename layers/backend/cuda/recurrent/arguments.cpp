@@ -1,5 +1,6 @@
 #include "layers/backend/cuda/recurrent/arguments.h"
 
+#include <algorithm>
 #include <array>
 
 #include "layers/backend/cuda/recurrent/kernels.h"
@@ -44,6 +45,17 @@ Arguments arguments_of(const fused::Sequence& sequence) {
           .layers = {arguments_of(sequence.layer)}};
 }
 
+/// Warps that have no units join the last head, and add zeros to its scores.
+void deal_out_heads(const fused::Loop& loop, AttentionArguments& attention) {
+  constexpr int kWarps = kBlockDepth / kPanelUnits;
+  const int heads = loop.heads();
+  const int head_units = static_cast<int>(loop.memory.keys.cols) / heads;
+  attention.head_warps = heads == 1 ? kWarps : head_units / kPanelUnits;
+  for (int warp = 0; warp < kWarps; ++warp) {
+    attention.heads_of_warps |= std::min(warp / attention.head_warps, heads - 1) << 4 * warp;
+  }
+}
+
 Arguments arguments_of(const fused::Loop& loop) {
   const op::Memory& memory = loop.memory;
   Arguments all{.problem = problem_of(loop),
@@ -57,6 +69,7 @@ Arguments arguments_of(const fused::Loop& loop) {
                               .queries = loop.queries,
                               .contexts = loop.contexts,
                               .alignments = loop.alignments}};
+  deal_out_heads(loop, all.attention);
   for (std::size_t l = 0; l < loop.layers.size(); ++l) all.layers[l] = arguments_of(loop.layers[l]);
   return all;
 }

@@ -33,6 +33,8 @@ struct LayerArguments {
 struct AttentionArguments {
   View keys, values, score_weights;
   int source_length = 0;
+  int head_warps = 0;           ///< How many warps share a head.
+  unsigned heads_of_warps = 0;  ///< Four bits for each warp, from the lowest.
   View state_weights, query_weights, queries, contexts, alignments;
   View d_contexts, d_scores, d_queries, d_last_input, d_first_input, scratch;
 };
@@ -60,9 +62,5 @@ using Launcher = void(const Queue& queue, DType type, const Arguments& arguments
 Launcher launch_lstm, launch_gru, launch_layer_norm_lstm;
 /// In cuda/hopper, which is compiled for that card alone.
 Launcher launch_lstm_wgmma, launch_gru_wgmma, launch_layer_norm_lstm_wgmma;
-
-inline bool is_resident(const Problem& problem) {
-  return !problem.loop && problem.units <= gpu::resident::kMostUnits;
-}
 
 }  // namespace baton::cuda::recurrent

@@ -1,7 +1,8 @@
 #pragma once
 
 // Attention for one sentence within the loop, by a whole CTA. Each warp has a panel of 64 units in
-// every k-block, and takes 32 positions of it at a time.
+// every k-block, and takes 32 positions of it at a time. The scores that a warp sees are those of
+// the head that its panel belongs to.
 
 #include "layers/backend/cuda/recurrent/cta_group.cuh"
 
@@ -23,6 +24,11 @@ class Attention {
   BATON_DEVICE int length() const { return length_; }
   BATON_DEVICE int row(int t) const { return group_.row(t, place_); }
   BATON_DEVICE float gain() const { return *at<float>(memory().score_weights, 0, 0); }
+
+  /// This head's part of the sentence's row in a matrix [T B, heads x S].
+  BATON_DEVICE float* positions(const View& all, int t) const {
+    return at<float>(all, row(t), own_head() * memory().source_length);
+  }
 
   /// Starts to bring keys and then values into shared memory, as far as they fit. Only a CTA's
   /// first sentence has room there.
@@ -93,11 +99,14 @@ class Attention {
     return __int_as_float(ordered(__reduce_max_sync(kAllLanes, own)));
   }
 
-  /// Writes `term(position)` to this sentence's row of a matrix [T B, S].
+  /// Writes `term(position)` to `positions(to, t)`.
   template <typename Term>
   BATON_DEVICE void write_positions(const View& to, int t, Term term) const {
-    for (int s = threadIdx.x; s < memory().source_length; s += kThreads) {
-      *at<float>(to, row(t), s) = s < length_ ? term(s) : 0;
+    const int threads = memory().head_warps * kWarp;
+    const int first = threadIdx.x - own_head() * threads;
+    if (first >= threads) return;
+    for (int s = first; s < memory().source_length; s += threads) {
+      positions(to, t)[s] = s < length_ ? term(s) : 0;
     }
   }
 
@@ -168,6 +177,13 @@ class Attention {
   }
   BATON_DEVICE float* partial_scores() const {
     return group_.shared.split_k.scratch();
+  }
+
+  BATON_DEVICE int head_of(int warp) const {
+    return memory().heads_of_warps >> 4 * warp & 15;
+  }
+  BATON_DEVICE int own_head() const {
+    return head_of(threadIdx.x / kWarp);
   }
 
   static BATON_DEVICE int first_chunk(int k_block) {
@@ -252,8 +268,10 @@ class Attention {
   BATON_DEVICE float summed_score(int position) const {
     float sum = 0;
 #pragma unroll
-    for (int warp = 0; warp < kWarps; ++warp)
-      sum += partial_scores()[warp * kLongestSource + position];
+    for (int warp = 0; warp < kWarps; ++warp) {
+      const float partial = partial_scores()[warp * kLongestSource + position];
+      sum += head_of(warp) == own_head() ? partial : 0;
+    }
     return sum;
   }
 

@@ -293,7 +293,7 @@ class Backward : public CtaGroup<Form> {
     const AttentionArguments& own = arguments.attention;
     Attention attention(*this, tile, sentence);
     attention.request_scored(Rows::kValues);
-    const float* const alignment = at<float>(own.alignments, attention.row(t), 0);
+    const float* const alignment = attention.positions(own.alignments, t);
     // Most sentences are short enough for each lane to have its weight at hand.
     const int lane = threadIdx.x % kWarp;
     const float first_weight = lane < attention.length() ? alignment[lane] : 0;
@@ -320,8 +320,8 @@ class Backward : public CtaGroup<Form> {
       if (t > 0) prefetch_to_l2(&word_at(own.queries, row(t - 1, place), place.unit));
     }
     attention.write_positions(own.d_scores, t, d_score);
-    if (t > 0 && threadIdx.x < attention.length()) {
-      prefetch_to_l2(at<float>(own.alignments, attention.row(t - 1), threadIdx.x));
+    if (t > 0 && 4 * lane < attention.length()) {
+      prefetch_to_l2(attention.positions(own.alignments, t - 1) + 4 * lane);
     }
   }
 };

@@ -205,7 +205,7 @@ class CtaGroup {
 
   /// Whether this warp has any units there.
   BATON_DEVICE bool has_panel(int k_block) const {
-    return k_block < kBlocks && k_block * kBlockDepth + own_warp() * 64 < units();
+    return k_block < kBlocks && k_block * kBlockDepth + own_warp() * kPanelUnits < units();
   }
 
   /// Work by units: calls `body(tile)`.

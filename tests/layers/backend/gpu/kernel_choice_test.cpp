@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -56,12 +57,13 @@ class KernelChoice : public ::testing::Test {
   }
 
   bool fuses_loop(const Limits& card, std::int64_t units, std::int64_t batch,
-                  std::int64_t length = 24, int layers = 2) {
+                  std::int64_t length = 24, int layers = 2, int heads = 1) {
     const fused::Loop loop{
         .memory = memory(units, batch, length),
         .layers = std::vector(layers, fused::Layer{.hidden = take(21 * batch, units)}),
         .state_weights = take(units, units),
-        .contexts = take(20 * batch, units)};
+        .contexts = take(20 * batch, units),
+        .alignments = take(20 * batch, heads * length)};
     const bool forward = choose(card, lstm_, {loop}) == kFusedLoop;
     EXPECT_EQ(choose(card, lstm_, {fused::LoopBackward{loop}}) == kFusedLoop, forward);
     return forward;
@@ -121,6 +123,13 @@ TEST_F(KernelChoice, AnH100TakesEachKernelUpToItsDocumentedSize) {
   EXPECT_EQ(for_input_gradient(h100_, 136, 256), kCublasGemm);
   EXPECT_EQ(for_beams(h100_, 512, 14), kBeamAttention);
   EXPECT_EQ(for_beams(h100_, 512, 13), kAttention);
+}
+
+TEST_F(KernelChoice, TheLoopTakesHeadsOfWholePanelsUpTo512Units) {
+  EXPECT_TRUE(fuses_loop(h100_, 512, 128, 24, 2, 8));
+  EXPECT_FALSE(fuses_loop(h100_, 512, 128, 24, 2, 16));
+  EXPECT_TRUE(fuses_loop(h100_, 1024, 128, 24, 1, 1));
+  EXPECT_FALSE(fuses_loop(h100_, 1024, 128, 24, 1, 2));
 }
 
 TEST_F(KernelChoice, Fp32AndCudnnTakeNoFusedKernel) {
@@ -313,6 +322,43 @@ TEST(Tf32, cuda_RoundsTheFactorsOfAGemmAndFp32DoesNot) {
     std::vector<float> sums(factors.size());
     download(device, *station.stream, product, sums.data());
     EXPECT_NEAR(sums.back(), tf32 ? kSide : kSide * (1 + 0x1p-12), 0.01) << tf32;
+  }
+}
+
+/// The product of two fixed matrices of small integers, which fp32 sums exactly in any order.
+std::vector<float> product_on(testing::Station& station, DType type, int m, int n, int k,
+                              int form) {
+  Arena arena(station.memory.get(), testing::Station::kMemoryBytes);
+  const auto matrix = [&](DType of, int rows, int cols, bool transposed) {
+    const Tensor tensor = transposed ? arena.take(of, cols, rows) : arena.take(of, rows, cols);
+    std::vector<float> values(tensor.size());
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i % 7) - 3;
+    upload(*station.device, *station.stream, values.data(), tensor);
+    return tensor;
+  };
+  const bool ta = (form & 1) != 0;
+  const bool tb = (form & 2) != 0;
+  const Tensor product = matrix(DType::kF32, m, n, false);
+  station.stream->run(
+      op::Gemm{matrix(type, m, k, ta), matrix(type, k, n, tb), product, ta, tb, (form & 4) != 0});
+  std::vector<float> sums(product.size());
+  download(*station.device, *station.stream, product, sums.data());
+  return sums;
+}
+
+TEST(NcclBudget, cuda_ChangesNoProductOfAGemm) {
+  const GpuCensus gpus = find_gpus();
+  if (gpus.count == 0) GTEST_SKIP() << gpus.why_none;
+  testing::Station whole(make_gpu_device({}));
+  testing::Station shared(make_gpu_device({.nccl_multiprocessors = 16}));
+  for (const DType type : whole.device->info().working_types) {
+    for (const auto& [m, n, k] : {std::array{3, 37, 5}, {128, 64, 4096}, {904, 520, 72}}) {
+      for (int form = 0; form < 8; ++form) {
+        EXPECT_TRUE(product_on(shared, type, m, n, k, form) ==
+                    product_on(whole, type, m, n, k, form))
+            << name_of(type) << ' ' << m << ' ' << form;
+      }
+    }
   }
 }
 
