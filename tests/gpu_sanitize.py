@@ -71,13 +71,17 @@ def run_tool(tool: str, args: argparse.Namespace) -> bool:
     count = listing.stdout.count(b"\n  ")
     if count == 0:
         sys.exit(f"{args.program} lists no test for {tests[1]}")
+    options = OPTIONS[tool]
+    if tool == "racecheck" and not args.cublas:
+        plain_gemm = Path(args.program).resolve().with_name("libplain_gemm.so")
+        options = [*options, f"--preload-library={plain_gemm}"] if plain_gemm.exists() else options
     shards = min(count, 3 * args.jobs)  # More than run at once, as some take much longer.
 
     def run_shard(index: int) -> Findings:
         path = args.logs / f"{tool}-{index}.log"
         with path.open("wb") as log:
             status = subprocess.call(
-                [args.sanitizer, f"--tool={tool}", "--print-limit=0", *OPTIONS[tool], *tests],
+                [args.sanitizer, f"--tool={tool}", "--print-limit=0", *options, *tests],
                 env={
                     **os.environ,
                     "GTEST_TOTAL_SHARDS": str(shards),
@@ -110,6 +114,11 @@ def main() -> None:
     parser.add_argument("--sanitizer", default="compute-sanitizer")
     parser.add_argument("--logs", type=Path, default=build / "gpu-reports")
     parser.add_argument("--jobs", type=int, default=4, help="processes at once (default: 4)")
+    parser.add_argument(
+        "--cublas",
+        action="store_true",
+        help="keep cuBLAS under racecheck, and not the libplain_gemm.so beside the program",
+    )
     args = parser.parse_args()
     if args.jobs < 1:
         parser.error("--jobs must be at least 1")
