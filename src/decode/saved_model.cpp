@@ -9,6 +9,7 @@
 #include "src/base/console.h"
 #include "src/decode/messages.h"
 #include "src/decode/options.h"
+#include "src/document/spans.h"
 #include "src/settings/machine.h"
 
 namespace baton::decode {
@@ -88,6 +89,10 @@ SavedModel::SavedModel(const settings::Request& request, const fs::path& folder,
   set_up_text();
   method_ = fmt::format("{} on {}", describe(search_), info_.device);
   if (layout_.given_targets) return;
+  std::future<void> compiling;  // The host has little to do while a GPU warms up.
+  if (options_.protect_spans && device_->info().asynchronous) {
+    compiling = std::async(std::launch::async, document::compile_span_pattern);
+  }
   translator_->warm_up(search_);
   report::say("Translating by " + method_);
 }

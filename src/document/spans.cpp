@@ -78,6 +78,10 @@ std::string_view without_punctuation(std::string_view address) {
 
 }  // namespace
 
+void compile_span_pattern() {
+  pattern();
+}
+
 std::vector<Span> find_spans(std::string_view line) {
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUTextPointer text = open_text(line);

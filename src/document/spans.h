@@ -26,6 +26,9 @@ struct Span {
 /// The web and mail addresses, handles, tags, code, format slots and emoji of a line, in order.
 std::vector<Span> find_spans(std::string_view line);
 
+/// Does now what the first call of `find_spans` would have to.
+void compile_span_pattern();
+
 /// The bullet, number or sign of a heading that a line starts with. Its text has the indentation.
 std::optional<Span> find_list_marker(std::string_view line);
 
