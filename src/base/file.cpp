@@ -72,6 +72,13 @@ void File::fail(std::string_view action) const {
                           fmt::format("cannot {} {}", action, path_.string()));
 }
 
+std::string read_file(const fs::path& path) {
+  File file(path, O_RDONLY);
+  std::string bytes(file.size(), '\0');
+  file.read(bytes.data(), bytes.size());
+  return bytes;
+}
+
 void replace_file(const fs::path& path, const std::function<void(File&)>& write) {
   const fs::path unfinished = fs::path(path).concat(kUnfinishedSuffix);
   try {

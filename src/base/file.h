@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <string>
 #include <string_view>
 
 namespace baton::store {
@@ -31,6 +32,8 @@ class File {
   std::filesystem::path path_;
   int descriptor_;
 };
+
+std::string read_file(const std::filesystem::path& path);
 
 /// What `replace_file` adds to the name of a file until that is complete.
 inline constexpr std::string_view kUnfinishedSuffix = ".tmp";

@@ -40,7 +40,8 @@ void export_model(const settings::Request& request) {
   const store::ModelFolder& home = chosen.folder;
   const store::Checkpoint& checkpoint = chosen.loaded.checkpoint;
   const settings::Settings saved = request.resolve(home.read_settings(), home.settings_path());
-  const store::Vocabularies words = home.read_vocabularies(settings::vocabulary_options(saved));
+  store::Vocabularies words = home.read_vocabularies(settings::vocabulary_options(saved));
+  words.trigrams = home.read_trigrams();
   chosen.loaded.require_match(Model(settings::model_config(saved, words.source, words.target)),
                               words);
   require_finite(chosen.loaded);

@@ -179,6 +179,25 @@ void Preparer::choose_stand_ins(Sentence& sentence) {
   }
 }
 
+void Preparer::restore_diacritics(Sentence& sentence, std::string& visible) {
+  if (rules_.trigrams.empty() || sentence.is_scored || !data::lacks_diacritics(visible)) return;
+  if (!restorer_) {
+    data::LineReader arpa(rules_.trigrams);
+    restorer_.emplace(data::TrigramModel(arpa), rules_.source_language);
+  }
+  std::string restored = restorer_->restore(visible);
+  // Each span stays behind as many characters as before.
+  std::size_t from = 0;
+  std::size_t to = 0;
+  for (Hidden& hidden : sentence.hidden) {
+    for (; from < hidden.offset; from = document::next_offset(visible, from)) {
+      to = document::next_offset(restored, to);
+    }
+    hidden.offset = to;
+  }
+  visible = std::move(restored);
+}
+
 void Preparer::fold_capitals(Sentence& sentence, std::string& visible) const {
   sentence.in_capitals = false;
   if (!rules_.folds_capitals || sentence.is_scored) return;
@@ -238,6 +257,7 @@ void Preparer::encode(Sentence& sentence) {
     visible = document::hide(sentence.typed, sentence.hidden);
   }
 
+  restore_diacritics(sentence, visible);
   fold_capitals(sentence, visible);
   Encoding& source = sentence.source;
   source.tokenized = source_.tokenize(visible);

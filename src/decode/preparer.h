@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data/diacritics/restorer.h"
 #include "include/baton/translator.h"
 #include "src/decode/source_rules.h"
 #include "src/decode/text.h"
@@ -80,6 +81,7 @@ class Preparer {
   /// Adds to the requirements each term that the model can write. Returns the others.
   std::vector<document::Span> require_terms(Sentence& sentence);
   void choose_stand_ins(Sentence& sentence);
+  void restore_diacritics(Sentence& sentence, std::string& visible);
   void fold_capitals(Sentence& sentence, std::string& visible) const;
   void count_positions(Sentence& sentence, std::string_view visible);
 
@@ -90,6 +92,7 @@ class Preparer {
   SourceRules rules_;
   document::SentenceSplitter splitter_;
   std::optional<std::vector<std::string>> stand_ins_;  // The best first.
+  std::optional<data::DiacriticRestorer> restorer_;    // Read when a sentence first needs it.
   std::vector<Term> terms_;
   std::shared_ptr<const document::Glossary> glossary_;  // Of those.
 };

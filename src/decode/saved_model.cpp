@@ -124,7 +124,7 @@ void SavedModel::add_member(const settings::Request& request, const std::string&
 }
 
 void SavedModel::set_up_text() {
-  SourceRules rules(settings_, vocabularies_->source);
+  SourceRules rules(settings_, *vocabularies_);
   info_.source_language = rules.source_language;
   info_.target_language = rules.target_language;
   info_.ordinary_text =

@@ -2,27 +2,47 @@
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
 #include <utility>
 
 #include "data/text/text.h"
 #include "data/vocabulary/tags.h"
 #include "src/settings/corpora.h"
+#include "src/store/model_folder.h"
 
 namespace baton::decode {
+namespace {
 
-SourceRules::SourceRules(const settings::Settings& settings, const data::Vocabulary& source)
+std::filesystem::path trigrams_of(const settings::Settings& settings,
+                                  const store::Vocabularies& vocabularies) {
+  if (settings.restore_diacritics == "false" || !settings.subword_option.empty()) return {};
+  const std::filesystem::path file = store::ModelFolder(vocabularies.folder).trigrams_path();
+  if (exists(file) && !is_empty(file)) return absolute(file);
+  if (settings.restore_diacritics == "auto") return {};
+  throw std::invalid_argument("--restore_diacritics needs " + file.string() +
+                              ", which training with that flag writes");
+}
+
+}  // namespace
+
+SourceRules::SourceRules(const settings::Settings& settings,
+                         const store::Vocabularies& vocabularies)
     : source_language(settings.src),
       target_language(settings.tgt),
+      trigrams(trigrams_of(settings, vocabularies)),
       // Text that another tool has cut into pieces would need cutting again.
       folds_capitals(settings.fold_capitals && settings.subword_option.empty()),
       repairs_copies(settings.repair_copies == "auto" ? settings.copy_noise > 0
                                                       : settings.repair_copies == "true") {
+  const data::Vocabulary& source = vocabularies.source;
   for (const std::string& token : settings::model_tags(settings)) {
     tags_.push_back({token, data::tag_id(source, token)});
   }
   const std::string chosen = settings::chosen_tag(settings);
   if (!chosen.empty()) default_tag_ = data::tag_id(source, chosen);
-  if (settings::is_reversed(settings, chosen)) std::swap(source_language, target_language);
+  if (!settings::is_reversed(settings, chosen)) return;
+  std::swap(source_language, target_language);
+  if (settings.restore_diacritics == "auto") trigrams.clear();
 }
 
 std::optional<std::int32_t> SourceRules::take_tag(std::string_view& line) const {

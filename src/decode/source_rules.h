@@ -1,25 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "data/vocabulary/vocabulary.h"
-
 namespace baton::settings {
 struct Settings;
 }
 
+namespace baton::store {
+struct Vocabularies;
+}
+
 namespace baton::decode {
 
-/// What a model's settings ask for around each source: a tag, folding capitals, and repairing
-/// copies.
+/// What a model's settings ask for around each source: a tag, restoring diacritics, folding
+/// capitals, and repairing copies.
 struct SourceRules {
-  /// Throws std::invalid_argument for a --tag that the model lacks.
-  SourceRules(const settings::Settings& settings, const data::Vocabulary& source);
+  /// Throws std::invalid_argument for a --tag or a language model that the model lacks.
+  SourceRules(const settings::Settings& settings, const store::Vocabularies& vocabularies);
 
   /// The id of the tag that `line` starts with, which is removed, or else that of --tag.
   std::optional<std::int32_t> take_tag(std::string_view& line) const;
@@ -27,6 +30,7 @@ struct SourceRules {
   /// In the direction of --tag.
   std::string source_language;
   std::string target_language;
+  std::filesystem::path trigrams;  ///< Empty unless diacritics are restored.
   bool folds_capitals = false;
   bool repairs_copies = false;
 

@@ -3,12 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <future>
 
 #include "data/base/random.h"
-#include "data/corpus/pair_reader.h"
 #include "data/subwords/piece_learning.h"
 #include "data/text/letters.h"
 #include "src/base/console.h"
@@ -17,40 +15,6 @@
 
 namespace baton::train {
 namespace {
-
-/// Pieces are learnt from at most this many pairs, which are drawn from all the corpora.
-constexpr std::size_t kPairsToLearnFrom = 400'000;
-
-struct Excerpt {
-  std::array<std::vector<std::string>, 2> lines;
-  std::uint32_t corpus_pairs = 0;
-};
-
-void add_to_excerpt(const data::CorpusOptions& corpus, data::Random& random, Excerpt& excerpt) {
-  data::require_rereadable(corpus, "learning subwords");
-  data::PairReader reader(corpus);
-  bool usable = false;
-  for (std::array<std::string, 2> pair; reader.next(pair[0], pair[1]);) {
-    if (corpus.reversed) pair[0].swap(pair[1]);
-    usable =
-        usable || !(data::split_tokens(pair[0]).empty() || data::split_tokens(pair[1]).empty());
-    const bool full = ++excerpt.corpus_pairs > kPairsToLearnFrom;
-    const std::size_t place = full ? random.below(excerpt.corpus_pairs) : 0;
-    for (const int side : {0, 1}) {
-      if (!full) excerpt.lines[side].push_back(pair[side]);
-      if (full && place < kPairsToLearnFrom) excerpt.lines[side][place] = pair[side];
-    }
-  }
-  if (!usable) reader.fail_without_pairs();
-}
-
-// It ignores --random_seed, so that models of different seeds can form an ensemble.
-Excerpt draw_excerpt(std::span<const data::CorpusOptions> corpora) {
-  Excerpt excerpt;
-  data::Random random(0, 0);
-  for (const data::CorpusOptions& corpus : corpora) add_to_excerpt(corpus, random, excerpt);
-  return excerpt;
-}
 
 /// A share of the lines loses its diacritics as in training, so that such words get pieces too.
 data::WordCounts count_words(std::vector<std::string> lines, const data::VocabularyOptions& options,
@@ -72,10 +36,8 @@ int default_size(std::uint32_t pairs) {
 
 }  // namespace
 
-LearntPieces learn_subwords(const settings::Settings& settings,
-                            std::span<const data::CorpusOptions> corpora) {
+LearntPieces learn_subwords(const settings::Settings& settings, Excerpt excerpt) {
   const report::Stopwatch stopwatch;
-  Excerpt excerpt = draw_excerpt(corpora);
   const data::VocabularyOptions spelling = settings::vocabulary_options(settings);
   auto counting = std::async(text_launch(settings), count_words, std::move(excerpt.lines[1]),
                              store::options_for(Side::kTarget, spelling), 0.0);

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
-#include "data/corpus/corpus.h"
 #include "data/subwords/pieces.h"
+#include "src/inputs/excerpt.h"
 #include "src/settings/settings.h"
 
 namespace baton::train {
@@ -16,7 +15,6 @@ struct LearntPieces {
 };
 
 /// Learns the SentencePiece models that the settings ask for, and reports their sizes.
-LearntPieces learn_subwords(const settings::Settings& settings,
-                            std::span<const data::CorpusOptions> corpora);
+LearntPieces learn_subwords(const settings::Settings& settings, Excerpt excerpt);
 
 }  // namespace baton::train

@@ -5,13 +5,18 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <future>
 #include <optional>
 #include <stdexcept>
 
+#include "data/diacritics/restorer.h"
+#include "data/io/compress.h"
 #include "data/subwords/pieces.h"
 #include "data/text/text.h"
+#include "data/text/vietnamese.h"
 #include "data/vocabulary/tags.h"
 #include "src/base/console.h"
+#include "src/inputs/batching.h"
 #include "src/inputs/subwords.h"
 #include "src/settings/corpora.h"
 
@@ -84,6 +89,67 @@ void check_tags(const Settings& settings) {
   }
 }
 
+/// Those of the flags' files or of an earlier model, if there are any.
+std::optional<store::Vocabularies> given_vocabularies(const Settings& settings) {
+  if (reads_vocabulary_files(settings)) {
+    return both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
+      const std::string& language = side == Side::kSource ? settings.src : settings.tgt;
+      return data::Vocabulary::load(data::language_file(settings.vocab_prefix, language), options);
+    });
+  }
+  if (!settings.vocab_prefix.empty()) {
+    report::notice(fmt::format("--vocab_prefix={} lacks a file, so the vocabularies in {} are used",
+                               settings.vocab_prefix, settings.out_dir));
+  }
+  if (reads_piece_files(settings)) {
+    return both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
+      const bool own = side == Side::kTarget && !settings.tgt_sentencepiece_model.empty();
+      return data::Vocabulary(data::PieceModel::load(own ? settings.tgt_sentencepiece_model
+                                                         : settings.sentencepiece_model),
+                              options);
+    });
+  }
+  if (const auto folder = earlier_model(settings)) {
+    return folder->read_vocabularies(settings::vocabulary_options(settings));
+  }
+  return std::nullopt;
+}
+
+/// The content of `ModelFolder::trigrams_path`, or nothing if the sources have no diacritics.
+std::string learn_trigrams(const Settings& settings, std::vector<std::string> sources) {
+  const data::VocabularyOptions options = options_for(settings, Side::kSource);
+  for (std::string& line : sources) data::prepare_line(line, options, false);
+  const std::string arpa = data::learn_diacritics(sources, settings.src);
+  if (!arpa.empty()) return data::gzip(arpa);
+  if (settings.restore_diacritics == "auto") return "";
+  throw std::invalid_argument("--restore_diacritics needs a corpus whose sources have diacritics");
+}
+
+/// A model that is fine-tuned on another language leaves them behind.
+std::string earlier_trigrams(const Settings& settings) {
+  const auto folder = earlier_model(settings);
+  if (!folder || !fs::exists(folder->trigrams_path())) return "";
+  const store::Record saved = folder->read_settings();
+  const auto* language = saved.find<std::string>("src");
+  return language != nullptr && *language == settings.src ? folder->read_trigrams() : "";
+}
+
+store::Vocabularies learn_vocabularies(const Settings& settings, Excerpt excerpt) {
+  std::future<std::string> trigrams;
+  if (settings.restore_diacritics == "auto" ? data::is_vietnamese(settings.src)
+                                            : settings.restore_diacritics == "true") {
+    trigrams =
+        std::async(text_launch(settings), learn_trigrams, std::cref(settings), excerpt.lines[0]);
+  }
+  const LearntPieces pieces = learn_subwords(settings, std::move(excerpt));
+  store::Vocabularies learnt =
+      both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
+        return data::Vocabulary(side == Side::kSource ? pieces.source : pieces.target, options);
+      });
+  if (trigrams.valid()) learnt.trigrams = trigrams.get();
+  return learnt;
+}
+
 void append_bytes(std::string& bytes, std::string_view part) {
   const auto size = std::bit_cast<std::array<char, 8>>(std::uint64_t{part.size()});
   bytes.append(size.data(), size.size()).append(part);
@@ -125,31 +191,14 @@ void check_vocabulary_settings(const Settings& settings) {
 store::Vocabularies find_vocabularies(const Settings& settings,
                                       std::span<const data::CorpusOptions> corpora) {
   check_tags(settings);
-  if (reads_vocabulary_files(settings)) {
-    return both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
-      const std::string& language = side == Side::kSource ? settings.src : settings.tgt;
-      return data::Vocabulary::load(data::language_file(settings.vocab_prefix, language), options);
-    });
+  std::optional<store::Vocabularies> given = given_vocabularies(settings);
+  if (!given) return learn_vocabularies(settings, draw_excerpt(corpora, "learning subwords"));
+  given->trigrams = earlier_trigrams(settings);
+  if (given->trigrams.empty() && settings.restore_diacritics == "true") {
+    given->trigrams =
+        learn_trigrams(settings, draw_excerpt(corpora, "--restore_diacritics").lines[0]);
   }
-  if (!settings.vocab_prefix.empty()) {
-    report::notice(fmt::format("--vocab_prefix={} lacks a file, so the vocabularies in {} are used",
-                               settings.vocab_prefix, settings.out_dir));
-  }
-  if (reads_piece_files(settings)) {
-    return both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
-      const bool own = side == Side::kTarget && !settings.tgt_sentencepiece_model.empty();
-      return data::Vocabulary(data::PieceModel::load(own ? settings.tgt_sentencepiece_model
-                                                         : settings.sentencepiece_model),
-                              options);
-    });
-  }
-  if (const auto folder = earlier_model(settings)) {
-    return folder->read_vocabularies(settings::vocabulary_options(settings));
-  }
-  const LearntPieces pieces = learn_subwords(settings, corpora);
-  return both_with_tags(settings, [&](Side side, const data::VocabularyOptions& options) {
-    return data::Vocabulary(side == Side::kSource ? pieces.source : pieces.target, options);
-  });
+  return std::move(*given);
 }
 
 std::string pack_vocabularies(const Settings& settings, const store::Vocabularies& vocabularies) {

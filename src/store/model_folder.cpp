@@ -199,6 +199,10 @@ Vocabularies ModelFolder::read_vocabularies(const data::VocabularyOptions& optio
           read_vocabulary(path_, Side::kTarget, options), path_};
 }
 
+std::string ModelFolder::read_trigrams() const {
+  return fs::exists(trigrams_path()) ? read_file(trigrams_path()) : "";
+}
+
 std::vector<std::int64_t> ModelFolder::steps() const {
   std::vector<std::int64_t> found;
   for (const std::string& name : checkpoint_names(path_)) {
@@ -227,7 +231,13 @@ void ModelFolder::write_description(const Record& settings,
   make_folder(path_);
   write_vocabulary(path_, Side::kSource, vocabularies.source);
   write_vocabulary(path_, Side::kTarget, vocabularies.target);
+  write_trigrams(vocabularies);
   write_settings(settings);
+}
+
+void ModelFolder::write_trigrams(const Vocabularies& vocabularies) const {
+  if (!vocabularies.trigrams.empty()) return replace_file(trigrams_path(), vocabularies.trigrams);
+  fs::remove(trigrams_path());
 }
 
 void ModelFolder::write_settings(const Record& settings) const {

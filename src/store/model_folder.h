@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct Vocabularies {
   data::Vocabulary source;
   data::Vocabulary target;
   std::filesystem::path folder;  ///< The model folder that they were read from, if any.
+  /// What `write_description` puts at `trigrams_path`. It is large, so `read_vocabularies` leaves
+  /// it to `read_trigrams`.
+  std::string trigrams;
 
   std::uint64_t fingerprint() const;
 };
@@ -40,6 +44,8 @@ class ModelFolder {
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path settings_path() const { return path_ / "baton.json"; }
+  /// The source's language model, which restores diacritics. A model need not have one.
+  std::filesystem::path trigrams_path() const { return path_ / "source.arpa.gz"; }
   std::filesystem::path checkpoint_path(std::int64_t step) const;
   /// The folder inside this one for the best model by a metric. `prefix` is "" or "avg_".
   ModelFolder best(std::string_view metric, std::string_view prefix = "") const;
@@ -48,6 +54,7 @@ class ModelFolder {
   void refuse_tensorflow_model() const;
   Record read_settings() const;
   Vocabularies read_vocabularies(const data::VocabularyOptions& options) const;
+  std::string read_trigrams() const;
 
   /// The steps that have a checkpoint, ascending. None if the folder does not exist.
   std::vector<std::int64_t> steps() const;
@@ -56,6 +63,7 @@ class ModelFolder {
 
   /// Creates the folder, and writes the settings and the vocabularies.
   void write_description(const Record& settings, const Vocabularies& vocabularies) const;
+  void write_trigrams(const Vocabularies& vocabularies) const;
   void write_settings(const Record& settings) const;
   /// Writes a checkpoint, and then removes all but `keep - 1` of the others. Zero keeps them all.
   void write_checkpoint(const parallel::Snapshot& state, const Progress& progress, Tensors tensors,

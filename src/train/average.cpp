@@ -109,7 +109,8 @@ void average(const settings::Request& request) {
 
   const store::ModelFolder home(mean.path.parent_path());
   const settings::Settings saved = request.resolve(home.read_settings(), home.settings_path());
-  const store::Vocabularies words = home.read_vocabularies(settings::vocabulary_options(saved));
+  store::Vocabularies words = home.read_vocabularies(settings::vocabulary_options(saved));
+  words.trigrams = home.read_trigrams();
   mean.require_match(Model(settings::model_config(saved, words.source, words.target)), words);
 
   const store::ModelFolder output(flags.output);

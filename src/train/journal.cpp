@@ -22,9 +22,7 @@ store::Record record_in(std::string_view line) {
 
 fs::path trimmed(const fs::path& path, std::int64_t last_step, store::Record& last_kept) {
   if (!fs::exists(path)) return path;
-  store::File file(path, O_RDONLY);
-  std::string text(file.size(), '\0');
-  file.read(text.data(), text.size());
+  const std::string text = store::read_file(path);
   std::string kept;
   for (std::size_t begin = 0, end = 0; (end = text.find('\n', begin)) != std::string::npos;) {
     const std::string_view line(&text[begin], end + 1 - begin);

@@ -186,6 +186,8 @@ void RunFolder::claim(const Inputs& inputs, std::int64_t step) {
       for (const std::int64_t saved : stale.steps()) fs::remove(stale.checkpoint_path(saved));
     }
     write_description(settings::saved_settings(inputs.settings), inputs.vocabularies);
+  } else if (!fs::exists(trigrams_path())) {
+    write_trigrams(inputs.vocabularies);
   }
   report::copy_messages_to(path() / fmt::format("log_{}", std::time(nullptr)));
 }

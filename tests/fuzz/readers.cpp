@@ -11,9 +11,11 @@
 
 #include "data/corpus/corpus.h"
 #include "data/corpus/pair_reader.h"
+#include "data/diacritics/restorer.h"
 #include "data/io/line_reader.h"
 #include "data/subwords/piece_learning.h"
 #include "data/subwords/piece_sampler.h"
+#include "data/text/letters.h"
 #include "data/text/moses.h"
 #include "data/text/utf8.h"
 #include "data/vocabulary/embeddings.h"
@@ -265,6 +267,19 @@ void read_embeddings(const std::string& bytes) {
   for (const float value : table.values) require(std::isfinite(value), "vectors are finite");
 }
 
+Seeds language_models() {
+  const std::vector<std::string> lines(2, "vi\u1EC7t a vi\u1EBFt b .");
+  return {data::learn_diacritics(lines, "vi")};
+}
+
+void read_language_model(const std::string& bytes) {
+  data::LineReader arpa(folder().write("arpa", bytes));
+  const data::DiacriticRestorer restorer(data::TrigramModel(arpa), "vi");
+  const std::string typed = "Viet a  viet, b c.";
+  const std::string restored = without_refusal([&] { return restorer.restore(typed); });
+  require(data::without_diacritics(restored) == typed, "restoring only adds diacritics");
+}
+
 // ---- JSON
 
 Seeds configurations() {
@@ -374,6 +389,7 @@ constexpr Reader kReaders[] = {
     {"archive", archives, [](const std::string& bytes) { read_pairs("packed", bytes); }},
     {"vocabulary", vocabularies, read_vocabulary},
     {"embeddings", embeddings, read_embeddings},
+    {"arpa", language_models, read_language_model},
     {"configuration", configurations, read_configuration},
     {"plan", plans, read_plan},
     {"profile", profiles, read_profile},

@@ -36,6 +36,9 @@ void add_mixing(Table& table) {
   table.add("Everyday text", kTrain | kTranslate, Role::kSaved, {
     {"fold_capitals", &S::fold_capitals, "true",
      "Translate a line in capitals as if it had its usual case, and answer in capitals."},
+    {"restore_diacritics", &S::restore_diacritics, "auto",
+     "Put the diacritics back into a sentence that has none, by a language model of the corpus. "
+     "With auto, training makes one when it learns subwords for a Vietnamese source.", {}, {"auto", "true", "false"}},
     {"repair_copies", &S::repair_copies, "auto",
      "Correct long numbers and codes that a translation miscopies. auto is true for a model that "
      "was trained with --copy_noise.", {}, {"auto", "true", "false"}},

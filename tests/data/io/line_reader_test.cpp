@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <array>
 #include <random>
 #include <thread>
 
+#include "data/io/compress.h"
 #include "data/text/utf8.h"
 #include "tests/data/expect_error.h"
 #include "tests/data/packing.h"
@@ -19,20 +19,6 @@ namespace {
 using namespace std::string_literals;
 using Lines = std::vector<std::string>;
 using testing::expect_error;
-
-std::string gzip(std::string text) {
-  z_stream stream{};
-  EXPECT_EQ(deflateInit2(&stream, 1, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY), Z_OK);
-  std::string packed(deflateBound(&stream, text.size()), '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(text.data());
-  stream.avail_in = text.size();
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = packed.size();
-  EXPECT_EQ(deflate(&stream, Z_FINISH), Z_STREAM_END);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  return packed;
-}
 
 std::string utf16(const std::u16string& text, bool big_endian) {
   std::string bytes;

@@ -143,6 +143,25 @@ class TaggedModel : public Mixing, public ::testing::WithParamInterface<bool> {
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     return split_lines(outcome.out);
   }
+
+  /// A model of words has no language model, until it is resumed with the flag.
+  void expect_diacritics_to_be_restored() const {
+    const std::string plain = "Toi o day .\n<formal> TOI O DAY .\n";
+    const Arguments scored{"--output_format=json"};
+    const std::string as_typed = run(plain, scored + Arguments{"--restore_diacritics=false"}).out;
+    if (!GetParam()) {
+      EXPECT_EQ(run(plain, scored).out, as_typed);
+      expect_failure(run(plain, {"--restore_diacritics=true"}), 2, {"source.arpa.gz", "training"});
+      succeed({"train", "--out_dir", model_, steps_flag(151), "--restore_diacritics=true",
+               "--device=cpu", "--threads=1"});
+    }
+    EXPECT_THAT(translate(plain), ElementsAre("I am here .", "HERE I STAND ."));
+    EXPECT_NE(run(plain, scored).out, as_typed);
+    succeed({"export", "--model", model_, "--output", task_.path("export")});
+    EXPECT_TRUE(task_.read("export/source.arpa.gz") == task_.read("model/source.arpa.gz"));
+    succeed({"average", "--model", model_, "--last=1", "--output", task_.path("mean")});
+    EXPECT_TRUE(task_.read("mean/source.arpa.gz") == task_.read("model/source.arpa.gz"));
+  }
 };
 
 TEST_P(TaggedModel, FollowsItsTagsAndTheRulesForEverydayText) {
@@ -156,6 +175,7 @@ TEST_P(TaggedModel, FollowsItsTagsAndTheRulesForEverydayText) {
               ElementsAre("Here I stand .", "code 482913", ::testing::Ne("I AM HERE .")));
   EXPECT_THAT(translate("Tôi ở đây .\n", {"--output_format=json", "--alignments=soft"}),
               ElementsAre(::testing::AllOf(HasSubstr("I am here ."), Not(HasSubstr("<2en>")))));
+  expect_diacritics_to_be_restored();
   expect_failure(run("a\n", {"--tag=2de"}), 2, {"--tag=2de", "<2en>, <formal>, <2vi>"});
 
   // A Baton that knows no tags would leave them out, and so must refuse the folder.
