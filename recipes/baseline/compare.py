@@ -56,6 +56,7 @@ class Baseline:
             f"--modes={','.join(modes)}",
             f"--half={half}",
             f"--batch={self.args.batch_size}",
+            *([f"--units={self.args.num_units}"] if self.args.num_units else []),
         ]
 
     def warm_up(self) -> None:
@@ -119,6 +120,8 @@ def collect(args: argparse.Namespace) -> Record:
         baseline = Baseline(args, args.cache.resolve() if args.cache else Path(cache))
         baton = benchmark.Baton(args)
         common = {"device": baseline.device, "batch_size": args.batch_size}
+        if args.num_units:
+            common["num_units"] = args.num_units
         threads = {"threads": args.threads} if args.threads else {}
         ours = {preset: baton.bench(preset=preset, **common, **threads) for preset in args.presets}
         theirs = baseline.measure()
@@ -146,8 +149,9 @@ def describe(report: Record) -> str:
             ratio = best["step_ms"] / record["step_ms"]
             figures = [f"{record['step_ms']:.3f}", f"{record['wps']:,.0f}", f"{ratio:.2f}x"]
             rows.append([result["preset"], program, number_type, *figures])
+    width = f"{report['num_units']} units, " if "num_units" in report else ""
     return (
-        f"{report['presets'][0]['baton']['device']}, batch {report['batch_size']}, "
+        f"{report['presets'][0]['baton']['device']}, batch {report['batch_size']}, {width}"
         f"PyTorch {report['pytorch']}\n\n{benchmark.table(rows, text_columns=3)}\n\n"
         "Speed is relative to the best of the baseline's modes that were run."
     )
@@ -159,6 +163,9 @@ def main() -> None:
     benchmark.add_subset(parser, "--modes", ["eager", "graph", "compiled"])
     benchmark.add_subset(parser, "--types", ["bfloat16", "float16"])
     parser.add_argument("--batch_size", type=benchmark.positive, default=128, help="default: 128")
+    parser.add_argument(
+        "--num_units", type=benchmark.positive, help="a width for both programs, not the preset's"
+    )
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     parser.add_argument("--threads", type=benchmark.positive, help="CPU threads for both programs")
     parser.add_argument(

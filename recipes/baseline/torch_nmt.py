@@ -18,7 +18,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -246,7 +246,8 @@ def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
 
 
 def bench_one(name: str, mode: str, args: argparse.Namespace) -> dict[str, object]:
-    shape, batch, device = SHAPES[name], args.batch, args.device
+    shape = replace(SHAPES[name], units=args.units or SHAPES[name].units)
+    batch, device = args.batch, args.device
     half = None if mode == "eager" else getattr(torch, args.half)
     model = MODELS[name](shape).initialize().to(device)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, fused=device == "cuda")
@@ -276,6 +277,7 @@ def bench_one(name: str, mode: str, args: argparse.Namespace) -> dict[str, objec
         "model": name,
         "mode": mode,
         "batch": batch,
+        "units": shape.units,
         "step_ms": round(seconds * 1e3, 3),
         "wps": round(words / seconds),
         "loss": round(loss.item(), 2),
@@ -390,6 +392,7 @@ def main() -> None:
     timing.add_argument("--modes", default="eager,graph")
     timing.add_argument("--half", choices=["bfloat16", "float16"], default="bfloat16")
     timing.add_argument("--batch", type=int, default=BATCH)
+    timing.add_argument("--units", type=int, help="default: each model's own")
     timing.set_defaults(run=bench)
     training = commands.add_parser("train")
     training.add_argument("--model", choices=MODELS, default="tutorial")

@@ -53,6 +53,12 @@ class BaselineTest(BenchmarkTest):
             ["gnmt", "64", "cuda", "graph", "bfloat16"],
         )
 
+    def test_a_width_reaches_both_programs(self):
+        limits = ("--presets=iwslt15", "--modes=graph", "--types=bfloat16")
+        self.assertIn("500 units", self.compare(*limits, "--num_units=500").stdout)
+        (ours,), (theirs,) = self.calls("baton"), self.calls("baseline")
+        self.assertEqual((ours["num_units"], theirs["units"]), ("500", "500"))
+
     def test_timing_starts_after_the_warm_ups_and_ignores_their_tuning(self):
         self.compare("--warm_up_jobs=4")
         self.assertEqual([call["modes"] for call in self.calls("baseline")[:6]], ["compiled"] * 6)
