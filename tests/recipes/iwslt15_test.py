@@ -209,6 +209,9 @@ class WholeRecipeTest(CorpusTest):
         settings = self.check(output, model, "vi", "en")
         self.assertTrue(settings["moses_corpus"] and settings["tie_embeddings"])
         self.assertTrue((model / "best_bleu/source.spm").exists())
+        first = json.loads((model / "first-stage/baton.json").read_text())
+        self.assertEqual(first.get("consistency_weight", 0), 0)
+        self.assertEqual(settings["consistency_weight"], 2)
         self.assertRegex(output, r"preset best, seed 1\b")
         self.assertRegex(output, r"BLEU\|.*tok:13a.*detok:en")
 
@@ -217,6 +220,16 @@ class WholeRecipeTest(CorpusTest):
         self.assertNotIn("tst2013", tuning.stdout)
         self.assertEqual(len(lines_of(model / "output_tst2012.en")), 5)
         self.assertFalse((model / "output_tst2013.en").exists())
+
+    def test_a_best_model_of_one_stage_resumes_as_it_was(self):
+        earlier = self.folder / "best.json"
+        earlier.write_text('{"attention": "luong", "sentencepiece_vocab_size": 500}')
+        given = ("--data", self.given(CORPUS), *TINY)
+        self.run_recipe(RUN, "--settings", earlier, *given)
+        self.run_recipe(RUN, "--preset=best", *given)
+        model = self.folder / "runs/iwslt15/vi-en-best"
+        self.assertEqual(json.loads((model / "baton.json").read_text())["attention"], "luong")
+        self.assertFalse((model / "first-stage").exists())
 
     def test_the_best_model_the_other_way_in_the_home_folder(self):
         self.environment["HOME"] = str(self.folder / "home")
