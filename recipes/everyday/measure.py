@@ -3,7 +3,8 @@
 
 It translates a test set as it is, in capitals, in lower case and without diacritics, and gives the
 lower-cased sacreBLEU of each. It also counts how often a six-digit number, or a code such as
-VN123-B4, comes through unchanged. Flags after -- go to `baton translate`.
+VN123-B4, comes through unchanged, and for Vietnamese how many of the names in names.tsv do. Flags
+after -- go to `baton translate`.
 """
 
 import argparse
@@ -42,6 +43,9 @@ TEMPLATES = {
     ],
 }
 
+# Model-written too: a Vietnamese sentence, its translation, and the names in that.
+NAMES = Path(__file__).with_name("names.tsv")
+
 
 def without_diacritics(line: str) -> str:
     letters = unicodedata.normalize("NFD", line).replace("đ", "d").replace("Đ", "D")
@@ -70,6 +74,13 @@ def is_copied(item: str, translation: str) -> bool:
     """A number may have gained a separator of thousands, but nothing else may have changed."""
     pattern = f"{item[:3]}[,.]?{item[3:]}" if item.isdigit() else re.escape(item)
     return re.search(rf"(?<![\w-]){pattern}(?![\w-]|[,.]\d)", translation) is not None
+
+
+def has_name(name: str, translation: str) -> bool:
+    """Its diacritics and spaces may differ: Ha Noi counts for Hanoi."""
+    letters = " ?".join(map(re.escape, name.replace(" ", "")))
+    found = re.finditer(rf"\b{letters}\b", without_diacritics(translation), re.IGNORECASE)
+    return any(match[0][0].isupper() for match in found)
 
 
 def split_lines(text: str) -> list[str]:
@@ -105,9 +116,21 @@ def find_templates(file: Path | None, language: str) -> list[str]:
     return templates
 
 
+def measure_names(translate: Sequence[str]) -> Record:
+    rows = [line.split("\t") for line in read_lines(NAMES)]
+    translations = pipe(translate, [row[0] for row in rows])
+    kept = [
+        has_name(name.strip(), translation)
+        for row, translation in zip(rows, translations, strict=True)
+        for name in row[2].split(";")
+    ]
+    return {"kept": sum(kept), "all": len(kept)}
+
+
 def collect(args: argparse.Namespace) -> Record:
     settings = json.loads((args.model / "baton.json").read_text(encoding="utf-8"))
-    templates = find_templates(args.templates, args.src or settings["src"])
+    language = args.src or settings["src"]
+    templates = find_templates(args.templates, language)
     sources = read_lines(args.source)
     if args.detokenize:
         sources = [html.unescape(line) for line in sources]
@@ -126,6 +149,8 @@ def collect(args: argparse.Namespace) -> Record:
         items = [make(generator) for _ in range(args.trials)]
         lines = [templates[i % len(templates)].replace("{}", item) for i, item in enumerate(items)]
         report["copied"][name] = sum(map(is_copied, items, pipe(translate, lines))) / args.trials
+    if language == "vi":
+        report["names"] = measure_names(translate)
     return report
 
 
@@ -135,10 +160,12 @@ def describe(report: Record) -> str:
         [name, f"{bleu:.1f}", f"{bleu - clean:+.1f}"] for name, bleu in report["bleu"].items()
     ]
     copies = [[name, f"{share:.1%}"] for name, share in report["copied"].items()]
+    names = report.get("names")
     return "\n\n".join(
         [
             benchmark.table([[f"{report['sentences']} sources", "BLEU", "Change"], *scores], 1),
             benchmark.table([[f"{report['trials']} of each", "Copied"], *copies], 1),
+            *([f"{names['kept']} of {names['all']} names came through"] if names else []),
             f"BLEU|{report['signature']}",
         ]
     )

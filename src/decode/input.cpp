@@ -93,6 +93,7 @@ Line Input::read(std::string_view text, std::int64_t number, std::string_view be
     if (glossary_) sentence.terms = glossary_->find(sentence.typed, sentence.spans);
     sentence.tag = tag;
     sentence.is_scored = scoring_;
+    preparer.find_names(sentence);
     preparer.encode(sentence);
     check_prefix(sentence, number);
     sources_.add(sentence.source, number);

@@ -109,11 +109,16 @@ std::vector<LineTranslator::Job> LineTranslator::attempt(std::span<const Job> jo
       speller.add(hypothesis,
                   was_judged ? attention_of(*judgement, sentence) : std::vector<float>());
     }
-    if (!speller.lost_stand_in() && !speller.lost_term()) {
+    if (speller.lost_name()) {
+      sentence.shows_names = false;
+    } else if (speller.lost_stand_in()) {
+      sentence.uses_stand_ins = false;
+    } else if (speller.lost_term()) {
+      sentence.requires_terms = false;
+    } else {
       *jobs[i].answer = speller.take();
       continue;
     }
-    (speller.lost_stand_in() ? sentence.uses_stand_ins : sentence.requires_terms) = false;
     preparer_.encode(sentence);
     again.push_back(jobs[i]);
   }

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <iterator>
-#include <map>
 #include <utility>
 
 #include "data/text/letters.h"
 #include "data/vocabulary/capitals.h"
 #include "src/document/characters.h"
+#include "src/document/names.h"
 #include "src/document/scan.h"
 
 namespace baton::decode {
@@ -20,8 +20,10 @@ bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-bool knows_all(std::span<const std::int32_t> ids) {
-  return !ids.empty() && std::ranges::count(ids, data::kUnknownId) == 0;
+std::vector<Span> merged(std::span<const Span> some, std::span<const Span> others) {
+  std::vector<Span> all;
+  std::ranges::merge(some, others, std::back_inserter(all), {}, &Span::begin, &Span::begin);
+  return all;
 }
 
 /// A model makes a sentence up for "***", or for the "2." between two items. A line of nothing but
@@ -33,20 +35,13 @@ void copy_if_wordless(Sentence& sentence, bool line_has_letter) {
   sentence.spans.push_back({0, text.size(), Span::Kind::kMarkup, text});
 }
 
-/// Models copy numbers in any language, except that they spell out small and round ones. Those
-/// that are one token on each side come first.
-std::vector<std::string> stand_ins_of(TextCodec& source, TextCodec& target) {
-  std::multimap<std::size_t, std::string> by_tokens;
-  for (int number = 23; number < 100; ++number) {
-    const std::string text = std::to_string(number);
-    const std::vector<std::int32_t> read = source.ids_of(text);
-    const std::vector<std::int32_t> written = target.ids_of(text);
-    if (number % 5 == 0 || number == 24 || !knows_all(read) || !knows_all(written)) continue;
-    by_tokens.emplace(read.size() + written.size(), text);
+void keep_capitals_of_names(Sentence& sentence) {
+  for (Hidden& hidden : sentence.hidden) {
+    Span& span = hidden.span;
+    if (span.referent == document::Referent::kNone) continue;
+    if (data::has_small_letter(sentence.typed.substr(span.begin, span.end - span.begin))) continue;
+    span.text = data::to_upper(span.text, "en");
   }
-  std::vector<std::string> numbers;
-  for (auto& entry : by_tokens) numbers.push_back(std::move(entry.second));
-  return numbers;
 }
 
 /// The sentence with each span's text in its place, as one span.
@@ -163,20 +158,9 @@ std::vector<Span> Preparer::require_terms(Sentence& sentence) {
   return others;
 }
 
-void Preparer::choose_stand_ins(Sentence& sentence) {
-  const auto is_free = [&](const std::string& number) {
-    return !contains(sentence.typed, number) && !contains(sentence.prefix, number) &&
-           std::ranges::none_of(sentence.terms,
-                                [&](const Span& term) { return contains(term.text, number); });
-  };
-  if (!stand_ins_) stand_ins_ = stand_ins_of(source_, target_);
-  auto next = stand_ins_->begin();
-  for (Hidden& hidden : sentence.hidden) {
-    if (hidden.span.kind != Span::Kind::kWord) continue;
-    next = std::find_if(next, stand_ins_->end(), is_free);
-    if (next == stand_ins_->end()) return;
-    hidden.stand_in = *next++;
-  }
+void Preparer::find_names(Sentence& sentence) const {
+  if (!rules_.repairs_names || sentence.is_scored || !sentence.prefix.empty()) return;
+  sentence.names = document::find_names(sentence.typed, merged(sentence.spans, sentence.terms));
 }
 
 void Preparer::restore_diacritics(Sentence& sentence, std::string& visible) {
@@ -242,18 +226,20 @@ void Preparer::encode(Sentence& sentence) {
     std::ranges::replace(sentence.requirements.prefix, target_.vocabulary().eos_id(),
                          data::kUnknownId);
   }
-  std::vector<Span> spans;
-  std::ranges::merge(sentence.spans, require_terms(sentence), std::back_inserter(spans), {},
-                     &Span::begin, &Span::begin);
+  std::vector<Span> spans = merged(sentence.spans, require_terms(sentence));
+  if (!sentence.shows_names) spans = merged(spans, sentence.names);
   for (Span& span : spans) sentence.hidden.push_back({.span = std::move(span)});
 
   std::string visible = document::hide(sentence.typed, sentence.hidden);
+  const bool in_capitals = !sentence.hidden.empty() && !data::has_small_letter(visible);
+  if (in_capitals) keep_capitals_of_names(sentence);
   if (!sentence.hidden.empty() && !data::has_letter_or_digit(visible) &&
       sentence.requirements.terms.empty()) {
     sentence.hidden = {as_one_span(sentence.typed, sentence.hidden)};
     visible.clear();
   } else if (!sentence.hidden.empty() && sentence.uses_stand_ins) {
-    choose_stand_ins(sentence);
+    if (!stand_ins_) stand_ins_.emplace(source_, target_);
+    stand_ins_->choose(sentence, in_capitals);
     visible = document::hide(sentence.typed, sentence.hidden);
   }
 

@@ -11,6 +11,7 @@
 #include "data/diacritics/restorer.h"
 #include "include/baton/translator.h"
 #include "src/decode/source_rules.h"
+#include "src/decode/stand_ins.h"
 #include "src/decode/text.h"
 #include "src/document/glossary.h"
 #include "src/document/placement.h"
@@ -31,6 +32,7 @@ struct Sentence {
   bool after_space = false;           ///< In its line.
   std::vector<document::Span> spans;  ///< To be copied.
   std::vector<document::Span> terms;  ///< Of the glossary, with their targets.
+  std::vector<document::Span> names;  ///< Of people and places, with their English spellings.
   std::string prefix;
   std::optional<std::int32_t> tag;
   bool is_scored = false;  ///< Against a given translation, so both are taken as they are.
@@ -38,6 +40,7 @@ struct Sentence {
   // Each is given up if a translation comes out without what it was for.
   bool uses_stand_ins = true;  ///< Or else the model reads nothing in place of an address.
   bool requires_terms = true;  ///< Or else terms are copied in, as addresses are.
+  bool shows_names = true;     ///< Likewise.
 
   // Made from the above by `Preparer::encode`.
   std::vector<document::Hidden> hidden;
@@ -74,13 +77,14 @@ class Preparer {
   /// The sentences of a line, with their spans, yet to be encoded.
   std::vector<Sentence> divide(std::string_view line, std::string_view prefix,
                                const TranslateOptions& options);
+  /// Once the sentence has its spans and terms.
+  void find_names(Sentence& sentence) const;
   void encode(Sentence& sentence);
 
  private:
   std::vector<document::Span> spans_of(std::string_view line, std::string_view prefix) const;
   /// Adds to the requirements each term that the model can write. Returns the others.
   std::vector<document::Span> require_terms(Sentence& sentence);
-  void choose_stand_ins(Sentence& sentence);
   void restore_diacritics(Sentence& sentence, std::string& visible);
   void fold_capitals(Sentence& sentence, std::string& visible) const;
   void count_positions(Sentence& sentence, std::string_view visible);
@@ -91,8 +95,8 @@ class Preparer {
   std::size_t max_length_;
   SourceRules rules_;
   document::SentenceSplitter splitter_;
-  std::optional<std::vector<std::string>> stand_ins_;  // The best first.
-  std::optional<data::DiacriticRestorer> restorer_;    // Read when a sentence first needs it.
+  std::optional<StandIns> stand_ins_;
+  std::optional<data::DiacriticRestorer> restorer_;  // Read when a sentence first needs it.
   std::vector<Term> terms_;
   std::shared_ptr<const document::Glossary> glossary_;  // Of those.
 };

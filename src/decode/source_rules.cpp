@@ -5,7 +5,9 @@
 #include <stdexcept>
 #include <utility>
 
+#include "data/text/letters.h"
 #include "data/text/text.h"
+#include "data/text/vietnamese.h"
 #include "data/vocabulary/tags.h"
 #include "src/settings/corpora.h"
 #include "src/store/model_folder.h"
@@ -40,9 +42,14 @@ SourceRules::SourceRules(const settings::Settings& settings,
   }
   const std::string chosen = settings::chosen_tag(settings);
   if (!chosen.empty()) default_tag_ = data::tag_id(source, chosen);
-  if (!settings::is_reversed(settings, chosen)) return;
-  std::swap(source_language, target_language);
-  if (settings.restore_diacritics == "auto") trigrams.clear();
+  if (settings::is_reversed(settings, chosen)) {
+    std::swap(source_language, target_language);
+    if (settings.restore_diacritics == "auto") trigrams.clear();
+  }
+  repairs_names = settings.repair_names == "auto"
+                      ? settings.copy_noise > 0 && data::is_vietnamese(source_language) &&
+                            data::to_lower(target_language, "en").starts_with("en")
+                      : settings.repair_names == "true";
 }
 
 std::optional<std::int32_t> SourceRules::take_tag(std::string_view& line) const {

@@ -19,7 +19,7 @@ struct Vocabularies;
 namespace baton::decode {
 
 /// What a model's settings ask for around each source: a tag, restoring diacritics, folding
-/// capitals, and repairing copies.
+/// capitals, and repairing copies and names.
 struct SourceRules {
   /// Throws std::invalid_argument for a --tag or a language model that the model lacks.
   SourceRules(const settings::Settings& settings, const store::Vocabularies& vocabularies);
@@ -33,6 +33,7 @@ struct SourceRules {
   std::filesystem::path trigrams;  ///< Empty unless diacritics are restored.
   bool folds_capitals = false;
   bool repairs_copies = false;
+  bool repairs_names = false;
 
  private:
   struct Tag {

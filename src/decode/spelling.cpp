@@ -7,6 +7,7 @@
 #include "data/text/copies.h"
 #include "data/vocabulary/capitals.h"
 #include "src/document/characters.h"
+#include "src/document/names.h"
 
 namespace baton::decode {
 namespace {
@@ -110,6 +111,11 @@ void Speller::add(Translation translation, std::span<const float> attention) {
   for (const document::Span& term : sentence_.terms) {
     lost_term_ = lost_term_ || (sentence_.requires_terms &&
                                 translation.text.find(term.text) == std::string::npos);
+  }
+  if (sentence_.shows_names && answer_.translations.empty()) {
+    lost_name_ = std::ranges::any_of(sentence_.names, [&](const document::Span& name) {
+      return !document::has_name(translation.text, name.text);
+    });
   }
   for (const std::vector<float>& weights : translation.attention) {
     if (!weights.empty()) translation.alignment.push_back(strongest(weights));

@@ -20,9 +20,10 @@ class Speller {
   /// The same for a translation that has its tokens and scores.
   void add(Translation translation, std::span<const float> attention);
 
-  /// After either, the answer is of no use. Neither comes of a sentence that has given it up.
+  /// After any of these, the answer is of no use. None comes of a sentence that has given it up.
   bool lost_stand_in() const { return lost_stand_in_; }
   bool lost_term() const { return lost_term_; }
+  bool lost_name() const { return lost_name_; }
   Answer take();
 
  private:
@@ -41,6 +42,7 @@ class Speller {
   Answer answer_;
   bool lost_stand_in_ = false;
   bool lost_term_ = false;
+  bool lost_name_ = false;
 };
 
 }  // namespace baton::decode

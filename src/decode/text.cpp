@@ -22,6 +22,10 @@ void refuse_long_line(std::string_view file, std::int64_t line, std::size_t toke
           tokens, kMaxSentenceTokens, flag));
 }
 
+bool knows_all(std::span<const std::int32_t> ids) {
+  return !ids.empty() && std::ranges::count(ids, data::kUnknownId) == 0;
+}
+
 TextCodec::TextCodec(const data::Vocabulary& vocabulary, std::string language,
                      data::Subwords subwords)
     : vocabulary_(vocabulary), language_(std::move(language)), subwords_(subwords) {}

@@ -24,6 +24,9 @@ inline constexpr int kMaxSentenceTokens = 4096;
 [[noreturn]] void refuse_long_line(std::string_view file, std::int64_t line, std::size_t tokens,
                                    std::string_view flag);
 
+/// Whether there are ids, and none is that of the unknown word.
+bool knows_all(std::span<const std::int32_t> ids);
+
 /// Between the text of one language and the model's tokens. One thread may use it at a time.
 class TextCodec {
  public:

@@ -11,6 +11,7 @@
 #include "data/base/notes.h"
 #include "include/baton/translator.h"
 #include "src/document/spans.h"
+#include "src/document/words.h"
 
 namespace baton::document {
 
@@ -24,7 +25,10 @@ class Glossary {
 
   /// The terms that lie outside `taken`, each with its target as its text. They do not overlap: the
   /// earlier and then the longer wins.
-  std::vector<Span> find(std::string_view text, std::span<const Span> taken) const;
+  std::vector<Span> find(std::span<const Word> words, std::span<const Span> taken) const;
+  std::vector<Span> find(std::string_view text, std::span<const Span> taken) const {
+    return find(words_of(text), taken);
+  }
 
  private:
   std::unordered_map<std::string, std::string> targets_;

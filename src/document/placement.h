@@ -15,7 +15,7 @@ namespace baton::document {
 /// A span, and what the model reads in its place.
 struct Hidden {
   Span span;
-  std::string stand_in;  ///< A number that the model is likely to copy. Empty if it reads nothing.
+  std::string stand_in;    ///< A number or name that the model is likely to copy, or nothing.
   std::size_t offset = 0;  ///< In the text that the model reads.
   int position = 0;        ///< How many source tokens come before it.
 };

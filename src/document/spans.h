@@ -9,6 +9,9 @@
 
 namespace baton::document {
 
+/// What a name stands for. A person who is not known to be a woman is a `kPerson`.
+enum class Referent : std::uint8_t { kNone, kPerson, kWoman, kPlace };
+
 /// A part of a line that the model does not translate.
 struct Span {
   enum class Kind : std::uint8_t {
@@ -21,6 +24,7 @@ struct Span {
   std::size_t end = 0;
   Kind kind = Kind::kWord;
   std::string text;  ///< What the translation gets.
+  Referent referent = Referent::kNone;
 };
 
 /// The web and mail addresses, handles, tags, code, format slots and emoji of a line, in order.

@@ -9,13 +9,14 @@ LANGUAGES = ("--src=vi", "--tgt=en")
 MACHINE = ("--device=cpu", "--threads=1")
 TINY = (*MACHINE, "--num_units=8", "--batch_tokens=256", "--beam_width=1", "--num_train_steps=2")
 
-# It knows one sentence in two spellings, and copies numbers but drops the end of a code.
+# It knows one sentence in two spellings, and one name. It copies numbers, but cuts codes short.
 FAKE_TRANSLATOR = """#!/usr/bin/env python3
 import os, sys
 if sys.argv[1] != "translate":
     os.execv(os.environ["REAL_BATON"], ["baton", *sys.argv[1:]])
 known = {"Tôi đang học ở đây.": "I am learning it here."}
 known["Toi dang hoc o day."] = "I AM LEARNING IT HERE."
+known[os.environ["NAMED"]] = os.environ["NAME"]
 for line in sys.stdin.buffer.read().decode().splitlines():
     text = known.get(line, line.partition("-")[0] if "Mã" in line else "x")
     sys.stdout.buffer.write(f"{text}\\n".encode())
@@ -73,6 +74,8 @@ class MixingTest(RecipeTest):
         self.write("test.vi", ["Tôi đang học ở đây."])
         self.write("test.en", ["I am learning it here."])
         self.write("baton.json", ['{"src": "vi"}'])
+        named, _, names = lines_of(RECIPES / "everyday/names.tsv")[0].split("\t")
+        self.environment.update(NAMED=named, NAME=names.split(";")[0])
         self.environment["REAL_BATON"] = self.environment["BATON"]
         self.environment["BATON"] = str(self.program("fake", FAKE_TRANSLATOR))
         files = ("--model=.", "--source=test.vi", "--ref=test.en", "--json=report.json")
@@ -83,6 +86,7 @@ class MixingTest(RecipeTest):
             {"clean": 100, "capitals": 0, "lower case": 0, "no diacritics": 100},
         )
         self.assertEqual(report["copied"], {"six-digit numbers": 0.2, "codes": 0})
+        self.assertEqual(report["names"]["kept"], 1)
         result = self.run_recipe("everyday/measure.py", *files, "--src=de", status=1)
         self.assertIn("--templates", result.stderr)
 

@@ -42,6 +42,9 @@ void add_mixing(Table& table) {
     {"repair_copies", &S::repair_copies, "auto",
      "Correct long numbers and codes that a translation miscopies. auto is true for a model that "
      "was trained with --copy_noise.", {}, {"auto", "true", "false"}},
+    {"repair_names", &S::repair_names, "auto",
+     "Translate a sentence again if it has lost a Vietnamese name of a person or a place. auto is "
+     "true for a Vietnamese-English model that was trained with --copy_noise.", {}, {"auto", "true", "false"}},
   });
 }
 

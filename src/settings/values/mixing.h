@@ -14,7 +14,7 @@ struct MixingSettings {
   // Everyday text.
   double case_noise{}, diacritic_noise{}, copy_noise{};
   bool fold_capitals{};
-  std::string restore_diacritics, repair_copies;
+  std::string restore_diacritics, repair_copies, repair_names;
 };
 
 }  // namespace baton::settings

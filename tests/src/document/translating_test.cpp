@@ -186,6 +186,38 @@ TEST(Length, AWeakModelAtAWideBeamStillWritesSomething) {
   EXPECT_EQ(empty_lines({}), 0);
 }
 
+TEST(Names, ThatAModelLosesAreTranslatedAgainWithStandIns) {
+  const TempDir files;
+  const std::string model = memorise(files,
+                                     "tôi yêu Hà Nội\tI love Congress\n"
+                                     "tôi yêu Huế\tI adore Huế\n"
+                                     "tôi yêu Boston\tI love Boston\n"
+                                     "TÔI YÊU BOSTON\tI LOVE BOSTON\n"
+                                     "chị Mary đến Boston\tto Boston she , Mary , came\n"
+                                     "anh John đến\the , John , came\n",
+                                     {"--attention=luong"});
+  const std::string text =
+      "tôi yêu Hà Nội\ntôi yêu Huế\nTÔI YÊU ĐÀ NẴNG\nchị Lan đến Cần Thơ\nanh Tuấn đến\nHà Nội\n";
+  const Arguments repairing{"--repair_names=true"};
+  EXPECT_THAT(translate(model, text, repairing),
+              ElementsAre("I love Hanoi", "I adore Huế", "I LOVE DA NANG",
+                          "to Can Tho she , Lan , came", "he , Tuan , came", "Hanoi"));
+  EXPECT_THAT(translate(model, "tôi yêu Hà Nội\n"), ElementsAre("I love Congress"));
+  const Arguments glossary{"--glossary", files.write("terms.tsv", "Hà Nội\tthe capital\n")};
+  EXPECT_THAT(translate(model, "tôi yêu Hà Nội\n", repairing + glossary),
+              ElementsAre(::testing::AllOf(HasSubstr("the capital"), Not(HasSubstr("Hanoi")))));
+
+  // These know no name to stand in.
+  for (const char* other : {kWordModel, kSubwordModel}) {
+    for (const char* search : {"--beam_width=0", "--num_translations_per_input=3"}) {
+      const auto lines = translate(other, "ba <b>Hà Nội</b> hai\n",
+                                   repairing + Arguments{"--beam_width=3", search});
+      EXPECT_THAT(lines, ::testing::Each(MatchesRegex(".*<b>.*Hanoi.*</b>.*")));
+      EXPECT_FALSE(lines.empty());
+    }
+  }
+}
+
 TEST(Control, EveryTermOfAGlossaryAppears) {
   const TempDir files;
   const Arguments glossary = {
