@@ -22,12 +22,15 @@ inline constexpr std::string_view kPlacesWithDiacritics =
 
 /// These need their capitals too: "cao bằng" is "as high as".
 inline constexpr std::string_view kPlacesWithCapitals =
-    "An Giang,Bà Rịa,Bạc Liêu,Bắc Giang,Bắc Kạn,Bắc Ninh,Biên Hoà,Bình Dương,Bình Định,Bình Phước,"
-    "Bình Thuận,Cam Ranh,Cao Bằng,Cát Bà,Châu Đốc,Củ Chi,Điện Biên,Đồng Nai,Đồng Tháp,Gia Lai,"
-    "Hà Giang,Hà Tiên,Hà Tĩnh,Hạ Long,Hải Dương,Hậu Giang,Hội An,Hưng Yên,Khánh Hoà,Kiên Giang,"
-    "Lai Châu,Lâm Đồng,Long An,Mỹ Tho,Nam Định,Nghệ An,Ninh Bình,Ninh Thuận,Phong Nha,Phú Thọ,"
-    "Phú Yên,Quảng Bình,Quảng Nam,Quảng Ninh,Quảng Trị,Sơn La,Tân Sơn Nhất,Tây Ninh,Thái Nguyên,"
-    "Thanh Hoá,Thủ Đức,Tiền Giang,Trà Vinh,Tuyên Quang,Vĩnh Long,Vĩnh Phúc,Yên Bái";
+    "An Giang,Ba Đình,Bà Rịa,Ba Vì,Bắc Giang,Bắc Kạn,Bạc Liêu,Bắc Ninh,Bảo Lộc,Biên Hoà,"
+    "Bình Dương,Bình Định,Bình Phước,Bình Thạnh,Bình Thuận,Cam Ranh,Cao Bằng,Cát Bà,Cầu Giấy,"
+    "Châu Đốc,Củ Chi,Cửa Lò,Điện Biên,Đồ Sơn,Đống Đa,Đồng Hới,Đồng Nai,Đồng Tháp,Gia Lai,Gò Vấp,"
+    "Hà Đông,Hà Giang,Hạ Long,Hà Tiên,Hà Tĩnh,Hải Dương,Hậu Giang,Hoàn Kiếm,Hội An,Hưng Yên,"
+    "Khánh Hoà,Kiên Giang,Lai Châu,Lâm Đồng,Long An,Long Biên,Long Xuyên,Mộc Châu,Móng Cái,"
+    "Mù Cang Chải,Mỹ Tho,Nam Định,Nghệ An,Ninh Bình,Ninh Thuận,Nội Bài,Phan Rang,Phong Nha,Phủ Lý,"
+    "Phú Thọ,Phú Yên,Quảng Bình,Quảng Nam,Quảng Ninh,Quảng Trị,Rạch Giá,Sa Đéc,Sầm Sơn,Sơn La,"
+    "Tam Đảo,Tam Kỳ,Tân Bình,Tân Sơn Nhất,Tây Ninh,Thái Nguyên,Thăng Long,Thanh Hoá,Thủ Dầu Một,"
+    "Thủ Đức,Tiền Giang,Trà Vinh,Tuy Hoà,Tuyên Quang,Việt Trì,Vĩnh Long,Vĩnh Phúc,Yên Bái";
 
 /// These look like names, or hold one, and have a translation.
 inline constexpr std::string_view kTranslated =
@@ -35,7 +38,8 @@ inline constexpr std::string_view kTranslated =
     "Nhật Bản,Hàn Quốc,Triều Tiên,Ấn Độ,Ai Cập,Hy Lạp,Thuỵ Sĩ,Thuỵ Điển,Do Thái,Châu Âu,Châu Á,"
     "Châu Phi,Châu Mỹ,Nam Mỹ,Nam Cực,Bắc Kinh,Thượng Hải,Quảng Châu,Quảng Đông,Tứ Xuyên,Hồ Bắc,"
     "Hoàng Hà,Dương Tử,Cửu Long,Phú Sĩ,Phục Sinh,Thái Bình Dương,Hải Dương Học,"
-    "Vạn Lý Trường Thành,Địa Lý,Ngân Hà,Hạnh Phúc,Anh Hùng,Đặng Tiểu Bình,Hồ Cẩm Đào,Lý Quang Diệu";
+    "Vạn Lý Trường Thành,Địa Lý,Ngân Hà,Hạnh Phúc,Ông Trời,Anh Hùng,Đặng Tiểu Bình,Hồ Cẩm Đào,"
+    "Lý Quang Diệu";
 
 /// Family names that, with a capital, are hardly anything else.
 inline constexpr std::string_view kSureFamilyNames =
@@ -66,11 +70,14 @@ inline constexpr std::string_view kCountries = "Anh,Đức,Mỹ,Nga,Nhật,Trung
 inline constexpr std::string_view kAfterSubjects = "ơi,à,và,đã,đang,sẽ,vừa,nói,bảo,không,cũng,vẫn";
 
 inline constexpr std::string_view kKindsOfPlace =
-    "tỉnh,huyện,quận,xã,phường,làng,trấn,đường,phố,ga,chợ,chùa,cầu,sông,hồ,núi,đèo,đảo,thác";
+    "tỉnh,huyện,quận,xã,phường,làng,trấn,đường,phố,ga,chợ,chùa,cầu,sông,hồ,núi,đèo,đảo,thác,hang,"
+    "rừng,bay";
 
 /// Forms of address. Some are also listed without their marks, where that is no other common word.
 inline constexpr std::string_view kWomenTitles = "bà,cô,chị,chi,dì";
 inline constexpr std::string_view kOtherTitles =
     "ông,ong,anh,chú,bác,thầy,cậu,em,bạn,bé,cháu,thằng,cụ,sĩ,sư,vua";
+/// After these, any Vietnamese syllable with a capital is a name.
+inline constexpr std::string_view kSureTitles = "ông,bà,anh,chị,cô,chú,dì,thầy,cụ";
 
 }  // namespace baton::document::name_lists

@@ -83,6 +83,7 @@ struct Lexicon {
   Syllables countries = spelt(name_lists::kCountries);
   Syllables women_titles = as_listed(name_lists::kWomenTitles);
   Syllables other_titles = as_listed(name_lists::kOtherTitles);
+  Syllables sure_titles = as_listed(name_lists::kSureTitles);
   Syllables after_subjects = as_listed(name_lists::kAfterSubjects);
   Syllables kinds_of_place = as_listed(name_lists::kKindsOfPlace);
 };
@@ -131,32 +132,6 @@ struct Candidate {
   }
 };
 
-bool is_person(const Candidate& candidate, const Lexicon& lists) {
-  const auto& [before, name, after] = candidate;
-  const auto is_sure = [&](const Word& word) { return lists.sure_given.contains(word.exact); };
-  const auto is_given = [&](const Word& word) {
-    return is_sure(word) || lists.other_given.contains(word.exact);
-  };
-  const bool introduced = !before.empty() && ends_in_introduction(before);
-  const bool addressed = candidate.may_have_cue() && (candidate.follows(lists.women_titles) ||
-                                                      candidate.follows(lists.other_titles));
-  const std::string& first = name[0].exact;
-  const bool sure_family = lists.sure_family.contains(first);
-  if (name.size() > 1 && (sure_family || lists.other_family.contains(first))) {
-    if (std::ranges::all_of(name.subspan(1), is_given)) {
-      return sure_family || addressed || introduced || name.size() > 2;
-    }
-    return addressed ||
-           (candidate.is_whole_run() && (sure_family || (name.size() > 2 && is_given(name[1]))));
-  }
-  if (!sure_family && !std::ranges::all_of(name, is_given)) return false;
-  if (introduced) return true;
-  if (addressed) return name.size() > 1 || !lists.countries.contains(first);
-  if (lists.plain || !candidate.is_whole_run() || std::ranges::none_of(name, is_sure)) return false;
-  return !candidate.starts_sentence() || name.size() > 1 ||
-         (!after.empty() && lists.after_subjects.contains(after[0].small));
-}
-
 /// With one run of vowels, as "Giấy" has and "Paulo" has not.
 bool is_syllable(const Word& word) {
   constexpr std::string_view kVowels = "aeiouy";
@@ -165,22 +140,70 @@ bool is_syllable(const Word& word) {
   return plain.find_first_of(kVowels, end) == std::string::npos;
 }
 
+bool looks_vietnamese(Words name) {
+  return std::ranges::all_of(name, is_syllable) &&
+         std::ranges::any_of(name, [](const Word& word) { return !data::is_ascii(word.exact); });
+}
+
+bool has_womans_middle_name(Words name) {
+  return name.size() > 2 && is_any(name[1], {"thị", "thi"});
+}
+
+/// Given names with nothing before them to show it, as in "gặp Dũng" and "Lan ơi".
+bool is_bare_name(const Candidate& candidate, const Lexicon& lists) {
+  const auto& [before, name, after] = candidate;
+  if (lists.plain || !candidate.is_whole_run()) return false;
+  if (!after.empty() && after[0].small == "ơi") return true;
+  const bool is_subject = !after.empty() && lists.after_subjects.contains(after[0].small);
+  if (std::ranges::any_of(name,
+                          [&](const Word& w) { return lists.sure_given.contains(w.exact); })) {
+    return is_subject || name.size() > 1 || !candidate.starts_sentence();
+  }
+  // "miền Nam" is the South, and "tiếng Hoa" is Chinese.
+  return is_subject && name.size() == 1 && !candidate.starts_sentence() &&
+         !lists.countries.contains(name[0].exact) && !is_any(name[0], {"nam", "hoa"});
+}
+
+bool is_person(const Candidate& candidate, const Lexicon& lists) {
+  const Words name = candidate.name;
+  const auto is_given = [&](const Word& word) {
+    return lists.sure_given.contains(word.exact) || lists.other_given.contains(word.exact);
+  };
+  const bool introduced = !candidate.before.empty() && ends_in_introduction(candidate.before);
+  const bool addressed = candidate.may_have_cue() && (candidate.follows(lists.women_titles) ||
+                                                      candidate.follows(lists.other_titles));
+  const bool sure_family = lists.sure_family.contains(name[0].exact);
+  if (name.size() > 1 && (sure_family || lists.other_family.contains(name[0].exact))) {
+    if (std::ranges::all_of(name.subspan(1), is_given)) {
+      return sure_family || addressed || introduced || name.size() > 2;
+    }
+    const bool has_middle_name = name.size() > 2 && is_given(name[1]);
+    return addressed || (candidate.is_whole_run() && (sure_family || has_middle_name));
+  }
+  if (!sure_family && !std::ranges::all_of(name, is_given)) {
+    return addressed && looks_vietnamese(name) &&
+           (candidate.follows(lists.sure_titles) || is_given(name[0]));
+  }
+  if (introduced) return true;
+  if (addressed) return name.size() > 1 || !lists.countries.contains(name[0].exact);
+  return is_bare_name(candidate, lists);
+}
+
 /// One of Vietnam's many small places, which follows its kind: "quận Cầu Giấy".
 bool is_place(const Candidate& candidate, const Lexicon& lists) {
-  const auto& [before, name, after] = candidate;
-  const auto has_marks = [](const Word& word) { return !data::is_ascii(word.exact); };
+  const Words before = candidate.before;
   if (!candidate.may_have_cue() || !candidate.follows(lists.kinds_of_place)) return false;
   // The cities of Vietnam are listed, and those of other countries have translations.
   if (before.size() > 1 && before[before.size() - 2].small == "thành") return false;
-  return name.size() > 1 && std::ranges::all_of(name, is_syllable) &&
-         std::ranges::any_of(name, has_marks);
+  return candidate.name.size() > 1 && looks_vietnamese(candidate.name);
 }
 
 Referent referent_of(const Candidate& candidate, const Lexicon& lists) {
   if (is_place(candidate, lists)) return Referent::kPlace;
   if (!is_person(candidate, lists)) return Referent::kNone;
-  const bool has_thi = candidate.name.size() > 2 && is_any(candidate.name[1], {"thị", "thi"});
-  return has_thi || candidate.follows(lists.women_titles) ? Referent::kWoman : Referent::kPerson;
+  return has_womans_middle_name(candidate.name) || candidate.follows(lists.women_titles)
+             ? Referent::kWoman
+             : Referent::kPerson;
 }
 
 /// The longest name that ends the run of capitals `words[first, last)`.

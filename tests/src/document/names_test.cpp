@@ -39,6 +39,7 @@ TEST(Names, OfPeopleNeedAFamilyNameAFormOfAddressOrATypicalGivenName) {
            {"Hoàng Đức Thắng viết.", "[Hoang Duc Thang] viết."},
            {"Tôi tên là Nga.", "Tôi tên là [Nga]."},
            {"Lan ơi, gặp Dũng chưa?", "[Lan] ơi, gặp [Dung] chưa?"},
+           {"Hoa ơi, chị Thắm biết Thành đã đi.", "[Hoa] ơi, chị [Tham] biết [Thanh] đã đi."},
            {"gặp Lê Thanh Hoá", "gặp [Le Thanh Hoa]"},
            {"ten toi la Tran Thi Hoa", "ten toi la [Tran Thi Hoa]"}}) {
     EXPECT_EQ(marked(typed), expected);
@@ -49,7 +50,8 @@ TEST(Names, AreNotFoundInOrdinaryWordsOrInWhatHasATranslation) {
   for (const char* typed :
        {"", "Ngân hàng mở vào thứ Hai.", "Linh hồn của một bạn Nga", "Nó cao bằng tôi.",
         "may da nang co hai phong", "Thái Bình Dương và Hà Lan", "Tôi là Hoàng Tử", "Ba Lan",
-        "thành phố Luân Đôn", "đường São Paulo", "ông Đặng Tiểu Bình", "Anh Quốc", "mạng LAN"}) {
+        "thành phố Luân Đôn", "đường São Paulo", "ông Đặng Tiểu Bình", "Anh Quốc",
+        "miền Nam đã mưa", "mạng LAN"}) {
     EXPECT_EQ(marked(typed), typed);
   }
 }
