@@ -18,7 +18,7 @@ known = {"Tôi đang học ở đây.": "I am learning it here."}
 known["Toi dang hoc o day."] = "I AM LEARNING IT HERE."
 known[os.environ["NAMED"]] = os.environ["NAME"]
 for line in sys.stdin.buffer.read().decode().splitlines():
-    text = known.get(line, line.partition("-")[0] if "Mã" in line else "x")
+    text = known.get(line, line.partition("-")[0] if "Mã của bạn" in line else "x")
     sys.stdout.buffer.write(f"{text}\\n".encode())
 """
 
