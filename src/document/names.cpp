@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <optional>
-#include <ranges>
+#include <sstream>
 #include <string>
 #include <unordered_set>
 #include <utility>
@@ -27,9 +27,8 @@ constexpr std::string_view kNoName = "-";
 
 std::vector<std::string> entries_of(std::string_view list) {
   std::vector<std::string> entries;
-  for (const auto entry : std::views::split(list, ',')) {
-    entries.emplace_back(entry.begin(), entry.end());
-  }
+  std::istringstream text{std::string(list)};
+  for (std::string entry; std::getline(text, entry, ',');) entries.push_back(entry);
   return entries;
 }
 
