@@ -167,6 +167,9 @@ class Device {
   /// For all its streams. Reserves and graphs from before the call must not be used after it.
   virtual void use_lstm_kernels(LstmKernels /*kernels*/) {}
 
+  /// See `SharedGemmKernels`.
+  virtual void share_gemm_kernels(bool /*share*/) {}
+
   /// The size of `op::LstmSequence::reserve`.
   virtual std::size_t lstm_reserve_bytes(const LstmShape& shape) = 0;
 
@@ -184,5 +187,18 @@ class Device {
 void upload(Device& device, Stream& stream, const float* values, const Tensor& to);
 /// The reverse of `upload`.
 void download(Device& device, Stream& stream, const Tensor& from, float* values);
+
+/// While this lives, the device's GEMMs keep to a few kernels. It is for work whose sizes seldom
+/// recur, since cuBLAS takes far longer to load the best kernel for a size than that kernel saves.
+class SharedGemmKernels {
+ public:
+  explicit SharedGemmKernels(Device& device) : device_(device) { device_.share_gemm_kernels(true); }
+  ~SharedGemmKernels() { device_.share_gemm_kernels(false); }
+  SharedGemmKernels(const SharedGemmKernels&) = delete;
+  SharedGemmKernels& operator=(const SharedGemmKernels&) = delete;
+
+ private:
+  Device& device_;
+};
 
 }  // namespace baton

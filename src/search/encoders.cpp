@@ -23,6 +23,7 @@ const Encoded& Encoders::run(std::span<const SentencePair> batch) {
 }
 
 Encoded Encoders::encode(const BatchShape& shape, Arena& arena, bool dry) {
+  const SharedGemmKernels shared(workspace_.device());
   const BatchView batch = workspace_.place(shape, arena);
   Encoded encoded{shape};
   for (const auto& [model, parameters, runner] : workspace_.members(dry)) {

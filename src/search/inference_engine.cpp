@@ -262,6 +262,7 @@ class InferenceEngine::Impl {
 
   /// Runs all of one member on the packed batch, and returns the values of its blocks.
   std::vector<Tensor> forward(std::size_t index, const BatchShape& shape) {
+    const SharedGemmKernels shared(workspace_.device());
     const auto run = [&](Arena& arena, bool dry) {
       const Member member = workspace_.members(dry)[index];
       Frame frame = member.model->make_frame(workspace_.place(shape, arena), arena, false, nullptr);

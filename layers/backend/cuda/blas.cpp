@@ -11,6 +11,8 @@
 #include <span>
 #include <stdexcept>
 
+#include "layers/backend/gpu/geometry.h"
+
 namespace baton::cuda {
 namespace {
 
@@ -75,9 +77,16 @@ class Matmul {
       return std::nullopt;
     }
     for (cublasLtMatmulHeuristicResult_t& suggestion : std::span(suggestions).first(count)) {
-      if (set_cluster(suggestion.algo, CUBLASLT_CLUSTER_SHAPE_1x1x1)) return suggestion.algo;
+      if (drop_clusters(suggestion.algo)) return suggestion.algo;
     }
     return std::nullopt;
+  }
+
+  bool can_run(const cublasLtMatmulAlgo_t& kernel) {
+    cublasLtMatmulHeuristicResult_t needs;
+    return cublasLtMatmulAlgoCheck(handle_, &product_, &b_, &a_, &c_, &c_, &kernel, &needs) ==
+               CUBLAS_STATUS_SUCCESS &&
+           needs.workspaceSize <= Blas::kWorkspaceBytes;
   }
 
   void run(const cublasLtMatmulAlgo_t& kernel, cudaStream_t stream, void* workspace) {
@@ -109,14 +118,12 @@ class Matmul {
   }
 
   /// Returns whether the kernel can run that way.
-  bool set_cluster(cublasLtMatmulAlgo_t& kernel, std::uint16_t shape) {
+  bool drop_clusters(cublasLtMatmulAlgo_t& kernel) {
+    const std::uint16_t shape = CUBLASLT_CLUSTER_SHAPE_1x1x1;
     check(cublasLtMatmulAlgoConfigSetAttribute(&kernel, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID,
                                                &shape, sizeof shape),
           "cublasLtMatmulAlgoConfigSetAttribute");
-    cublasLtMatmulHeuristicResult_t needs;
-    return cublasLtMatmulAlgoCheck(handle_, &product_, &b_, &a_, &c_, &c_, &kernel, &needs) ==
-               CUBLAS_STATUS_SUCCESS &&
-           needs.workspaceSize <= Blas::kWorkspaceBytes;
+    return can_run(kernel);
   }
 
   cublasLtHandle_t handle_;
@@ -128,6 +135,29 @@ class Matmul {
 };
 
 }  // namespace
+
+Blas::Kernel Blas::shared_kernel(const Queue& queue, const op::Gemm& gemm) {
+  if (gemm.transpose_a || !gemm.transpose_b || size_of(gemm.a.type) != 2 ||
+      !gpu::aligned(gpu::kChunk, {gemm.a, gemm.b, gemm.c})) {
+    return std::nullopt;
+  }
+  constexpr std::int64_t kCols = 2048;
+  constexpr std::int64_t kDepth = 512;
+  const std::int64_t rows = gemm.c.rows <= 1024 ? 256 : 8192;
+  const auto [entry, is_new] =
+      shared_kernels_.try_emplace({rows, gemm.a.type, gemm.c.type, gemm.accumulate});
+  if (is_new) {
+    // Only the address's alignment matters, and this is the least that the class has.
+    void* const address = std::bit_cast<void*>(std::uintptr_t{16});
+    const op::Gemm typical{.a = Tensor::dense(address, gemm.a.type, rows, kDepth),
+                           .b = Tensor::dense(address, gemm.b.type, kCols, kDepth),
+                           .c = Tensor::dense(address, gemm.c.type, rows, kCols),
+                           .transpose_b = true,
+                           .accumulate = gemm.accumulate};
+    entry->second = Matmul(handle_.get(), queue, typical).kernel_without_clusters();
+  }
+  return entry->second;
+}
 
 void Blas::run(const Queue& queue, void* workspace, const op::Gemm& gemm) {
   const std::lock_guard lock(mutex_);
@@ -141,6 +171,12 @@ void Blas::run(const Queue& queue, void* workspace, const op::Gemm& gemm) {
     // multiprocessors would double their time.
     check(cublasSetSmCountTarget(handle, std::max(queue.cooperative_multiprocessors(), 1)),
           "cublasSetSmCountTarget");
+  }
+  // Hopper's kernels take 3 to 5 ms each to load.
+  if (shares_kernels_ && queue.architecture >= 90) {
+    Matmul matmul(handle_.get(), queue, gemm);
+    const Kernel kernel = shared_kernel(queue, gemm);
+    if (kernel && matmul.can_run(*kernel)) return matmul.run(*kernel, queue.stream, workspace);
   }
   // A cluster needs its multiprocessors side by side. NCCL's lie scattered among them, so the last
   // large clusters would find no room, and run as a second wave.

@@ -108,6 +108,7 @@ class CudaDevice final : public Device {
 
   gpu::KernelRecord* kernel_record() override { return &record_; }
   void use_lstm_kernels(LstmKernels kernels) override { lstm_ = kernels; }
+  void share_gemm_kernels(bool share) override { blas_.share_kernels(share); }
 
  private:
   std::byte* acquire(std::size_t bytes) override {

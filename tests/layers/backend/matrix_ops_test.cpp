@@ -169,6 +169,22 @@ TEST_P(MatrixOps, CopyRoundsToNearestEvenAndOverflowsToInfinity) {
   }
 }
 
+TEST_P(MatrixOps, GemmsOfAnySizeShareKernels) {
+  const SharedGemmKernels shared(device());
+  for (const auto& [m, n, k] : {std::array{1, 64, 8}, std::array{31, 1000, 136},
+                                std::array{1025, 72, 40}, std::array{5, 37, 64}}) {
+    check(fmt::format("Gemm m={} n={} k={}", m, n, k), 4, [m = m, n = n, k = k](OpCase& c) {
+      const Shape result = c.option("fp32") ? c.fp32(m, n) : c.work(m, n);
+      const bool accumulate = c.option("accumulate");
+      c.run(op::Gemm{.a = c.given("a", c.work(m, k)),
+                     .b = c.given("b", c.work(n, k)),
+                     .c = accumulate ? c.given("c", result) : c.output("c", result),
+                     .transpose_b = true,
+                     .accumulate = accumulate});
+    });
+  }
+}
+
 TEST_P(MatrixOps, Gemm) {
   struct Sides {
     std::int64_t m;
