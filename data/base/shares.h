@@ -8,11 +8,10 @@
 namespace baton::data {
 
 /// Cuts `count` items into at most `threads` runs, and calls `work(thread, begin, end)` for each at
-/// the same time. It throws what the earliest run threw.
+/// the same time. A run has at least `worth_a_thread` items. It throws what the earliest run threw.
 template <typename Work>
-void in_shares(std::size_t count, int threads, const Work& work) {
-  constexpr std::size_t kWorthAThread = 512;
-  const std::size_t shares = std::clamp<std::size_t>(count / kWorthAThread, 1, threads);
+void in_shares(std::size_t count, int threads, const Work& work, std::size_t worth_a_thread = 512) {
+  const std::size_t shares = std::clamp<std::size_t>(count / worth_a_thread, 1, threads);
   const auto run = [&](std::size_t share) {
     work(share, count * share / shares, count * (share + 1) / shares);
   };

@@ -331,6 +331,7 @@ std::string Vocabulary::decode(std::span<const std::int32_t> ids) const {
 
 std::vector<std::string> Vocabulary::tokens_of(std::span<const std::int32_t> ids) const {
   std::vector<std::string> tokens;
+  tokens.reserve(ids.size());
   for (const std::int32_t id : ids) {
     if (id == eos_id_) break;
     const std::string& entry = token(id);

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "data/base/shares.h"
 #include "src/decode/spelling.h"
 #include "src/document/characters.h"
 #include "src/search/retries.h"
@@ -13,6 +14,7 @@ namespace {
 
 /// Later sentences of a line sample with numbers far from those of any other line.
 constexpr int kPlaceBits = 40;
+constexpr std::size_t kSentencesWorthAThread = 200;
 
 template <typename T>
 void append(std::vector<T>& to, std::vector<T>& from) {
@@ -69,6 +71,52 @@ bool LineTranslator::needs_attention(const Sentence& sentence, const Hypothesis&
 }
 
 // Attention comes from a second pass over the finished translations, so the search keeps none.
+LineTranslator::Judgements LineTranslator::judge(std::span<const Job> jobs,
+                                                 std::span<const std::vector<Hypothesis>> found,
+                                                 Scores scores) {
+  Judgements all(jobs.size());
+  std::vector<SentencePair> pairs;
+  std::vector<Judgement*> places;
+  bool with_attention = false;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    all[i].resize(found[i].size());
+    for (std::size_t n = 0; n < found[i].size(); ++n) {
+      const Hypothesis& hypothesis = found[i][n];
+      const bool attends = needs_attention(*jobs[i].sentence, hypothesis);
+      with_attention = with_attention || attends;
+      const bool lacks_end = hypothesis.cut && scores == Scores::kNeeded;
+      if (!attends && !lacks_end) continue;
+      pairs.push_back({jobs[i].sentence->model_input(), hypothesis.words});
+      places.push_back(&all[i][n]);
+    }
+  }
+  std::vector<Judgement> judged = engine_.judge(pairs, search_.batch_size, with_attention);
+  for (std::size_t i = 0; i < places.size(); ++i) *places[i] = std::move(judged[i]);
+  return all;
+}
+
+bool LineTranslator::spell(const Job& job, std::span<Hypothesis> found,
+                           std::span<const Judgement> judged) const {
+  Sentence& sentence = *job.sentence;
+  Speller speller(preparer_, options_, sentence);
+  for (std::size_t n = 0; n < found.size(); ++n) {
+    const bool was_judged = !judged[n].log_probs.empty();
+    if (was_judged && found[n].cut) found[n].log_prob = static_cast<float>(judged[n].log_prob());
+    speller.add(found[n], was_judged ? attention_of(judged[n], sentence) : std::vector<float>());
+  }
+  if (speller.lost_name()) {
+    sentence.shows_names = false;
+  } else if (speller.lost_stand_in()) {
+    sentence.uses_stand_ins = false;
+  } else if (speller.lost_term()) {
+    sentence.requires_terms = false;
+  } else {
+    *job.answer = speller.take();
+    return true;
+  }
+  return false;
+}
+
 std::vector<LineTranslator::Job> LineTranslator::attempt(std::span<const Job> jobs, Scores scores) {
   std::vector<Source> sources;
   sources.reserve(jobs.size());
@@ -80,46 +128,20 @@ std::vector<LineTranslator::Job> LineTranslator::attempt(std::span<const Job> jo
   std::vector<std::vector<Hypothesis>> found = translate_with_retries(
       engine_, sources, search_, [this](auto words) { return preparer_.target().is_blank(words); });
 
-  std::vector<SentencePair> pairs;
-  std::vector<const Hypothesis*> asked;
-  bool with_attention = false;
-  for (std::size_t i = 0; i < jobs.size(); ++i) {
-    for (const Hypothesis& hypothesis : found[i]) {
-      const bool attends = needs_attention(*jobs[i].sentence, hypothesis);
-      with_attention = with_attention || attends;
-      const bool lacks_end = hypothesis.cut && scores == Scores::kNeeded;
-      if (!attends && !lacks_end) continue;
-      pairs.push_back({sources[i].words, hypothesis.words});
-      asked.push_back(&hypothesis);
+  const Judgements judged = judge(jobs, found, scores);
+
+  std::vector<char> answered(jobs.size());
+  const auto spell_share = [&](std::size_t, std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i < end; ++i) {
+      answered[i] = static_cast<char>(spell(jobs[i], found[i], judged[i]));
     }
-  }
-  const std::vector<Judgement> judged = engine_.judge(pairs, search_.batch_size, with_attention);
+  };
+  data::in_shares(jobs.size(), threads_, spell_share, kSentencesWorthAThread);
 
   std::vector<Job> again;
-  std::size_t next = 0;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
-    Sentence& sentence = *jobs[i].sentence;
-    Speller speller(preparer_, options_, sentence);
-    for (Hypothesis& hypothesis : found[i]) {
-      const bool was_judged = next < asked.size() && asked[next] == &hypothesis;
-      const Judgement* const judgement = was_judged ? &judged[next++] : nullptr;
-      if (was_judged && hypothesis.cut) {
-        hypothesis.log_prob = static_cast<float>(judgement->log_prob());
-      }
-      speller.add(hypothesis,
-                  was_judged ? attention_of(*judgement, sentence) : std::vector<float>());
-    }
-    if (speller.lost_name()) {
-      sentence.shows_names = false;
-    } else if (speller.lost_stand_in()) {
-      sentence.uses_stand_ins = false;
-    } else if (speller.lost_term()) {
-      sentence.requires_terms = false;
-    } else {
-      *jobs[i].answer = speller.take();
-      continue;
-    }
-    preparer_.encode(sentence);
+    if (answered[i] != 0) continue;
+    preparer_.encode(*jobs[i].sentence);
     again.push_back(jobs[i]);
   }
   return again;

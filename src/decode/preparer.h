@@ -68,6 +68,8 @@ class Preparer {
 
   TextCodec& source() { return source_; }
   TextCodec& target() { return target_; }
+  const TextCodec& source() const { return source_; }
+  const TextCodec& target() const { return target_; }
   const SourceRules& rules() const { return rules_; }
   bool has_attention() const { return model_.has_attention; }
 

@@ -160,7 +160,9 @@ std::vector<Answer> SavedModel::translate(std::span<Line> lines, const Translate
   const report::Stopwatch stopwatch;
   const SearchOptions search = search_of(options, search_);
   std::vector<Answer> answers = with_memory_advice([&] {
-    return LineTranslator(*translator_, *preparer_, options, search).translate(lines, scores);
+    return LineTranslator(*translator_, *preparer_, options, search,
+                          settings::text_threads(settings_))
+        .translate(lines, scores);
   });
   seconds_ += stopwatch.seconds();
   lines_ += std::ssize(answers);

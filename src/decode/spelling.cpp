@@ -36,7 +36,8 @@ std::vector<std::string> source_tokens_of(const TextCodec& codec, const Sentence
 
 }  // namespace
 
-Speller::Speller(Preparer& preparer, const TranslateOptions& options, const Sentence& sentence)
+Speller::Speller(const Preparer& preparer, const TranslateOptions& options,
+                 const Sentence& sentence)
     : preparer_(preparer), options_(options), sentence_(sentence) {
   if (sentence.prefix.empty()) return;
   const TextCodec& target = preparer.target();

@@ -13,7 +13,7 @@ namespace baton::decode {
 /// and spans in it. Spans are listed among the tokens too, so that alignments count them.
 class Speller {
  public:
-  Speller(Preparer& preparer, const TranslateOptions& options, const Sentence& sentence);
+  Speller(const Preparer& preparer, const TranslateOptions& options, const Sentence& sentence);
 
   /// `attention` is that of a Judgement, or empty if it is not needed or the model has none.
   void add(const Hypothesis& hypothesis, std::span<const float> attention);
@@ -34,7 +34,7 @@ class Speller {
   void restore_spans(Translation& translation, std::span<const float> attention,
                      std::size_t prefix_end);
 
-  Preparer& preparer_;
+  const Preparer& preparer_;
   const TranslateOptions& options_;
   const Sentence& sentence_;
   std::vector<std::string> prefix_tokens_;

@@ -27,7 +27,7 @@ inline constexpr int kMaxSentenceTokens = 4096;
 /// Whether there are ids, and none is that of the unknown word.
 bool knows_all(std::span<const std::int32_t> ids);
 
-/// Between the text of one language and the model's tokens. One thread may use it at a time.
+/// Between the text of one language and the model's tokens. Only encoding changes it.
 class TextCodec {
  public:
   /// With a `language`, text is ordinary text for a corpus that Moses has tokenised.

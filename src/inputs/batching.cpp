@@ -1,7 +1,6 @@
 #include "src/inputs/batching.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <future>
@@ -10,6 +9,7 @@
 #include "data/batches/noise.h"
 #include "data/subwords/piece_sampler.h"
 #include "layers/model/length_classes.h"
+#include "src/settings/machine.h"
 
 namespace baton::train {
 namespace {
@@ -76,7 +76,7 @@ Batching::Batching(const Settings& settings, const store::Vocabularies& vocabula
               .num_buckets = settings.num_buckets,
               .src_max_len = settings.src_max_len,
               .seed = static_cast<std::uint64_t>(settings.random_seed.value_or(0)),
-              .threads = text_threads(settings),
+              .threads = settings::text_threads(settings),
               .parts = corpus.parts} {
   auto target = std::async(text_launch(settings), [&] {
     return sampling_of(settings, Side::kTarget, vocabularies.target, corpus.target.sentences);
@@ -98,15 +98,8 @@ Batching::Batching(const Settings& settings, const store::Vocabularies& vocabula
   }
 }
 
-int text_threads(const Settings& settings) {
-  constexpr int kMost = 8;
-  cpu_set_t cores;
-  const int available = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : kMost;
-  return std::min(settings.threads > 0 ? settings.threads : available, kMost);
-}
-
 std::launch text_launch(const Settings& settings) {
-  return text_threads(settings) > 1 ? std::launch::async : std::launch::deferred;
+  return settings::text_threads(settings) > 1 ? std::launch::async : std::launch::deferred;
 }
 
 }  // namespace baton::train

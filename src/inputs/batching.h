@@ -21,9 +21,7 @@ struct Batching {
   BatchLimits limits;
 };
 
-/// For loading and sampling text: --threads, or else the cores, up to a number that pays.
-int text_threads(const settings::Settings& settings);
-/// For work that may go on beside other work, unless there is only one such thread.
+/// For work that may go on beside other work, unless there is only one thread for text.
 std::launch text_launch(const settings::Settings& settings);
 
 }  // namespace baton::train

@@ -14,6 +14,7 @@
 #include "src/inputs/vocabularies.h"
 #include "src/metrics/training_metrics.h"
 #include "src/settings/corpora.h"
+#include "src/settings/machine.h"
 #include "src/settings/options.h"
 
 namespace baton::train {
@@ -37,7 +38,7 @@ data::CorpusOptions training_files(const Settings& settings, const settings::Cor
   files.reversed = corpus.reversed;
   files.filters = {settings.filter_max_len, settings.filter_length_ratio,
                    settings.filter_duplicates};
-  files.threads = text_threads(settings);
+  files.threads = settings::text_threads(settings);
   return files;
 }
 

@@ -1,6 +1,7 @@
 #include "src/settings/machine.h"
 
 #include <fmt/format.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -193,6 +194,13 @@ std::string describe(const DeviceInfo& device, const Settings& settings) {
                      device.compute_capability / 10, device.compute_capability % 10,
                      device.native_code ? "native code" : "no native code: compiled by the driver",
                      precision);
+}
+
+int text_threads(const Settings& settings) {
+  constexpr int kMost = 8;
+  cpu_set_t cores;
+  const int available = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : kMost;
+  return std::min(settings.threads > 0 ? settings.threads : available, kMost);
 }
 
 }  // namespace baton::settings

@@ -36,6 +36,9 @@ parallel::TrainingOptions training_options(const Settings& settings, const Devic
 /// In bytes, for each rank. Zero is none.
 std::size_t memory_limit(const Settings& settings);
 
+/// For work on text: --threads, or else the cores, up to a number that pays.
+int text_threads(const Settings& settings);
+
 /// Before a job starts: checks that there is a plan for it, and starts no rank that is sure to
 /// idle.
 void fit_job_to_plan(parallel::JobOptions& job, const Settings& settings, const Model& model,

@@ -124,6 +124,18 @@ TEST(Documents, AParagraphIsTranslatedSentenceBySentence) {
   EXPECT_EQ(aligned["translations"][0]["alignment"][0], 0);
 }
 
+TEST(Documents, SeveralThreadsWriteTheSameText) {
+  std::string input;
+  for (int i = 0; i < 700; ++i) {
+    input += std::string(i % 3 == 0 ? "ba hai " : "một ") + std::to_string(i) +
+             (i % 5 == 0 ? " {name} bốn\n" : " năm\n");
+  }
+  const Arguments flags{"translate", "--model", kSubwordModel, "--device=cpu", "--replace_unk"};
+  const std::string one = succeed(flags + Arguments{"--threads=1"}, input).out;
+  EXPECT_EQ(occurrences(one, "{name}"), 140);
+  EXPECT_EQ(succeed(flags + Arguments{"--threads=3"}, input).out, one);
+}
+
 TEST(Documents, SpansSurviveAnyModelAndSearch) {
   const Arguments spans = {
       "https://example.org/ve?id=42", "a@example.vn", "{name}", "%1$s", "<a href=\"x\">", "</a>",
