@@ -212,6 +212,7 @@ class WholeRecipeTest(CorpusTest):
         first = json.loads((model / "first-stage/baton.json").read_text())
         self.assertEqual(first.get("consistency_weight", 0), 0)
         self.assertEqual(settings["consistency_weight"], 2)
+        self.assertEqual((settings["num_encoder_layers"], settings["learning_rate"]), (6, 0.001))
         self.assertRegex(output, r"preset best, seed 1\b")
         self.assertRegex(output, r"BLEU\|.*tok:13a.*detok:en")
 
@@ -231,6 +232,16 @@ class WholeRecipeTest(CorpusTest):
         self.assertEqual(json.loads((model / "baton.json").read_text())["attention"], "luong")
         self.assertFalse((model / "first-stage").exists())
 
+    def test_a_first_stage_of_another_shape_resumes_as_it_was(self):
+        given = ("--data", self.given(CORPUS), *TINY)
+        given += ("--batch_tokens=256", "--sentencepiece_vocab_size=500")
+        model = self.folder / "runs/iwslt15/vi-en-best"
+        narrow = ("--settings", RECIPES / "iwslt15/best.json", "--out_dir", model / "first-stage")
+        self.run_recipe(RUN, *narrow, *given)
+        self.run_recipe(RUN, "--preset=best", *given)
+        settings = json.loads((model / "baton.json").read_text())
+        self.assertEqual((settings["num_encoder_layers"], settings["consistency_weight"]), (4, 2))
+
     def test_the_best_model_the_other_way_in_the_home_folder(self):
         self.environment["HOME"] = str(self.folder / "home")
         tiny = (*TINY, "--batch_tokens=256", "--sentencepiece_vocab_size=500")
@@ -238,6 +249,7 @@ class WholeRecipeTest(CorpusTest):
         output = self.run_recipe(RUN, *options, "--data", self.given(CORPUS), *tiny).stdout
         settings = self.check(output, self.folder / "home/model", "en", "vi")
         self.assertEqual(settings["length_penalty_weight"], 1.0)
+        self.assertEqual(settings["num_encoder_layers"], 4)
 
     def test_gnmt_on_two_ranks(self):
         tiny = (*TINY, "--batch_tokens=256", "--ranks=2", "--strategy=pipeline")
