@@ -33,10 +33,14 @@ class Stations final : public ::testing::Environment {
 Stations* const kStations = static_cast<Stations*>(AddGlobalTestEnvironment(new Stations));
 
 /// BATON_TEST_GPU_CAPABILITY=75, say, runs every case within the limits of such a card.
+/// BATON_TEST_GPU_MULTIPROCESSORS then gives it fewer of those too.
 GpuOptions gpu_options(LstmKernels lstm) {
   GpuOptions options{.lstm = lstm};
   if (const char* capability = std::getenv("BATON_TEST_GPU_CAPABILITY")) {
-    options.limits = ImitatedCard{"test card", std::stoi(capability), INT_MAX};
+    const char* const multiprocessors = std::getenv("BATON_TEST_GPU_MULTIPROCESSORS");
+    options.limits =
+        ImitatedCard{"test card", std::stoi(capability),
+                     multiprocessors != nullptr ? std::stoi(multiprocessors) : INT_MAX};
   }
   return options;
 }

@@ -46,8 +46,7 @@ OpCase::OpCase(Scenario& scenario, Station& station, Layout layout)
     : scenario_(scenario),
       station_(station),
       layout_(layout),
-      arena_(station.memory.get(), Station::kMemoryBytes),
-      scattered_(station) {}
+      arena_(station.memory.get(), Station::kMemoryBytes) {}
 
 std::uint64_t OpCase::key_of(const std::string& name) const {
   std::uint64_t key = scenario_.variant;
@@ -73,8 +72,8 @@ const OpCase::Slot& OpCase::add_slot(const std::string& name, const Shape& shape
   const std::size_t bytes = 2 * guard + shape.rows * slot.stride * element;
   slot.first = slot.begin + guard + (odd ? element : 0);
   slot.end = slot.begin + (scattered ? bytes : round_up(bytes, kAlignment));
-  Arena& arena = scattered ? scattered_ : arena_;
-  slot.place = static_cast<std::byte*>(arena.take_bytes(bytes));
+  slot.place = scattered ? scattered_.emplace_back(station_.device->allocate(bytes)).get()
+                         : static_cast<std::byte*>(arena_.take_bytes(bytes));
   before_.resize(round_up(slot.end, kAlignment), kPoison);
   return slots_.emplace_back(slot);
 }
@@ -180,7 +179,17 @@ void OpCase::finish(bool as_graph) {
     stream.synchronize();
     graph = stream.capture(run_all);
   }
+  // Each copy waits its turn on a card that several tests share, so neighbours go together.
+  std::vector<Slot> runs;
   for (const Slot& slot : slots_) {
+    const Slot* const last = runs.empty() || layout_ == Layout::kScattered ? nullptr : &runs.back();
+    if (last != nullptr && slot.place == last->place + (slot.begin - last->begin)) {
+      runs.back().end = slot.end;
+    } else {
+      runs.push_back(slot);
+    }
+  }
+  for (const Slot& slot : runs) {
     stream.copy_bytes(before_.data() + slot.begin, slot.place, slot.end - slot.begin);
   }
   if (graph) {
@@ -188,7 +197,7 @@ void OpCase::finish(bool as_graph) {
   } else {
     run_all();
   }
-  for (const Slot& slot : slots_) {
+  for (const Slot& slot : runs) {
     stream.copy_bytes(slot.place, after_.data() + slot.begin, slot.end - slot.begin);
   }
   stream.synchronize();

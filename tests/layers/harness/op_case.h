@@ -123,7 +123,7 @@ class OpCase {
   Station& station_;
   Layout layout_;
   Arena arena_;
-  ScatteredArena scattered_;
+  std::vector<Buffer> scattered_;
   std::vector<std::byte> before_;  // The host's copies of all slots.
   std::vector<std::byte> after_;
   std::vector<Slot> slots_;

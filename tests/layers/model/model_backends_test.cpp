@@ -240,6 +240,10 @@ TEST_P(FusedModels, RunGnmtsLoopInTwoTiles) {
   compare(config, 99, {});
 }
 
+TEST_P(FusedModels, PredictAmongMoreWordsThanTheCardTakesAtOnce) {
+  compare({.source_vocabulary = 50, .target_vocabulary = 20033, .units = 72}, 41, {});
+}
+
 TEST_P(Models, PredictAmongManyWordsFromFewUnits) {
   for (const auto& [units, sentences] : {std::pair(24, 150), std::pair(128, 5)}) {
     ModelConfig config{.source_vocabulary = 50, .target_vocabulary = 9601, .units = units};

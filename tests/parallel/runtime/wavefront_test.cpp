@@ -103,15 +103,28 @@ TEST(Wavefront, RelayedSequencesGiveTheResultOfOneDevice) {
   }
 }
 
-TEST(OtherCellsAndLosses, GiveTheResultOfOneDeviceUnderDataAndPipelinePlans) {
+void expect_other_cells_like_one(DeviceKind device) {
+  Recipe recipe{.steps = 5};
+  recipe.job.device = device;
   for (const char* name : {"gnmt_gru", "joined_layer_norm", "consistent"}) {
     SCOPED_TRACE(name);
     const Model model(regularised(family(name), false));
-    expect_like_one_device(model,
-                           {balanced(model, Strategy::kData, 3),
-                            balanced(model, Strategy::kPipeline, 3), hybrid(model, 3, 2)},
-                           {.steps = 5});
+    const Outcome expected = train(model, single_plan(model), recipe);
+    for (const Plan& plan : {balanced(model, Strategy::kData, 3),
+                             balanced(model, Strategy::kPipeline, 3), hybrid(model, 3, 2)}) {
+      SCOPED_TRACE(to_json(plan, model));
+      expect_same(train(model, plan, recipe), expected, kTolerance);
+    }
   }
+}
+
+TEST(OtherCellsAndLosses, GiveTheResultOfOneDeviceUnderDataAndPipelinePlans) {
+  expect_other_cells_like_one(DeviceKind::kCpu);
+}
+
+TEST(OtherCellsAndLosses, cuda_GiveTheResultOfOneGpu) {
+  if (const GpuCensus gpus = find_gpus(); gpus.count == 0) GTEST_SKIP() << gpus.why_none;
+  expect_other_cells_like_one(DeviceKind::kCuda);
 }
 
 /// Adam's first updates magnify rounding, so plans are compared from a state with some history.
@@ -224,21 +237,27 @@ TEST(Wavefront, cuda_RunsOnAGpuWithGraphs) {
 /// At 64 units in bf16, slices reach the kernels that keep their weights on the chip.
 TEST(Wavefront, cuda_FusedKernelsFollowOneDevice) {
   if (const GpuCensus gpus = find_gpus(); gpus.count == 0) GTEST_SKIP() << gpus.why_none;
-  for (const int units : {64, 192}) {
+  for (const auto& [units, heads] : {std::pair(64, 1), std::pair(192, 1), std::pair(128, 2)}) {
     ModelConfig config = family("iwslt15");
     config.encoder = EncoderType::kUni;
     config.units = units;
+    config.attention_heads = heads;
     config.init_weight = 0.1F;
     const Model model(config);
     Recipe recipe{.steps = 3};
     recipe.job.device = DeviceKind::kCuda;
     recipe.options.precision = DType::kBF16;
     const Outcome expected = train(model, single_plan(model), recipe);
-    const Outcome sliced = train(model, dealt_plan(model, 2, 3, 2), recipe);
-    for (int step = 0; step < recipe.steps; ++step) {
-      const StepTotals& want = expected.totals[step];
-      EXPECT_NEAR(sliced.totals[step].loss, want.loss, 0.01 * want.loss);
-      EXPECT_NEAR(sliced.totals[step].gradient_norm, want.gradient_norm, 0.03 * want.gradient_norm);
+    for (const Plan& plan : {dealt_plan(model, 2, 3, 2), balanced(model, Strategy::kData, 2),
+                             balanced(model, Strategy::kPipeline, 2)}) {
+      SCOPED_TRACE(to_json(plan, model));
+      const Outcome shared = train(model, plan, recipe);
+      for (int step = 0; step < recipe.steps; ++step) {
+        const StepTotals& want = expected.totals[step];
+        const StepTotals& got = shared.totals[step];
+        EXPECT_NEAR(got.loss, want.loss, 0.01 * want.loss);
+        EXPECT_NEAR(got.gradient_norm, want.gradient_norm, 0.03 * want.gradient_norm);
+      }
     }
   }
 }
