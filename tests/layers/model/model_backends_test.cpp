@@ -46,11 +46,13 @@ std::vector<Sentences::Lengths> lengths_of(int count, int seed, int longest_sour
   return lengths;
 }
 
-/// With gains near 1, layer norms amplify the rounding of 16-bit activations beyond the tolerance,
-/// even where all arithmetic is float64. Smaller gains leave the error to the kernels.
+/// With gains near 1, layer norms amplify rounding up to the tolerance, even where all arithmetic
+/// is float64. That holds for 16-bit activations, and for fp32 in a narrow model: at 14 units, one
+/// rounding of the weights can move a gradient by 1e-5. Smaller gains leave the error to the
+/// kernels.
 Parameters parameters_of(const Model& model, DType work) {
   Parameters parameters = random_parameters(model, work);
-  if (size_of(work) > 2) return parameters;
+  if (size_of(work) > 2 && model.config().units >= 64) return parameters;
   for (std::size_t id = 0; id < parameters.size(); ++id) {
     const ParameterSpec& spec = model.parameters()[id];
     if (!spec.name.ends_with("/gain") || spec.cols == 1) continue;
